@@ -1,0 +1,34 @@
+/* Whole reads and writes of descriptors and files. Paths are relative to `dir`, which may be
+ * AT_FDCWD. Every descriptor made here is close-on-exec. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buf.h"
+
+/* These two do not allocate, so they are safe between clone and exec. */
+int io_write_all(int fd, const void *data, size_t length, struct error *err);
+/* Writes to a file that exists, such as one in /proc or a cgroup. */
+int io_write_control(int dir, const char *path, const char *text, struct error *err);
+
+/* Reads exactly `length` bytes. End of file is ERROR_LOST and the deadline is ERROR_TIMEOUT. */
+int io_read_exact(int fd, void *data, size_t length, int64_t deadline_ms, struct error *err);
+
+/* Append all that is left to `out`. More than `limit` bytes is ERROR_TOO_LARGE. */
+int io_read_all(int fd, size_t limit, struct buf *out, struct error *err);
+int io_read_file(int dir, const char *path, size_t limit, struct buf *out, struct error *err);
+
+/* Replaces the file `name` in the folder `dir` (a real descriptor) atomically and durably. */
+int io_replace_file(int dir, const char *name, const void *data, size_t length, mode_t mode,
+                    struct error *err);
+
+/* The confined open: neither "..", an absolute path nor a link leads out of `dir`.
+ * Returns the descriptor. */
+int io_open_beneath(int dir, const char *path, int flags, mode_t mode, struct error *err);
+/* Creates or empties a regular file beneath `dir`, with any folders that lead to it. */
+int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err);
+
+/* mkdir -p. */
+int io_make_dirs(int dir, const char *path, mode_t mode, struct error *err);

@@ -1,0 +1,81 @@
+/* The settings. One table gives each its variable, default, range and help text, and from it come
+ * parsing, validation, `berth serve --help` and docs/settings.md. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+
+/* Read-only once loaded. A text setting is never NULL. */
+struct settings {
+    const char *listen;
+    const char *state_dir;
+    const char *api_key;
+    const char *url;
+    bool enabled;
+    int64_t request_max_bytes;
+    int64_t max_connections;
+
+    int64_t cell_timeout_seconds;
+    int64_t cell_timeout_max_seconds;
+    int64_t cell_output_bytes;
+    int64_t cell_result_bytes;
+    int64_t cell_download_bytes;
+
+    int64_t worker_memory_bytes;
+    int64_t worker_millicpus;
+    int64_t worker_pids;
+    int64_t worker_disk_bytes;
+    int64_t total_memory_bytes;
+    int64_t id_base;
+    bool require_cgroup;
+    bool zygote;
+    const char *python_preload;
+
+    int64_t warm_pool_min;
+    int64_t pool_max_allocated;
+    int64_t pool_target_idle;
+    int64_t burst_idle_ttl_seconds;
+    int64_t max_concurrent_creates;
+    int64_t acquire_wait_seconds;
+    int64_t acquire_queue_max;
+    int64_t max_concurrent_per_member;
+    int64_t lease_ttl_seconds;
+    int64_t lease_heartbeat_seconds;
+
+    struct buf env_file; /* owns the text that came from an env file */
+};
+
+enum setting_type {
+    SETTING_TEXT,
+    SETTING_BOOL,
+    SETTING_COUNT,
+    SETTING_BYTES, /* takes a K, M or G suffix, in powers of 1024 */
+    SETTING_CPUS,  /* may be a fraction; held in thousandths */
+};
+
+struct setting {
+    const char *group;
+    const char *name;
+    enum setting_type type;
+    size_t offset; /* into struct settings */
+    const char *fallback;
+    int64_t min, max;
+    const char *help;
+};
+
+/* Returns NULL for an unknown name. */
+const struct setting *settings_find(const char *name);
+
+/* Takes the defaults, then `env_file` (or NULL), then the NULL-terminated `environment`, which
+ * must outlive the settings. Call settings_free whatever the result. */
+int settings_load(struct settings *settings, const char *env_file, char *const environment[],
+                  struct error *err);
+void settings_free(struct settings *settings);
+
+/* Logs each SANDBOX_ variable that is not a setting: it is most likely a typing mistake. */
+void settings_warn_unknown(char *const environment[]);
+
+void settings_describe_text(struct buf *out);
+void settings_describe_markdown(struct buf *out);

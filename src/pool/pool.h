@@ -1,0 +1,55 @@
+/* The warm pool: hands out clean workers, fairly and within the policy's bounds.
+ * Any thread may call. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct controller;
+struct settings;
+struct wire_channel;
+
+struct pool;
+struct lease;
+
+#define POOL_MEMBER_MAX 128 /* bytes in a member's name */
+
+/* Starts filling the pool. Policy edits are kept in the folder `data_dir`, or nowhere if it is -1.
+ * All three are borrowed until pool_close. */
+int pool_open(struct controller *controller, const struct settings *settings, int data_dir,
+              struct pool **out, struct error *err);
+
+/* Waits until the minimum of workers is ready. Fails with the reason of the first failed create. */
+int pool_await_warm(struct pool *pool, int64_t deadline_ms, struct error *err);
+
+/* Refuses waiting and new callers with ERROR_UNAVAILABLE. Leases go on. */
+void pool_drain(struct pool *pool);
+
+/* Aborts the channel of every lease, so that its holder soon releases it. */
+void pool_abort_leases(struct pool *pool);
+
+/* Every lease must have been released. Accepts NULL. */
+void pool_close(struct pool *pool);
+
+struct pool_request {
+    const char *member; /* NULL or empty for none */
+    int cancel_fd;      /* the caller's socket, or -1: POLLRDHUP on it gives up the ticket */
+    /* Called at most once, on the caller's thread, if it has to wait. May be NULL. */
+    void (*on_queued)(void *context, size_t position);
+    void *context;
+};
+
+/* Takes a lease on a worker that has run nothing. ERROR_BUSY names the setting that bound it,
+ * ERROR_UNAVAILABLE says why no worker can be made, and ERROR_CANCELLED means the caller left. */
+int pool_acquire(struct pool *pool, const struct pool_request *request, struct lease **out,
+                 struct error *err);
+
+/* The one release boundary. It does not wait for the reset. Clears the pointer, which may already
+ * be NULL. The lease's streams must be closed first. */
+void pool_release(struct lease **lease);
+#define cleanup_lease __attribute__((cleanup(pool_release)))
+
+/* Borrowed until the release. */
+struct wire_channel *lease_channel(const struct lease *lease);
