@@ -1,5 +1,5 @@
 /* The warm pool: hands out clean workers, fairly and within the policy's bounds.
- * Any thread may call. */
+ * Any thread may call. admin.h has its policy and statistics, and machine.h its rules. */
 #pragma once
 
 #include <stddef.h>
@@ -16,15 +16,16 @@ struct lease;
 
 #define POOL_MEMBER_MAX 128 /* bytes in a member's name */
 
-/* Starts filling the pool. Policy edits are kept in the folder `data_dir`, or nowhere if it is -1.
- * All three are borrowed until pool_close. */
+/* Asks the controller for its inventory and starts filling the pool. Policy edits are kept in the
+ * folder `data_dir`, or nowhere if it is -1. All three are borrowed until pool_close. */
 int pool_open(struct controller *controller, const struct settings *settings, int data_dir,
               struct pool **out, struct error *err);
 
 /* Waits until the minimum of workers is ready. Fails with the reason of the first failed create. */
 int pool_await_warm(struct pool *pool, int64_t deadline_ms, struct error *err);
 
-/* Refuses waiting and new callers with ERROR_UNAVAILABLE. Leases go on. */
+/* Refuses waiting and new callers with ERROR_UNAVAILABLE. Leases go on, but no worker is built or
+ * deleted any more: a released one merely has its channel closed. */
 void pool_drain(struct pool *pool);
 
 /* Aborts the channel of every lease, so that its holder soon releases it. */

@@ -1,0 +1,18 @@
+pool_sources = files(
+  'admin.c',
+  'balance.c',
+  'crew.c',
+  'diagnosis.c',
+  'inventory.c',
+  'jobs.c',
+  'lease.c',
+  'machine.c',
+  'meter.c',
+  'metrics.c',
+  'policy.c',
+  'pool.c',
+  'queue.c',
+  'refusal.c',
+  'report.c',
+  'workers.c',
+)

@@ -1,0 +1,56 @@
+/* The pool's policy: eight bounds and the version under which they were published. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/json.h"
+
+struct settings;
+
+struct pool_policy {
+    int64_t version; /* 1, plus one for each accepted edit */
+    uint32_t edited; /* bit i is set once an edit has named policy_fields[i] */
+
+    int64_t warm_pool_min;
+    int64_t pool_max_allocated;
+    int64_t pool_target_idle;
+    int64_t burst_idle_ttl_seconds;
+    int64_t max_concurrent_creates;
+    int64_t acquire_wait_seconds;
+    int64_t acquire_queue_max;
+    int64_t max_concurrent_per_member;
+};
+
+struct policy_field {
+    const char *name;     /* in JSON */
+    const char *variable; /* the setting that gives its range and its first value */
+    size_t offset;
+};
+
+#define POLICY_FIELD_COUNT 8
+extern const struct policy_field policy_fields[POLICY_FIELD_COUNT];
+
+int64_t policy_get(const struct pool_policy *policy, const struct policy_field *field);
+
+/* Version 1, not yet checked. */
+struct pool_policy policy_from_settings(const struct settings *settings);
+
+/* Refuses fields that contradict each other, with ERROR_INVALID. */
+int policy_check(const struct pool_policy *policy, struct error *err);
+
+/* Makes the next version from an object with any of the fields. A "version" that is not the
+ * current one is ERROR_CONFLICT; any other fault is ERROR_INVALID. */
+int policy_edit(const struct pool_policy *current, const json_t *edit, struct pool_policy *next,
+                struct error *err);
+
+/* The version and the eight fields, or NULL without memory. */
+json_t *policy_to_json(const struct pool_policy *policy);
+
+#define POLICY_FILE "pool-policy.json"
+
+/* The policy to start with: the settings, overlaid with the edits saved in the folder `dir`.
+ * With a `dir` of -1 nothing is read or written. */
+int policy_load(int dir, const struct settings *settings, struct pool_policy *out,
+                struct error *err);
+int policy_save(int dir, const struct pool_policy *policy, struct error *err);

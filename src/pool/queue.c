@@ -1,0 +1,110 @@
+/* Tickets: how they enter and leave the queue, and what each member has. */
+#include <stdio.h>
+#include <string.h>
+
+#include "pool/rules.h"
+
+static bool member_is_free(const struct pool_member *member)
+{
+    return member->leases == 0 && member->tickets == 0;
+}
+
+static size_t find_or_add_member(struct pool_machine *m, const char *name)
+{
+    while (m->member_count > 0 && member_is_free(&m->members[m->member_count - 1]))
+        m->member_count--;
+
+    size_t slot = m->member_count;
+    for (size_t i = m->member_count; i-- > 0;) {
+        if (member_is_free(&m->members[i]))
+            slot = i;
+        else if (strcmp(m->members[i].name, name) == 0)
+            return i;
+    }
+    if (slot == m->member_count)
+        m->member_count++;
+    m->members[slot] = (struct pool_member){0};
+    snprintf(m->members[slot].name, sizeof m->members[slot].name, "%s", name);
+    return slot;
+}
+
+static void leave(struct pool_machine *m, const struct pool_ticket *ticket)
+{
+    if (ticket->member != POOL_NO_MEMBER)
+        m->members[ticket->member].tickets--;
+}
+
+void queue_refuse(struct pool_machine *m, const struct pool_ticket *ticket, enum obstacle obstacle)
+{
+    leave(m, ticket);
+    struct pool_effect *effect = machine_emit(m, EFFECT_REFUSE, NULL);
+    effect->lease = ticket->lease;
+    effect->obstacle = obstacle;
+}
+
+void queue_grant(struct pool_machine *m, const struct pool_ticket *ticket,
+                 struct pool_worker *worker)
+{
+    bool reclaimed = worker->state == WORKER_PARKED;
+    leave(m, ticket);
+    worker_enter(m, worker, WORKER_LEASED);
+    worker->lease = ticket->lease;
+    worker->member = ticket->member;
+    worker->held = ticket->held;
+    if (ticket->member != POOL_NO_MEMBER)
+        m->members[ticket->member].leases++;
+    machine_emit(m, EFFECT_GRANT, worker)->reclaimed = reclaimed;
+}
+
+/* A ticket enters even a full queue: those ahead may all be at their caps, and then it is served
+ * in this very step. If not, balance refuses it. */
+void queue_add(struct pool_machine *m, const struct pool_event *event, size_t template)
+{
+    int64_t wait_ms = m->policy.acquire_wait_seconds * 1000;
+    bool full = (int64_t)machine_queued(m) >= m->policy.acquire_queue_max;
+    struct pool_ticket ticket = {
+        .lease = event->lease,
+        .reclaim = event->reclaim,
+        .member = POOL_NO_MEMBER,
+        .template = template,
+        .deadline = m->time + (wait_ms > 0 ? wait_ms : POOL_ANSWER_TIMEOUT_MS),
+        .held = event->held,
+        .unqueued = wait_ms == 0 || full,
+    };
+    if (m->inventory == INVENTORY_FAILED) {
+        queue_refuse(m, &ticket, OBSTACLE_NO_INVENTORY);
+        return;
+    }
+    if (event->member && event->member[0]) {
+        ticket.member = find_or_add_member(m, event->member);
+        m->members[ticket.member].tickets++;
+    }
+    m->tickets[m->ticket_count++] = ticket;
+}
+
+bool queue_cancel(struct pool_machine *m, uint64_t lease)
+{
+    for (size_t i = 0; i < m->ticket_count; i++) {
+        struct pool_ticket *ticket = &m->tickets[i];
+        if (ticket->lease == lease) {
+            leave(m, ticket);
+            m->ticket_count--;
+            memmove(ticket, ticket + 1, (m->ticket_count - i) * sizeof *ticket);
+            return true;
+        }
+    }
+    return false;
+}
+
+void queue_expire(struct pool_machine *m)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < m->ticket_count; i++) {
+        const struct pool_ticket *ticket = &m->tickets[i];
+        if (ticket->deadline <= m->time)
+            queue_refuse(m, ticket, ticket->obstacle);
+        else if (kept++ != i)
+            m->tickets[kept - 1] = *ticket;
+    }
+    m->ticket_count = kept;
+}

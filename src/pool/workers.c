@@ -1,0 +1,186 @@
+/* The life of one worker: what leases, answers and deadlines do to it. */
+#include "base/util.h"
+#include "pool/rules.h"
+
+/* A worker that dies this soon after it was ready would otherwise be rebuilt in a tight loop. */
+#define DIED_YOUNG_MS 1000
+
+struct pool_worker *worker_add(struct pool_machine *m)
+{
+    struct pool_worker *worker = &m->workers[m->worker_count++];
+    *worker = (struct pool_worker){.id = ++m->last_worker, .member = POOL_NO_MEMBER};
+    return worker;
+}
+
+void worker_remove(struct pool_machine *m, struct pool_worker *worker)
+{
+    *worker = m->workers[--m->worker_count];
+}
+
+void worker_enter(struct pool_machine *m, struct pool_worker *worker, enum worker_state state)
+{
+    if (worker->state == WORKER_LEASED && worker->member != POOL_NO_MEMBER)
+        m->members[worker->member].leases--;
+    worker->state = state;
+    worker->stamp = ++m->last_stamp;
+    worker->since = m->time;
+    worker->spare_since = m->time;
+
+    if (state == WORKER_LEASED)
+        worker->deadline = m->time + m->lease_ttl_ms;
+    else if (state == WORKER_CREATING || state == WORKER_RESETTING || state == WORKER_RETIRING)
+        worker->deadline = m->time + POOL_ANSWER_TIMEOUT_MS;
+    else
+        worker->deadline = NEVER;
+}
+
+void worker_retire(struct pool_machine *m, struct pool_worker *worker, enum eviction reason)
+{
+    worker_enter(m, worker, WORKER_RETIRING);
+    machine_emit(m, EFFECT_DELETE, worker)->eviction = reason;
+}
+
+struct pool_worker *worker_of_lease(struct pool_machine *m, enum worker_state state, uint64_t lease)
+{
+    for (size_t i = 0; i < m->worker_count; i++) {
+        if (m->workers[i].state == state && m->workers[i].lease == lease)
+            return &m->workers[i];
+    }
+    return NULL;
+}
+
+static void pause_creates(struct pool_machine *m, size_t template, int64_t delay_ms)
+{
+    m->templates[template].retry_at = MAX(m->templates[template].retry_at, m->time + delay_ms);
+}
+
+/* Creates that were under way together count as one round, so that one fault is one failure. */
+static void back_off(struct pool_machine *m, const struct pool_worker *failed)
+{
+    struct pool_template *template = &m->templates[failed->template];
+    if (template->failures == 0 || failed->stamp > template->failed_stamp) {
+        template->failures++;
+        template->failed_stamp = m->last_stamp;
+    }
+    int64_t delay = (int64_t)POOL_BACKOFF_MIN_MS << MIN(template->failures - 1, 16);
+    pause_creates(m, failed->template, MIN(delay, POOL_BACKOFF_MAX_MS));
+}
+
+static void finish_create(struct pool_machine *m, struct pool_worker *worker, enum outcome outcome)
+{
+    if (outcome == OUTCOME_DONE) {
+        m->templates[worker->template].failures = 0;
+        worker_enter(m, worker, WORKER_IDLE);
+        return;
+    }
+    back_off(m, worker);
+    if (outcome == OUTCOME_FAILED) {
+        worker_remove(m, worker);
+        return;
+    }
+    worker_enter(m, worker, WORKER_UNCONFIRMED);
+    if (!m->inventory_asked && m->inventory == INVENTORY_KNOWN)
+        m->inventory_due = m->time;
+}
+
+static void finish_reset(struct pool_machine *m, struct pool_worker *worker, enum outcome outcome)
+{
+    if (outcome == OUTCOME_DONE)
+        worker_enter(m, worker, WORKER_IDLE);
+    else if (outcome == OUTCOME_FAILED)
+        worker_retire(m, worker, EVICTION_RESET_FAILED);
+    else
+        worker_retire(m, worker, EVICTION_RESET_UNPROVEN);
+}
+
+static void finish_delete(struct pool_machine *m, struct pool_worker *worker, enum outcome outcome)
+{
+    if (outcome == OUTCOME_DONE) {
+        worker_remove(m, worker);
+        return;
+    }
+    worker->delete_failed = true;
+    worker->deadline = m->time + POOL_RETRY_MS;
+}
+
+bool workers_answer(struct pool_machine *m, const struct pool_event *event)
+{
+    size_t index = 0;
+    while (index < m->worker_count && m->workers[index].id != event->worker)
+        index++;
+    if (index == m->worker_count)
+        return false;
+
+    struct pool_worker *worker = &m->workers[index];
+    if (event->type == EVENT_CREATED && worker->state == WORKER_CREATING)
+        finish_create(m, worker, event->outcome);
+    else if (event->type == EVENT_RESET && worker->state == WORKER_RESETTING)
+        finish_reset(m, worker, event->outcome);
+    else if (event->type == EVENT_DELETED && worker->state == WORKER_RETIRING)
+        finish_delete(m, worker, event->outcome);
+    else if (event->type == EVENT_DIED)
+        worker->dead = true;
+    else
+        return false;
+    return true;
+}
+
+bool workers_heartbeat(struct pool_machine *m, uint64_t lease)
+{
+    struct pool_worker *worker = worker_of_lease(m, WORKER_LEASED, lease);
+    if (worker)
+        worker->deadline = m->time + m->lease_ttl_ms;
+    return worker != NULL;
+}
+
+bool workers_end_lease(struct pool_machine *m, uint64_t lease, enum worker_state next)
+{
+    struct pool_worker *worker = worker_of_lease(m, WORKER_LEASED, lease);
+    if (worker)
+        worker_enter(m, worker, next);
+    return worker != NULL;
+}
+
+static void expire(struct pool_machine *m, struct pool_worker *worker)
+{
+    if (worker->state == WORKER_LEASED) {
+        /* Its owner may still be talking to it, so no reset could prove it clean. */
+        machine_emit(m, EFFECT_REVOKE, worker);
+        worker_retire(m, worker, EVICTION_LEASE_EXPIRED);
+    } else if (worker->state == WORKER_CREATING) {
+        finish_create(m, worker, OUTCOME_UNKNOWN);
+    } else if (worker->state == WORKER_RESETTING) {
+        finish_reset(m, worker, OUTCOME_UNKNOWN);
+    } else {
+        worker->delete_failed = true;
+        worker_retire(m, worker, EVICTION_NONE);
+    }
+}
+
+void workers_expire(struct pool_machine *m)
+{
+    for (size_t i = 0; i < m->worker_count; i++) {
+        if (m->workers[i].deadline <= m->time)
+            expire(m, &m->workers[i]);
+    }
+}
+
+void workers_sweep(struct pool_machine *m)
+{
+    for (size_t i = 0; i < m->worker_count; i++) {
+        struct pool_worker *worker = &m->workers[i];
+        enum worker_state state = worker->state;
+        if (state != WORKER_IDLE && state != WORKER_PARKED && state != WORKER_USED)
+            continue;
+
+        if (worker->dead) {
+            if (state == WORKER_IDLE && m->time - worker->since < DIED_YOUNG_MS)
+                pause_creates(m, worker->template, POOL_BACKOFF_MIN_MS);
+            worker_retire(m, worker, EVICTION_DIED);
+        } else if (worker->revision != m->templates[worker->template].revision) {
+            worker_retire(m, worker, EVICTION_OLD_REVISION);
+        } else if (m->draining && state == WORKER_USED) {
+            worker_retire(m, worker, EVICTION_DRAINING);
+        }
+    }
+}
