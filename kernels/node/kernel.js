@@ -1,0 +1,176 @@
+// Takes cells from the guest, decides when each is over, and answers each with one `done`.
+"use strict";
+
+const { Buffer } = require("node:buffer");
+const { setImmediate } = require("node:timers");
+const { inspect, types } = require("node:util");
+const { Cell } = require("./cell.js");
+const { StackFormatter, describe, plainFailure } = require("./errors.js");
+const { Interrupted, interruptibly } = require("./interrupt.js");
+const { writeAll } = require("./io.js");
+const { Scope } = require("./scope.js");
+const { StandardStream } = require("./stdio.js");
+
+// Taken now, because a cell may replace the globals.
+const { Number, Promise, process } = globalThis;
+const { entries } = Object;
+
+const STDOUT_FD = 1;
+const STDERR_FD = 2;
+
+/** @typedef {import("./channel.js").Failure} Failure */
+/** @typedef {import("./channel.js").Request} Request */
+
+/**
+ * @typedef {object} Run A cell between its request and its `done`.
+ * @property {Cell} cell
+ * @property {boolean} last
+ * @property {boolean} reachedEnd its last statement has run
+ * @property {boolean} [drained] the event loop ran out of work
+ * @property {() => void} restoreEnvironment
+ */
+
+/**
+ * @param {Record<string, string>} variables
+ * @returns {() => void} puts back what was there
+ */
+function overrideEnvironment(variables) {
+  const saved = entries(variables).map(([name, value]) => {
+    const before = process.env[name];
+    process.env[name] = value;
+    return { name, before };
+  });
+  return () => {
+    for (const { name, before } of saved) {
+      if (before === undefined) delete process.env[name];
+      else process.env[name] = before;
+    }
+  };
+}
+
+class Kernel {
+  #channel;
+  #scope = new Scope();
+  #stacks = new StackFormatter();
+  #streams = [new StandardStream("stdout", STDOUT_FD), new StandardStream("stderr", STDERR_FD)];
+  #cellCount = 0;
+  /** @type {Run | undefined} */
+  #current;
+
+  /** @param {import("./channel.js").Channel} channel */
+  constructor(channel) {
+    this.#channel = channel;
+  }
+
+  start() {
+    this.#stacks.install();
+    process.on("SIGINT", () => this.#current && this.#fail(this.#current, new Interrupted()));
+    // Node also raises here the rejections that nothing handles.
+    process.on("uncaughtException", (error) => this.#onUncaught(error));
+    this.#channel.sendReady();
+    this.#accept(this.#channel.receiveBlocking());
+  }
+
+  /** @param {Request} request */
+  #accept(request) {
+    // A turn of the loop first delivers any SIGINT that came while idle: it is not for this cell.
+    setImmediate(() => this.#execute(request));
+  }
+
+  /** @param {Request} request */
+  async #execute(request) {
+    const cell = new Cell(request, ++this.#cellCount, this.#scope, this.#stacks);
+    const restoreEnvironment = overrideEnvironment(request.env ?? {});
+    const run = { cell, last: request.last === true, reachedEnd: false, restoreEnvironment };
+    this.#current = run;
+    process.argv = [process.execPath, cell.path, ...(request.args ?? [])];
+    this.#channel.keepAlive(!run.last);
+    if (run.last) this.#finishWhenDrained(run);
+
+    try {
+      let { value } = await cell.run();
+      run.reachedEnd = true;
+      // Not any thenable: to await a query builder or the like would run it.
+      if (types.isPromise(value)) value = await value;
+      if (this.#current !== run) return;
+      if (value !== undefined) this.#channel.sendResult(interruptibly(() => inspect(value)));
+    } catch (error) {
+      return this.#fail(run, error);
+    }
+    if (run.last) return;
+    // Node reports unhandled rejections between turns, and this cell's belong in its own output.
+    await new Promise((resolve) => setImmediate(resolve));
+    this.#finish(run, undefined);
+  }
+
+  /**
+   * Lets Node decide that the script is over, and steps in as it is about to exit.
+   * @param {Run} run
+   */
+  #finishWhenDrained(run) {
+    process.on("beforeExit", () => (run.drained = true));
+    process.prependOnceListener("exit", () => {
+      if (!run.drained) return; // The cell called process.exit(), or has failed.
+      const stuck = plainFailure("Error", "A top-level await is waiting, but nothing is running");
+      this.#finish(run, this.#runExitListeners(0) ?? (run.reachedEnd ? undefined : stuck));
+    });
+  }
+
+  /**
+   * Runs them ahead of Node, so that their output comes before `done`.
+   * @param {number} defaultCode
+   * @returns {Failure | undefined}
+   */
+  #runExitListeners(defaultCode) {
+    const listeners = process.listeners("exit");
+    process.removeAllListeners("exit");
+    const code = Number(process.exitCode) || defaultCode;
+    try {
+      for (const listener of listeners) interruptibly(() => listener.call(process, code));
+      return undefined;
+    } catch (error) {
+      return describe(error);
+    }
+  }
+
+  /** @param {unknown} error */
+  #onUncaught(error) {
+    if (process.listenerCount("uncaughtException") > 1) return; // The user handles them.
+    if (this.#current?.last) return this.#fail(this.#current, error);
+    writeAll(STDERR_FD, Buffer.from(`${describe(error).traceback}\n`));
+  }
+
+  /**
+   * @param {Run} run
+   * @param {unknown} error
+   */
+  #fail(run, error) {
+    if (this.#current !== run) return;
+    run.drained = false;
+    const failure = describe(error);
+    if (run.last && failure.name !== "Interrupted") this.#runExitListeners(1);
+    this.#finish(run, failure);
+  }
+
+  /**
+   * @param {Run} run
+   * @param {Failure | undefined} failure
+   */
+  #finish(run, failure) {
+    if (this.#current !== run) return;
+    this.#current = undefined;
+    run.cell.abandon();
+    run.restoreEnvironment();
+    for (const stream of this.#streams) stream.reset();
+    this.#channel.sendDone(failure, Number(process.exitCode) | 0);
+    process.exitCode = undefined;
+
+    if (!run.last) return this.#channel.receive((request) => this.#accept(request));
+    // Nothing of a finished script may run again, yet an exit could reach the guest before `done`
+    // does and be taken for a crash. So the kernel stands still until the guest hangs up.
+    process.removeAllListeners("exit");
+    for (;;) this.#channel.receiveBlocking();
+  }
+}
+
+module.exports = { Kernel };
