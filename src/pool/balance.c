@@ -182,31 +182,42 @@ static struct pool_worker *spare_of_other_template(struct plan *plan, size_t wan
     return worker;
 }
 
+/* The worker to give up for a ticket that cannot have one created now, or NULL. */
+static struct pool_worker *find_victim(struct plan *plan, size_t template, bool at_once)
+{
+    const struct pool_machine *m = plan->m;
+    bool paused = creates_paused(m, template);
+    if (!paused && room(plan) <= 0) {
+        struct pool_worker *other = spare_of_other_template(plan, template);
+        return other ? other : oldest(plan, WORKER_PARKED, ANY_TEMPLATE);
+    }
+    /* That delete may be for this very ticket, which must not cost a second worker. */
+    bool awaits_delete =
+        (int64_t)m->worker_count + plan->room_claimed >= m->policy.pool_max_allocated;
+    return awaits_delete && !paused && !at_once ? NULL : oldest(plan, WORKER_PARKED, template);
+}
+
 /* Finds or makes a worker for a ticket to wait for. With `at_once`, waiting for a reset or for
- * the chance to create is not good enough. */
+ * the chance to create will do only in place of giving a worker up. */
 static bool claim(struct plan *plan, size_t template, bool at_once)
 {
     struct stock *stock = &plan->stock[template];
-    if ((incoming(stock) > 0 && (!at_once || stock->in[WORKER_CREATING] > 0)) ||
-        try_create(plan, template)) {
+    bool coming = incoming(stock) > 0;
+    if ((coming && (!at_once || stock->in[WORKER_CREATING] > 0)) || try_create(plan, template)) {
         stock->claimed++;
         return true;
     }
 
-    bool paused = creates_paused(plan->m, template);
-    bool needs_room = !paused && room(plan) <= 0;
-    struct pool_worker *victim = needs_room ? spare_of_other_template(plan, template) : NULL;
-    if (!victim)
-        victim = oldest(plan, WORKER_PARKED, needs_room ? ANY_TEMPLATE : template);
-
-    if (victim && victim->template == template) {
-        give_up(plan, victim);
+    struct pool_worker *victim = find_victim(plan, template, at_once);
+    if (victim && (coming || victim->template == template)) {
+        if (!coming)
+            give_up(plan, victim);
         stock->claimed++;
         return true;
     }
     if (victim)
         retire(plan, victim, EVICTION_OTHER_TEMPLATE);
-    else if (paused || needs_room || at_once)
+    else if (at_once || room(plan) <= 0 || creates_paused(plan->m, template))
         return false;
     plan->room_claimed++;
     return true;
