@@ -208,16 +208,21 @@ static bool claim(struct plan *plan, size_t template, bool at_once)
         return true;
     }
 
-    struct pool_worker *victim = find_victim(plan, template, at_once);
-    if (victim && (coming || victim->template == template)) {
-        if (!coming)
-            give_up(plan, victim);
-        stock->claimed++;
-        return true;
-    }
-    if (victim)
+    /* One victim is not enough where workers that cannot be deleted overfill the pool. */
+    for (struct pool_worker *victim; (victim = find_victim(plan, template, at_once));) {
+        if (coming || victim->template == template) {
+            if (!coming)
+                give_up(plan, victim);
+            stock->claimed++;
+            return true;
+        }
         retire(plan, victim, EVICTION_OTHER_TEMPLATE);
-    else if (at_once || room(plan) <= 0 || creates_paused(plan->m, template))
+        if (room(plan) > 0) {
+            plan->room_claimed++;
+            return true;
+        }
+    }
+    if (at_once || room(plan) <= 0 || creates_paused(plan->m, template))
         return false;
     plan->room_claimed++;
     return true;
