@@ -32,3 +32,8 @@ int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err)
 
 /* mkdir -p. */
 int io_make_dirs(int dir, const char *path, mode_t mode, struct error *err);
+
+/* For a child that is about to become another program: puts fds[i] at descriptor i, not
+ * close-on-exec, and closes every other. Does not allocate. */
+#define IO_ARRANGE_MAX 8
+int io_arrange_fds(const int *fds, int count, struct error *err);

@@ -74,8 +74,13 @@ int settings_load(struct settings *settings, const char *env_file, char *const e
                   struct error *err);
 void settings_free(struct settings *settings);
 
+/* Sets one by name. `text` must outlive the settings. */
+int settings_set(struct settings *settings, const char *name, const char *text, struct error *err);
+
 /* Logs each SANDBOX_ variable that is not a setting: it is most likely a typing mistake. */
 void settings_warn_unknown(char *const environment[]);
 
+/* "a size from 1K to 1G" */
+void settings_describe_range(const struct setting *setting, struct buf *out);
 void settings_describe_text(struct buf *out);
 void settings_describe_markdown(struct buf *out);

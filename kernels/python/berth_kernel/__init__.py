@@ -1,0 +1,1 @@
+"""The Python kernel: runs cells for the guest."""

@@ -1,0 +1,143 @@
+"""Serving the guest's requests, one cell at a time."""
+
+import atexit
+import gc
+import io
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from . import plots
+from .cell import run_cell
+from .channel import Channel
+from .errors import describe
+from .interrupts import Interrupts
+from .packages import Packages
+from .results import to_result
+from .shell import Bundle, make_shell
+
+HOME = os.environ["HOME"]
+# Under load the first request follows at once, and rehearsing would only delay it.
+IDLE_BEFORE_REHEARSAL_MS = 5
+BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
+
+
+@contextmanager
+def environment(additions: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in additions}
+    os.environ.update(additions)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def ending_of(error: BaseException) -> dict[str, Any]:
+    if not isinstance(error, SystemExit):
+        return {"error": describe(error)}
+    if error.code is None or isinstance(error.code, int):
+        return {"exit_code": (error.code or 0) & 0xFF}
+    print(error.code, file=sys.stderr)
+    return {"exit_code": 1}
+
+
+def flush(files: list[Any]) -> None:
+    for file in files:
+        with suppress(Exception):
+            file.flush()
+
+
+def close_out() -> None:
+    """Python's exit would flush what the code left open, and this process is killed instead."""
+    flush([thing for thing in gc.get_objects() if type(thing) in BUFFERED_FILES])
+
+
+class Kernel:
+    def __init__(self) -> None:
+        self.shell = make_shell(self._emit)
+        self.packages = Packages()
+        self._interrupts = Interrupts()
+        self._channel: Channel | None = None
+        self._count = 0
+        atexit.unregister(self.shell.atexit_operations)
+
+    def _emit(self, bundle: Bundle, main: bool) -> None:
+        result = to_result(bundle, main=main)
+        if self._channel is None:
+            return  # a rehearsal
+        if not self._channel.is_ours:
+            print(result.get("text", ""))
+            return
+        flush([sys.stdout, sys.stderr])
+        with self._interrupts.put_off():
+            self._channel.send("result", result)
+
+    def _name_the_code(self, request: dict[str, Any]) -> str:
+        filename = request.get("filename")
+        sys.argv = [filename or "-c", *request.get("args", ())]
+        if not filename:
+            return f"<cell {self._count}>"
+        path = os.path.join(HOME, filename)
+        self.shell.user_ns.update(__file__=path, __doc__=None)
+        return path
+
+    def _execute(self, request: dict[str, Any]) -> None:
+        shell = self.shell
+        self.packages.refresh()
+        shell.events.trigger("pre_execute")
+        value = run_cell(shell, request["code"], self._name_the_code(request))
+        if value is not None:
+            shell.user_ns["_"] = value
+            self._emit(shell.display_formatter.format(value)[0], True)
+
+    def _wind_down(self, request: dict[str, Any]) -> None:
+        plots.show_open_figures()
+        self.shell.events.trigger("post_execute")
+        if request.get("last") and request.get("filename"):
+            threading._shutdown()  # type: ignore[attr-defined]
+            atexit._run_exitfuncs()
+
+    def run(self, request: dict[str, Any]) -> dict[str, Any]:
+        ending: dict[str, Any] = {}
+        self._interrupts.arm()
+        with environment(request.get("env", {})):
+            for step in (self._execute, self._wind_down):
+                try:
+                    try:
+                        self._interrupts.allowed = True
+                        step(request)
+                    finally:
+                        self._interrupts.allowed = False
+                except BaseException as error:
+                    ending = ending or ending_of(error)
+                    if isinstance(error, KeyboardInterrupt):
+                        break
+        flush([sys.stdout, sys.stderr])
+        if request.get("last"):
+            close_out()
+        return ending
+
+    def serve(self, channel: Channel, rehearsals: Iterator[None]) -> None:
+        self._interrupts.arm()
+        channel.send("ready", {})
+        if not channel.has_request(IDLE_BEFORE_REHEARSAL_MS):
+            for _ in rehearsals:
+                if channel.has_request(0):
+                    break
+        self.shell.user_ns["_"] = ""
+
+        self._channel = channel
+        while (request := channel.receive()) is not None:
+            self._count += 1
+            ending = self.run(request)
+            if not channel.is_ours:  # The cell forked, and this is its child.
+                sys.stderr.write(ending.get("error", {}).get("traceback", ""))
+                os._exit(ending.get("exit_code", int("error" in ending)))
+            channel.send("done", ending)

@@ -1,0 +1,62 @@
+"""Being the zygote: what must hold before the first fork, and what each kernel renews after it."""
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+LOOP_LIBRARY = "/opt/berth/zygote_loop.so"
+OWN_DESCRIPTORS = 4
+
+
+@contextmanager
+def without_threads(forking: bool) -> Iterator[None]:
+    """Keeps imports from leaving threads, which a fork would not copy."""
+    if not forking:
+        yield
+        return
+    os.environ["NUMEXPR_NUM_THREADS"] = "1"
+    yield
+    del os.environ["NUMEXPR_NUM_THREADS"]
+    # A fork makes OpenBLAS end its threads, and start them again when they are next needed.
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
+def find_shared_state() -> Iterator[str]:
+    """Whatever would let one kernel reach another, or could not follow it through a fork."""
+    if threading.active_count() > 1:
+        yield "a thread"
+    for name in os.listdir("/proc/self/fd"):
+        link = f"/proc/self/fd/{name}"
+        if int(name) >= OWN_DESCRIPTORS and os.path.lexists(link):
+            yield f"the open file {os.readlink(link)}"
+    with open("/proc/self/smaps") as maps:
+        for line in maps:
+            if line.startswith("VmFlags:") and {"sh", "mw"} <= set(line.split()):
+                yield "writable shared memory"
+
+
+def renew() -> None:
+    """The random module reseeds itself at a fork. These do not."""
+    if random := sys.modules.get("numpy.random"):
+        random.seed(memoryview(os.urandom(32)).cast("I").tolist())
+    if process := sys.modules.get("multiprocessing.process"):
+        process.current_process().authkey = os.urandom(32)
+    if numexpr := sys.modules.get("numexpr"):
+        numexpr.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+
+
+def fork_on_request() -> None:
+    """Returns only in a new kernel, inside its jail."""
+    if found := list(find_shared_state()):
+        sys.exit(f"a module in SANDBOX_PYTHON_PRELOAD leaves {found[0]}, so it cannot be forked")
+    loop = ctypes.PyDLL(LOOP_LIBRARY).berth_zygote_loop
+    ctypes.pythonapi.PyOS_BeforeFork()
+    if loop() != 0:
+        os._exit(0)
+    ctypes.pythonapi.PyOS_AfterFork_Child()
+    renew()

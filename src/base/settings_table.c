@@ -1,0 +1,84 @@
+/* Every setting, once. After a change, `make docs` rewrites docs/settings.md. */
+#include "base/settings_table.h"
+
+#define AT(field) offsetof(struct settings, field)
+#define K (INT64_C(1) << 10)
+#define M (INT64_C(1) << 20)
+#define G (INT64_C(1) << 30)
+#define T (INT64_C(1) << 40)
+#define DAY 86400
+
+const struct setting settings_table[] = {
+    {"Service", "SANDBOX_LISTEN", SETTING_TEXT, AT(listen), "127.0.0.1:7710", 0, 0,
+     "Address and port to listen on. Port 0 picks a free one."},
+    {"Service", "SANDBOX_STATE_DIR", SETTING_TEXT, AT(state_dir), "", 0, 0,
+     "Where the service keeps its data, and where commands look for a local service. Empty means "
+     "/var/lib/berth for root and ~/.local/state/berth for others."},
+    {"Service", "SANDBOX_API_KEY", SETTING_TEXT, AT(api_key), "", 0, 0,
+     "For the service, an admin key; empty generates one at first start. For other commands, the "
+     "key to send."},
+    {"Service", "SANDBOX_URL", SETTING_TEXT, AT(url), "", 0, 0,
+     "The service that commands talk to. Empty finds a local one."},
+    {"Service", "SANDBOX_ENABLED", SETTING_BOOL, AT(enabled), "true", 0, 0,
+     "When false, calls that would run code get 503."},
+    {"Service", "SANDBOX_REQUEST_MAX_BYTES", SETTING_BYTES, AT(request_max_bytes), "64M", K, G,
+     "Largest request body. The bodies held at one time may total eight times this."},
+    {"Service", "SANDBOX_MAX_CONNECTIONS", SETTING_COUNT, AT(max_connections), "2048", 1, 65536,
+     "Most open HTTP connections. Further ones are closed at once."},
+
+    {"Cells", "SANDBOX_CELL_TIMEOUT_SECONDS", SETTING_COUNT, AT(cell_timeout_seconds), "120", 1, DAY,
+     "Time a cell may run when the call names none."},
+    {"Cells", "SANDBOX_CELL_TIMEOUT_MAX_SECONDS", SETTING_COUNT, AT(cell_timeout_max_seconds),
+     "3600", 1, DAY, "Longest time that a call may ask for, unless the default is longer."},
+    {"Cells", "SANDBOX_CELL_OUTPUT_BYTES", SETTING_BYTES, AT(cell_output_bytes), "1M", K, 256 * M,
+     "Output kept for each of stdout and stderr: three quarters from the start, one from the end."},
+    {"Cells", "SANDBOX_CELL_RESULT_BYTES", SETTING_BYTES, AT(cell_result_bytes), "16M", K, 256 * M,
+     "Total size of one cell's values, tables and plots."},
+    {"Cells", "SANDBOX_CELL_DOWNLOAD_BYTES", SETTING_BYTES, AT(cell_download_bytes), "64M", K, G,
+     "Total size of the files that one call may bring out."},
+
+    {"Workers", "SANDBOX_WORKER_MEMORY_BYTES", SETTING_BYTES, AT(worker_memory_bytes), "4G", 32 * M,
+     64 * T, "Memory for all of one sandbox's processes, and the files they write."},
+    {"Workers", "SANDBOX_WORKER_CPUS", SETTING_CPUS, AT(worker_millicpus), "2", 10, 4096000,
+     "Processor time for one sandbox, in cores."},
+    {"Workers", "SANDBOX_WORKER_PIDS", SETTING_COUNT, AT(worker_pids), "512", 16, 4194304,
+     "Processes and threads in one sandbox."},
+    {"Workers", "SANDBOX_WORKER_DISK_BYTES", SETTING_BYTES, AT(worker_disk_bytes), "2G", M, 64 * T,
+     "Size of one sandbox's writable layer, /tmp and /dev/shm included. It holds one file for "
+     "each 4 KiB."},
+    {"Workers", "SANDBOX_TOTAL_MEMORY_BYTES", SETTING_BYTES, AT(total_memory_bytes), "0", 0, 64 * T,
+     "Memory for all sandboxes together. 0 means three quarters of what the host, or the "
+     "service's cgroup, has."},
+    {"Workers", "SANDBOX_REQUIRE_CGROUP", SETTING_BOOL, AT(require_cgroup), "false", 0, 0,
+     "Refuse to start without a delegated cgroup, in place of falling back to rlimits."},
+    {"Workers", "SANDBOX_ID_BASE", SETTING_COUNT, AT(id_base), "1879048192", 65536, 1879048192,
+     "First of the host user ids that a service started as root gives to jails, 65,536 each."},
+    {"Workers", "SANDBOX_ZYGOTE", SETTING_BOOL, AT(zygote), "true", 0, 0,
+     "Fork Python kernels from a prepared process. When false each starts by itself, with its own "
+     "address layout and hash seed."},
+    {"Workers", "SANDBOX_PYTHON_PRELOAD", SETTING_TEXT, AT(python_preload),
+     "numpy,pandas,matplotlib.pyplot", 0, 0,
+     "Modules imported ahead of the call, separated by commas. Missing ones are passed over."},
+
+    {"Pool", "SANDBOX_WARM_POOL_MIN", SETTING_COUNT, AT(warm_pool_min), "3", 0, 4000,
+     "Fewest workers to keep allocated."},
+    {"Pool", "SANDBOX_POOL_MAX_ALLOCATED", SETTING_COUNT, AT(pool_max_allocated), "32", 1, 4000,
+     "Ceiling on workers, whatever their state."},
+    {"Pool", "SANDBOX_POOL_TARGET_IDLE", SETTING_COUNT, AT(pool_target_idle), "1", 0, 4000,
+     "Clean workers to keep in reserve while others are in use."},
+    {"Pool", "SANDBOX_BURST_IDLE_TTL_SECONDS", SETTING_COUNT, AT(burst_idle_ttl_seconds), "300", 0,
+     DAY, "Time that a surplus worker stays idle before it is deleted."},
+    {"Pool", "SANDBOX_MAX_CONCURRENT_CREATES", SETTING_COUNT, AT(max_concurrent_creates), "3", 1,
+     256, "Workers being created at one time."},
+    {"Pool", "SANDBOX_ACQUIRE_WAIT_SECONDS", SETTING_COUNT, AT(acquire_wait_seconds), "30", 0, 3600,
+     "Time that a call waits for a worker before it gets 429."},
+    {"Pool", "SANDBOX_ACQUIRE_QUEUE_MAX", SETTING_COUNT, AT(acquire_queue_max), "256", 0, 65536,
+     "Calls that may wait at one time."},
+    {"Pool", "SANDBOX_MAX_CONCURRENT_PER_MEMBER", SETTING_COUNT, AT(max_concurrent_per_member), "2",
+     1, 4000, "Workers that one member may hold at one time."},
+    {"Pool", "SANDBOX_LEASE_TTL_SECONDS", SETTING_COUNT, AT(lease_ttl_seconds), "900", 2, DAY,
+     "Time after its last heartbeat at which a lease expires and its worker is deleted."},
+    {"Pool", "SANDBOX_LEASE_HEARTBEAT_SECONDS", SETTING_COUNT, AT(lease_heartbeat_seconds), "60", 1,
+     DAY, "Time between a lease's heartbeats."},
+    {0},
+};

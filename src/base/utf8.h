@@ -1,0 +1,21 @@
+/* Turning arbitrary bytes into valid UTF-8. */
+#pragma once
+
+#include "base/buf.h"
+
+/* The length of the longest prefix that is whole, valid characters. */
+size_t utf8_valid_prefix(const char *data, size_t length);
+
+/* Appends `data`, with U+FFFD for each malformed sequence. NUL is kept. */
+void utf8_repair(struct buf *out, const char *data, size_t length);
+
+/* How many bytes at the end (0 to 3) begin a character that more bytes could complete. */
+size_t utf8_unfinished(const char *data, size_t length);
+
+static inline bool utf8_is_continuation(char byte)
+{
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+/* The length of the byte order mark at the start: 3 or 0. */
+size_t utf8_bom_length(const char *data, size_t length);

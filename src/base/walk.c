@@ -1,0 +1,95 @@
+/* Walking a tree of files. */
+#include "base/walk.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/buf.h"
+#include "base/util.h"
+
+struct level {
+    DIR *dir;
+    size_t path_length;
+};
+
+struct walk {
+    struct level levels[WALK_MAX_DEPTH];
+    size_t depth;
+    struct buf path;
+};
+
+static void walk_free(struct walk *walk)
+{
+    while (walk->depth)
+        closedir(walk->levels[--walk->depth].dir);
+    buf_free(&walk->path);
+}
+
+static int open_child(int dir, const char *name)
+{
+    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+    return (int)syscall(SYS_openat2, dir, name, &how, sizeof how);
+}
+
+static int descend(struct walk *walk, int *fd, struct error *err)
+{
+    DIR *dir = fdopendir(*fd);
+    if (!dir)
+        return error_errno(err, "list %s", buf_text(&walk->path));
+    *fd = -1;
+    walk->levels[walk->depth++] = (struct level){dir, walk->path.length};
+    return 0;
+}
+
+static int visit_name(struct walk *walk, const char *name, walk_visitor *visit, void *context,
+                      struct error *err)
+{
+    const struct level *level = &walk->levels[walk->depth - 1];
+    buf_truncate(&walk->path, level->path_length);
+    buf_puts(&walk->path, level->path_length ? "/" : "");
+    buf_puts(&walk->path, name);
+    if (buf_check(&walk->path, err) < 0)
+        return -1;
+
+    struct walk_entry entry = {.dir = dirfd(level->dir), .name = name, .path = walk->path.data};
+    if (fstatat(entry.dir, name, &entry.status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
+        return errno == ENOENT || errno == EACCES ? 0 : error_errno(err, "examine %s", entry.path);
+
+    cleanup_close int child = -1;
+    if (S_ISDIR(entry.status.st_mode)) {
+        child = walk->depth < WALK_MAX_DEPTH ? open_child(entry.dir, name) : -1;
+        entry.closed = child < 0;
+    }
+    int step = visit(context, &entry, err);
+    if (step == WALK_ON && child >= 0)
+        return descend(walk, &child, err);
+    return step == WALK_SKIP ? 0 : step;
+}
+
+int walk_tree(int dir, const char *path, walk_visitor *visit, void *context, struct error *err)
+{
+    __attribute__((cleanup(walk_free))) struct walk walk = {.depth = 0};
+    cleanup_close int top = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (top < 0)
+        return error_errno(err, "open %s", path);
+    if (descend(&walk, &top, err) < 0)
+        return -1;
+
+    while (walk.depth) {
+        errno = 0;
+        const struct dirent *found = readdir(walk.levels[walk.depth - 1].dir);
+        if (!found && errno && errno != ENOENT)
+            return error_errno(err, "list a folder in %s", path);
+        if (!found) {
+            closedir(walk.levels[--walk.depth].dir);
+        } else if (strcmp(found->d_name, ".") != 0 && strcmp(found->d_name, "..") != 0) {
+            int step = visit_name(&walk, found->d_name, visit, context, err);
+            if (step != 0)
+                return step;
+        }
+    }
+    return 0;
+}

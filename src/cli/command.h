@@ -1,0 +1,56 @@
+/* Commands and their options, as data. Parsing and --help both come from it. */
+#pragma once
+
+#include "base/settings.h"
+
+#define EXIT_USAGE 2
+
+struct cli_option {
+    const char *name; /* "--name" */
+    char letter;      /* or 0 */
+    const char *value; /* what --help calls its value; NULL for a switch */
+    const char *help;
+    const char *setting; /* the setting that it overrides, or NULL */
+};
+
+struct given_option {
+    const struct cli_option *option;
+    const char *value;
+};
+
+/* One call of a command. It borrows from argv. */
+struct invocation {
+    const struct command *command;
+    struct given_option *given;
+    size_t given_count;
+    char **operands;
+    size_t operand_count;
+    struct settings settings;
+};
+
+struct command {
+    const char *name;
+    const char *operands; /* for --help; NULL if it takes none */
+    const char *summary;
+    const char *details;              /* or NULL */
+    const struct cli_option *options; /* ends with a NULL name */
+    bool lists_settings;
+    int failure_status; /* to exit with after an error; 0 means 1 */
+    /* Returns the exit status, or -1 with an error. */
+    int (*run)(const struct invocation *call, struct error *err);
+};
+
+extern const struct command doctor_command, run_command, serve_command, settings_command,
+    status_command;
+
+/* Parses argv, whose first word is the command's name, runs the command, and returns its status. */
+int command_main(const struct command *command, int argc, char **argv);
+
+/* The value of the last use of an option, "" for a switch, or NULL if it was not given. */
+const char *option_value(const struct invocation *call, const char *name);
+
+/* Each use in turn. *cursor starts at 0. */
+const char *option_next(const struct invocation *call, const char *name, size_t *cursor);
+
+/* Writes the text to standard output. */
+int command_print(const struct buf *text, struct error *err);

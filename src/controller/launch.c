@@ -1,0 +1,115 @@
+/* The keeper and the controller, from fork to exit. */
+#include "controller/launch.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "controller/local.h"
+#include "controller/protocol.h"
+#include "controller/server.h"
+
+/* A cold /usr on a slow disk takes a while to scan for private files. */
+#define START_PATIENCE_MS 300000
+
+static int controller_main(int socket, const struct settings *settings, bool privileged,
+                           struct cgroup_tree *cgroups)
+{
+    prctl(PR_SET_NAME, "berth-control", 0, 0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+
+    struct error err;
+    struct local *local;
+    if (local_open(settings, privileged, cgroups, &local, &err) < 0) {
+        packet_send_outcome(socket, &err, NULL);
+        return 1;
+    }
+    packet_send_outcome(socket, NULL, NULL);
+    if (packet_send(socket, local_features(local), sizeof(struct jail_features), NULL, &err) == 0)
+        controller_serve(socket, local);
+    return 0;
+}
+
+_Noreturn static void keeper_main(int socket, const struct settings *settings, bool privileged,
+                                  struct cgroup_tree *cgroups)
+{
+    prctl(PR_SET_NAME, "berth-keeper", 0, 0, 0);
+    /* A terminal or a supervisor signals the whole group. The service decides when we stop. */
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+
+    struct error err;
+    pid_t controller = -1;
+    if (jail_host_prepare(privileged, &err) == 0 && (controller = fork()) < 0)
+        error_format_errno(&err, "start the controller");
+    if (controller == 0)
+        _exit(controller_main(socket, settings, privileged, cgroups));
+    if (controller < 0)
+        packet_send_outcome(socket, &err, NULL);
+    close(socket);
+
+    if (controller > 0)
+        TEMP_FAILURE_RETRY(waitpid(controller, NULL, 0));
+    cgroup_tree_remove(cgroups);
+    _exit(0);
+}
+
+static int open_cgroups(const struct settings *settings, struct cgroup_tree **cgroups,
+                        struct controller_report *report, struct error *err)
+{
+    if (cgroup_tree_create(settings->total_memory_bytes, cgroups, &report->why_no_cgroup) < 0) {
+        *err = report->why_no_cgroup;
+        return settings->require_cgroup ? error_wrap(err, "SANDBOX_REQUIRE_CGROUP is set, but") : 0;
+    }
+    report->cgroup_version = cgroup_tree_version(*cgroups);
+    report->cpu_limited = cgroup_tree_limits_cpu(*cgroups);
+    report->total_memory_bytes = cgroup_tree_total_memory(*cgroups);
+    return 0;
+}
+
+static int await_start(int socket, struct jail_features *features, struct error *err)
+{
+    int64_t deadline = clock_now_ms() + START_PATIENCE_MS;
+    if (packet_receive_outcome(socket, NULL, deadline, err) < 0 ||
+        packet_receive(socket, features, sizeof *features, NULL, deadline, err) < 0)
+        return -1;
+    return 0;
+}
+
+int controller_launch(const struct settings *settings, struct controller **out,
+                      struct controller_report *report, struct error *err)
+{
+    *report = (struct controller_report){.privileged = geteuid() == 0};
+    cleanup_close int ours = -1;
+    cleanup_close int theirs = -1;
+    struct cgroup_tree *cgroups = NULL;
+    if (packet_pair(&ours, &theirs, err) < 0 || open_cgroups(settings, &cgroups, report, err) < 0)
+        return -1;
+
+    pid_t keeper = fork();
+    if (keeper == 0) {
+        close(ours);
+        keeper_main(theirs, settings, report->privileged, cgroups);
+    }
+    if (keeper < 0) {
+        error_format_errno(err, "start the controller");
+        cgroup_tree_remove(cgroups);
+        return -1;
+    }
+    cgroup_tree_forget(cgroups);
+    close_fd(&theirs);
+
+    struct controller *controller;
+    if (controller_attach(take_fd(&ours), keeper, &controller, err) < 0)
+        return -1;
+    if (await_start(controller_fd(controller), &report->features, err) < 0) {
+        controller_stop(controller);
+        return -1;
+    }
+    *out = controller;
+    return 0;
+}

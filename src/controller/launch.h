@@ -1,0 +1,34 @@
+/* Starting and stopping the controller as a child of the service.
+ *
+ *     service --- keeper ------- controller --- zygote
+ *                 waits, then    PID 1 of the   guests ...
+ *                 removes the    namespace that
+ *                 cgroups        holds them all
+ *
+ * The controller exits when the service's socket closes, and the kernel then kills the rest. */
+#pragma once
+
+#include "base/settings.h"
+#include "controller/client.h"
+#include "jail/jail.h"
+
+/* What the jails on this host are like. */
+struct controller_report {
+    bool privileged;
+    int cgroup_version; /* 0 if limits fall back to rlimits */
+    struct error why_no_cgroup;
+    bool cpu_limited;
+    int64_t total_memory_bytes;
+    struct jail_features features;
+};
+
+/* Call it before any thread is started and before root is dropped. The caller's descriptors 0, 1
+ * and 2 must be open. *report is filled as far as is known, also on failure. */
+int controller_launch(const struct settings *settings, struct controller **out,
+                      struct controller_report *report, struct error *err);
+
+/* For poll: reports POLLHUP when the controller has died. */
+int controller_fd(const struct controller *controller);
+
+/* Returns when every worker is gone and the cgroups are removed. Accepts NULL. */
+void controller_stop(struct controller *controller);

@@ -1,0 +1,160 @@
+/* Making a worker out of a jail. */
+#include "controller/local.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "controller/client.h"
+#include "controller/zygote.h"
+#include "guest/setup.h"
+#include "wire/messages.h"
+
+#define GUEST_PATIENCE_MS 30000
+
+_Static_assert((int)COUNTER_OOM_KILLS == CGROUP_OOM_KILLS &&
+                   (int)COUNTER_MEMORY_FULL == CGROUP_MEMORY_FULL &&
+                   (int)COUNTER_PIDS_FULL == CGROUP_PIDS_FULL &&
+                   (int)COUNTER_THROTTLED == CGROUP_THROTTLED,
+               "the guest reads the counters in the order that the jail opens them");
+
+extern const struct embedded_file guest_program[];
+extern const struct embedded_file kernel_files[];
+
+/* The whole environment of a sandbox, but for the count of threads. */
+#define FIXED_ENVIRONMENT                                                                          \
+    "PATH=" SANDBOX_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", \
+        "HOME=" SANDBOX_HOME, "USER=user", "LOGNAME=user", "SHELL=/bin/bash", "LANG=C.UTF-8",      \
+        "TERM=dumb", "PAGER=cat", "MPLBACKEND=agg", "PYTHONUNBUFFERED=1"
+
+struct local {
+    struct jail_host *host;
+    struct zygote *zygote; /* or NULL */
+    struct guest_setup setup;
+    int null_fd;
+    char threads[48];
+    const char *environment[16];
+};
+
+static int describe_workers(struct local *local, const struct settings *settings, bool privileged,
+                            struct error *err)
+{
+    size_t length = strlen(settings->python_preload);
+    if (length >= sizeof local->setup.preload)
+        return error_set(err, ERROR_INVALID, "SANDBOX_PYTHON_PRELOAD is longer than %zu bytes",
+                         sizeof local->setup.preload - 1);
+    memcpy(local->setup.preload, settings->python_preload, length);
+    local->setup.python = settings->zygote ? PYTHON_FORKED : length ? PYTHON_AHEAD : PYTHON_ON_DEMAND;
+    local->setup.workload = (struct workload){.has_root = privileged,
+                                              .memory_bytes = settings->worker_memory_bytes,
+                                              .millicpus = settings->worker_millicpus,
+                                              .pids = settings->worker_pids,
+                                              .disk_bytes = settings->worker_disk_bytes};
+
+    /* Numerical libraries would otherwise start a thread for each of the host's cores. */
+    long cores = MIN((settings->worker_millicpus + 999) / 1000, sysconf(_SC_NPROCESSORS_ONLN));
+    snprintf(local->threads, sizeof local->threads, "OMP_NUM_THREADS=%ld", MAX(cores, 1));
+    const char *environment[ARRAY_SIZE(local->environment)] = {FIXED_ENVIRONMENT, local->threads};
+    memcpy(local->environment, environment, sizeof environment);
+    return 0;
+}
+
+int local_open(const struct settings *settings, bool privileged, struct cgroup_tree *cgroups,
+               struct local **out, struct error *err)
+{
+    cleanup_free struct local *local = calloc(1, sizeof *local);
+    if (!local)
+        return error_no_memory(err);
+    struct jail_host_config config = {
+        .privileged = privileged,
+        .id_base = (uid_t)settings->id_base,
+        .limits = {settings->worker_memory_bytes, settings->worker_millicpus, settings->worker_pids,
+                   settings->worker_disk_bytes},
+        .cgroups = cgroups,
+        .program = guest_program,
+        .extras = kernel_files,
+    };
+    if (describe_workers(local, settings, privileged, err) < 0 ||
+        jail_host_open(&config, &local->host, err) < 0)
+        return -1;
+    local->setup.workload.sudo = local_features(local)->sudo;
+
+    if ((local->null_fd = open("/dev/null", O_RDWR | O_CLOEXEC)) < 0)
+        return error_errno(err, "open /dev/null");
+    if (settings->zygote && zygote_open(local->host, local->setup.preload,
+                                        (char *const *)local->environment, &local->zygote, err) < 0)
+        return -1;
+    *out = TAKE(local);
+    return 0;
+}
+
+const struct jail_features *local_features(const struct local *local)
+{
+    return jail_host_features(local->host);
+}
+
+static int brief_guest(struct local *local, const struct jail *jail,
+                       const struct cgroup_access *cgroup, int socket, struct error *err)
+{
+    struct guest_setup setup = local->setup;
+    struct packet_fds given = cgroup->join_workload;
+    setup.join_count = given.count;
+    for (size_t i = 0; i < cgroup->counters.count; i++)
+        given.fd[given.count++] = cgroup->counters.fd[i];
+
+    cleanup_fds struct packet_fds kernel = {0};
+    if (packet_send(socket, &setup, sizeof setup, &given, err) < 0 ||
+        packet_receive_outcome(socket, &kernel, clock_now_ms() + GUEST_PATIENCE_MS, err) < 0)
+        return error_wrap(err, "start the guest");
+    if (setup.python != PYTHON_FORKED)
+        return 0;
+
+    pid_t pid;
+    if (zygote_fork(local->zygote, jail, &setup.workload, &kernel, &cgroup->join_workload, &pid,
+                    err) < 0)
+        return -1;
+    return packet_send(socket, &pid, sizeof pid, NULL, err);
+}
+
+static int build(struct local *local, const char *name, struct jail **jail, struct error *err)
+{
+    int channel[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
+        return error_errno(err, "make the guest's channel");
+    cleanup_close int for_service = channel[0];
+    cleanup_close int for_guest = channel[1];
+    cleanup_close int setup_ours = -1;
+    cleanup_close int setup_theirs = -1;
+    if (packet_pair(&setup_ours, &setup_theirs, err) < 0)
+        return -1;
+
+    const char *const argv[] = {"berth", "guest", NULL};
+    const int fds[] = {local->null_fd, local->null_fd, local->null_fd,
+                       [GUEST_CHANNEL_FD] = for_guest, [GUEST_SETUP_FD] = setup_theirs};
+    struct jail_program program = {(char *const *)argv, (char *const *)local->environment,
+                                   GUEST_CAPS, fds, ARRAY_SIZE(fds)};
+    __attribute__((cleanup(cgroup_access_close))) struct cgroup_access cgroup = {0};
+    if (jail_start(local->host, name, &program, &cgroup, jail, err) < 0)
+        return -1;
+    close_fd(&setup_theirs);
+    return brief_guest(local, *jail, &cgroup, setup_ours, err) < 0 ? -1 : take_fd(&for_service);
+}
+
+int local_create(struct local *local, const char *name, const char *template, struct jail **jail,
+                 struct error *err)
+{
+    if (strcmp(template, DEFAULT_TEMPLATE) != 0)
+        return error_set(err, ERROR_NOT_FOUND, "there is no template named %s", template);
+    int channel = build(local, name, jail, err);
+    if (channel >= 0)
+        return channel;
+
+    struct error ignored;
+    if (*jail && jail_destroy(*jail, &ignored) == 0)
+        *jail = NULL;
+    err->kind = *jail ? ERROR_TIMEOUT : ERROR_INTERNAL;
+    return error_wrap(err, "create a worker");
+}

@@ -1,0 +1,30 @@
+# Python loads this one, and cannot load a sanitizer's runtime with it.
+zygote_loop = shared_module(
+  'zygote_loop',
+  'zygote_loop.c', '../guest/workload.c', '../base/buf.c', '../base/clock.c', '../base/creds.c',
+  '../base/error.c', '../base/io.c', '../base/packet.c',
+  name_prefix: '',
+  include_directories: include_root,
+  dependencies: jansson.partial_dependency(compile_args: true),
+  gnu_symbol_visibility: 'hidden',
+  c_args: '-fno-sanitize=all',
+  link_args: '-fno-sanitize=all',
+)
+guest_program = custom_target(
+  'guest_program',
+  input: guest,
+  output: 'guest_program.c',
+  command: [embed, 'guest_program', '@OUTPUT@', '.', '@INPUT@'],
+)
+kernel_files = custom_target(
+  'kernel_files',
+  input: [kernel_sources, zygote_loop],
+  output: 'kernel_files.c',
+  command: [embed, 'kernel_files', '@OUTPUT@', meson.project_source_root() / 'kernels', '@INPUT@'],
+)
+controller_lib = static_library(
+  'controller',
+  'client.c', 'launch.c', 'local.c', 'server.c', 'zygote.c', guest_program, kernel_files,
+  dependencies: [jail_dep, wire_dep],
+)
+controller_dep = declare_dependency(link_with: controller_lib, dependencies: [jail_dep, wire_dep])

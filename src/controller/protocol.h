@@ -1,0 +1,21 @@
+/* What the service may ask of the controller. This is all that the privileged side parses.
+ *
+ * When it has started, the controller sends an outcome and then its report. After that each request
+ * is one packet that carries a socket of its own, on which the controller answers with an outcome:
+ * for CREATE with the guest's channel, and for LIST with a file of names. */
+#pragma once
+
+#include <stdint.h>
+
+#include "controller/client.h"
+
+enum request_type { REQUEST_CREATE, REQUEST_DELETE, REQUEST_LIST, REQUEST_TYPE_COUNT };
+
+struct request {
+    uint32_t type;
+    char name[WORKER_NAME_SIZE];
+    char template[WORKER_NAME_SIZE];
+};
+
+/* Takes `socket`, which leads to the controller whose keeper is the child process `keeper`. */
+int controller_attach(int socket, int keeper, struct controller **out, struct error *err);

@@ -1,0 +1,132 @@
+/* The guest's start, and the dispatch of streams to operations. */
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "base/util.h"
+#include "guest/guest.h"
+
+static const struct {
+    enum message_type type;
+    guest_operation *perform;
+} operations[] = {
+    {MESSAGE_RUN, guest_run},
+    {MESSAGE_PUT, guest_put},
+    {MESSAGE_GET, guest_get},
+};
+
+struct call {
+    struct guest *guest;
+    struct wire_stream *stream;
+};
+
+static int perform(const struct call *call, struct error *err)
+{
+    cleanup_buf struct buf message = {0};
+    cleanup_json json_t *request = NULL;
+    int type = wire_receive(call->stream, MESSAGE_REQUEST_MAX_BYTES, &message, NO_DEADLINE, err);
+    if (type < 0 || json_parse_object(message.data, message.length, &request, err) < 0)
+        return -1;
+    buf_free(&message);
+    for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+        if ((int)operations[i].type == type)
+            return operations[i].perform(call->guest, call->stream, request, err);
+    return error_set(err, ERROR_INTERNAL, "the guest has no operation %d", type);
+}
+
+static void *call_main(void *argument)
+{
+    cleanup_free struct call *call = argument;
+    struct error err;
+    if (perform(call, &err) < 0)
+        message_send_failure(call->stream, &err);
+    wire_stream_close(&call->stream);
+    return NULL;
+}
+
+static void on_stream(void *guest, struct wire_stream *stream)
+{
+    struct error err;
+    struct call *call = malloc(sizeof *call);
+    if (call)
+        *call = (struct call){guest, stream};
+    if (!call || thread_start(NULL, call_main, call, &err) < 0) {
+        free(call);
+        wire_stream_close(&stream);
+    }
+}
+
+/* Has the zygote fork a kernel into this jail. If it cannot, Python starts on demand. */
+static int adopt_forked_python(struct guest *guest, struct error *err)
+{
+    struct process *process = &guest->kernels[KERNEL_PYTHON].process;
+    cleanup_fds struct packet_fds theirs = {0};
+    pid_t pid;
+    if (process_connect(process, true, &theirs, err) < 0)
+        return -1;
+    packet_send_outcome(GUEST_SETUP_FD, NULL, &theirs);
+    if (packet_receive(GUEST_SETUP_FD, &pid, sizeof pid, NULL, NO_DEADLINE, err) < 0)
+        return -1;
+    if (pid > 0)
+        process_adopt(&guest->spawner, process, pid);
+    else
+        process_release(&guest->spawner, process);
+    return 0;
+}
+
+static int set_up(struct guest *guest, struct error *err)
+{
+    struct packet_fds passed = {0};
+    struct guest_setup *setup = &guest->setup;
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_errno(err, "make the guest undumpable");
+    if (packet_receive(GUEST_SETUP_FD, setup, sizeof *setup, &passed, NO_DEADLINE, err) < 0)
+        return -1;
+
+    spawner_init(&guest->spawner, &setup->workload);
+    guest->limits.workload = &setup->workload;
+    for (size_t i = 0; i < passed.count; i++) {
+        struct packet_fds *to =
+            i < setup->join_count ? &guest->spawner.cgroup : &guest->limits.counters;
+        to->fd[to->count++] = passed.fd[i];
+    }
+    for (enum kernel_kind kind = 0; kind < KERNEL_KIND_COUNT; kind++)
+        kernel_init(&guest->kernels[kind], kind);
+
+    if (setup->python == PYTHON_FORKED) {
+        if (adopt_forked_python(guest, err) < 0)
+            return -1;
+    } else {
+        packet_send_outcome(GUEST_SETUP_FD, NULL, NULL);
+    }
+    close(GUEST_SETUP_FD);
+
+    /* Only now, or it could reap the forked kernel before we know its pid. */
+    if (spawner_start_reaping(&guest->spawner, err) < 0)
+        return -1;
+    if (setup->python != PYTHON_ON_DEMAND)
+        kernel_prepare(&guest->kernels[KERNEL_PYTHON], &guest->spawner, setup->preload);
+    return 0;
+}
+
+int main(void)
+{
+    /* Static, because other threads use it until the process is gone. */
+    static struct guest guest;
+    struct error err;
+    if (set_up(&guest, &err) < 0)
+        packet_send_outcome(GUEST_SETUP_FD, &err, NULL);
+    else
+        wire_serve(GUEST_CHANNEL_FD, on_stream, &guest, &err);
+    /* The end of PID 1 is the end of every process in the jail. */
+    _exit(1);
+}
+
+#ifdef __SANITIZE_ADDRESS__
+/* PID 1 is immune only to signals for which it has no handler. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "handle_segv=0:handle_sigbus=0:handle_sigfpe=0";
+}
+#endif

@@ -1,0 +1,46 @@
+/* Starting workload processes, and reaping them and every orphan. Any thread may call. */
+#pragma once
+
+#include <pthread.h>
+
+#include "guest/setup.h"
+
+/* The guest's side of one process. A descriptor that is not open is -1; the others do not block. */
+struct process {
+    pid_t pid;     /* also its process group; 0 if there is none */
+    int output[2]; /* its stdout and stderr */
+    int control;   /* a kernel's socket */
+    int exit_fd;   /* readable once it has been reaped */
+    int status;    /* from wait, once exit_fd is readable */
+    struct process *next;
+};
+
+#define PROCESS_NONE ((struct process){.output = {-1, -1}, .control = -1, .exit_fd = -1})
+
+struct spawner {
+    const struct workload *workload;
+    struct packet_fds cgroup;
+    pthread_mutex_t mutex;
+    struct process *watched;
+};
+
+void spawner_init(struct spawner *spawner, const struct workload *workload);
+/* Call it before any other thread is started. */
+int spawner_start_reaping(struct spawner *spawner, struct error *err);
+
+/* Makes the pipes, and a control socket if asked. `theirs` gets the other ends, in the order of the
+ * descriptors that they are to become. */
+int process_connect(struct process *process, bool control, struct packet_fds *theirs,
+                    struct error *err);
+
+/* Runs argv[0], an absolute path. If that cannot be executed, the process says so and exits 127. */
+int process_spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
+                  char *const argv[], char *const envp[], struct error *err);
+
+/* Watches a child that somebody else has put in our care. */
+void process_adopt(struct spawner *spawner, struct process *process, pid_t pid);
+
+bool process_has_exited(const struct process *process);
+
+/* Closes our side and stops watching. Kills nothing. */
+void process_release(struct spawner *spawner, struct process *process);

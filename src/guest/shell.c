@@ -1,0 +1,77 @@
+/* Starting a bash command. */
+#include "guest/shell.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/io.h"
+#include "base/util.h"
+
+/* The kernel takes at most 128 KiB in one argument. */
+#define INLINE_CODE_MAX (100 * KIB)
+
+/* Turns a JSON array of strings into an argv, which borrows them. */
+static char **to_vector(const json_t *strings)
+{
+    char **vector = strings ? calloc(json_array_size(strings) + 1, sizeof *vector) : NULL;
+    for (size_t i = 0; vector && i < json_array_size(strings); i++)
+        vector[i] = (char *)json_string_value(json_array_get(strings, i));
+    return vector;
+}
+
+static bool overridden(const json_t *additions, const char *entry)
+{
+    cleanup_free char *name = strndup(entry, strcspn(entry, "="));
+    return json_object_get(additions, name) != NULL;
+}
+
+static json_t *environment_with(json_t *additions)
+{
+    json_t *entries = json_array();
+    for (char **entry = environ; *entry; entry++)
+        if (!overridden(additions, *entry))
+            json_array_append_new(entries, json_string(*entry));
+
+    const char *name;
+    json_t *value;
+    json_object_foreach (additions, name, value)
+        json_array_append_new(entries, json_sprintf("%s=%s", name, json_string_value(value)));
+    return entries;
+}
+
+static int pass_as_file(const json_t *code, struct packet_fds *theirs, struct error *err)
+{
+    int file = memfd_create("script", MFD_CLOEXEC);
+    if (file < 0)
+        return error_errno(err, "hold the script");
+    theirs->fd[theirs->count++] = file;
+    return io_write_all(file, json_string_value(code), json_string_length(code), err);
+}
+
+int shell_start(struct spawner *spawner, const json_t *request, struct process *process,
+                struct error *err)
+{
+    cleanup_fds struct packet_fds theirs = {0};
+    if (process_connect(process, false, &theirs, err) < 0)
+        return -1;
+
+    json_t *code = json_object_get(request, "code");
+    json_t *filename = json_object_get(request, "filename");
+    cleanup_json json_t *arguments = NULL;
+    if (filename)
+        arguments = json_pack("[s, s, O]", "/bin/bash", "--", filename);
+    else if (json_string_length(code) <= INLINE_CODE_MAX)
+        arguments = json_pack("[s, s, s, O, s]", "/bin/bash", "-c", "--", code, "bash");
+    else if (pass_as_file(code, &theirs, err) == 0)
+        arguments = json_pack("[s, s]", "/bin/bash", "/dev/fd/3");
+    else
+        return -1;
+    json_array_extend(arguments, json_object_get(request, "args"));
+
+    cleanup_json json_t *environment = environment_with(json_object_get(request, "env"));
+    cleanup_free char **argv = to_vector(arguments);
+    cleanup_free char **envp = to_vector(environment);
+    if (!argv || !envp)
+        return error_no_memory(err);
+    return process_spawn(spawner, process, &theirs, argv, envp, err);
+}

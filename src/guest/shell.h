@@ -1,0 +1,10 @@
+/* Starting a bash command. */
+#pragma once
+
+#include "base/json.h"
+#include "guest/process.h"
+
+/* `request` is a RUN message. The user's text reaches bash as an argument or a file, and is never
+ * spliced into other text. */
+int shell_start(struct spawner *spawner, const json_t *request, struct process *process,
+                struct error *err);

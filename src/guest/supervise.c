@@ -1,0 +1,188 @@
+/* The loop that watches a running cell or command. */
+#include "guest/supervise.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+
+#define LIMIT_CHECK_MS 100
+#define KILL_PATIENCE_MS 5000
+#define DONE_LINE_MAX MIB
+
+enum watched { STDOUT_PIPE, STDERR_PIPE, CONTROL, EXIT, SERVICE, WATCHED_COUNT };
+
+static void signal_group(const struct supervision *run, int number)
+{
+    /* Just after the fork, the process may not have its own group yet. */
+    if (kill(-run->process->pid, number) < 0 && !run->exited)
+        kill(run->process->pid, number);
+}
+
+static void interrupt(struct supervision *run, enum stop_reason reason)
+{
+    if (run->stopped)
+        return;
+    run->stopped = reason;
+    run->deadline_ms = clock_now_ms() + INTERRUPT_GRACE_MS;
+    signal_group(run, SIGINT);
+}
+
+static void kill_group(struct supervision *run)
+{
+    run->killed = true;
+    run->deadline_ms = clock_now_ms() + KILL_PATIENCE_MS;
+    signal_group(run, SIGKILL);
+}
+
+static void check_limits(struct supervision *run)
+{
+    limit_watch_check(&run->limits);
+    if (run->limits.out_of_memory && run->stopped != STOP_MEMORY) {
+        /* The OOM killer takes one process. Its siblings would mostly wait for it for ever. */
+        run->stopped = STOP_MEMORY;
+        kill(-1, SIGKILL);
+        kill_group(run);
+    }
+}
+
+static int drain_output(struct supervision *run, struct error *err)
+{
+    for (int i = 0; i < 2; i++)
+        if (capture_drain(&run->output[i], run->process->output[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static const char *after_word(const struct buf *line, const char *word)
+{
+    return strncmp(buf_text(line), word, strlen(word)) == 0 ? line->data + strlen(word) : NULL;
+}
+
+static int handle_line(struct supervision *run, struct error *err)
+{
+    const char *end = buf_text(&run->line) + run->line.length;
+    const char *body = after_word(&run->line, "done ");
+    if (body) {
+        struct error ignored;
+        if (run->line_too_long || run->line.length > DONE_LINE_MAX ||
+            json_parse_object(body, (size_t)(end - body), &run->answer, &ignored) < 0)
+            kill_group(run);
+        return 0;
+    }
+    if (!(body = after_word(&run->line, "result ")))
+        return 0;
+
+    size_t length = (size_t)(end - body);
+    if (run->line_too_long || length > run->result_room || run->results_sent == MESSAGE_MAX_RESULTS) {
+        run->results_dropped++;
+        return 0;
+    }
+    run->result_room -= length;
+    run->results_sent++;
+    /* What was printed before the result goes out before it. */
+    if (drain_output(run, err) < 0)
+        return -1;
+    return wire_send(run->stream, MESSAGE_RESULT, body, length, NO_DEADLINE, err);
+}
+
+/* Returns 1 if there may be more to read. */
+static int read_control(struct supervision *run, struct error *err)
+{
+    char chunk[FRAME_MAX_BYTES];
+    ssize_t got = read(run->process->control, chunk, sizeof chunk);
+    run->control_closed = got == 0 || (got < 0 && errno != EAGAIN);
+
+    for (const char *at = chunk; at < chunk + got && !run->answer;) {
+        const char *newline = memchr(at, '\n', (size_t)(chunk + got - at));
+        const char *end = newline ? newline : chunk + got;
+        run->line_too_long |= run->line.length > run->result_room + DONE_LINE_MAX;
+        if (!run->line_too_long)
+            buf_append(&run->line, at, (size_t)(end - at));
+        if (!newline)
+            break;
+        if (buf_check(&run->line, err) < 0 || handle_line(run, err) < 0)
+            return -1;
+        buf_truncate(&run->line, 0);
+        run->line_too_long = false;
+        at = newline + 1;
+    }
+    return got == (ssize_t)sizeof chunk && !run->answer;
+}
+
+static void write_control(struct supervision *run)
+{
+    ssize_t sent = send(run->process->control, run->to_kernel.data + run->request_sent,
+                        run->to_kernel.length - run->request_sent, MSG_NOSIGNAL);
+    if (sent >= 0)
+        run->request_sent += (size_t)sent;
+    else if (errno != EAGAIN)
+        run->request_sent = run->to_kernel.length; /* It has died, and its exit will say how. */
+}
+
+static int await_events(struct supervision *run, int64_t until_ms, struct error *err)
+{
+    const struct process *process = run->process;
+    bool sending = run->request_sent < run->to_kernel.length;
+    struct pollfd fds[WATCHED_COUNT] = {
+        [STDOUT_PIPE] = {run->output[0].at_end ? -1 : process->output[0], POLLIN, 0},
+        [STDERR_PIPE] = {run->output[1].at_end ? -1 : process->output[1], POLLIN, 0},
+        [CONTROL] = {run->control_closed ? -1 : process->control, sending ? POLLIN | POLLOUT : POLLIN, 0},
+        [EXIT] = {process->exit_fd, POLLIN, 0},
+        [SERVICE] = {run->stopped ? -1 : wire_stream_fd(run->stream), POLLIN, 0},
+    };
+    if (clock_poll(fds, WATCHED_COUNT, until_ms) < 0)
+        return error_errno(err, "poll");
+
+    for (int i = STDOUT_PIPE; i <= STDERR_PIPE; i++)
+        if (fds[i].revents && capture_drain(&run->output[i], fds[i].fd, err) < 0)
+            return -1;
+    if (fds[CONTROL].revents & POLLOUT)
+        write_control(run);
+    int more = fds[CONTROL].revents & ~POLLOUT ? read_control(run, err) : 0;
+    /* A kernel's last words may still be on their way when it exits. */
+    run->exited = fds[EXIT].revents && (!more || run->killed);
+    /* The service's only word here is INTERRUPT, and a closed stream means the same. */
+    if (fds[SERVICE].revents)
+        interrupt(run, STOP_INTERRUPT);
+    return more < 0 ? -1 : 0;
+}
+
+int supervise(struct supervision *run, struct error *err)
+{
+    int64_t next_check = clock_now_ms() + LIMIT_CHECK_MS;
+    while (!run->answer && !run->exited) {
+        int64_t now = clock_now_ms();
+        if (now >= next_check) {
+            check_limits(run);
+            next_check = now + LIMIT_CHECK_MS;
+        }
+        if (now >= run->deadline_ms && run->killed)
+            break;
+        if (now >= run->deadline_ms && run->stopped)
+            kill_group(run);
+        else if (now >= run->deadline_ms)
+            interrupt(run, STOP_TIMEOUT);
+        if (await_events(run, MIN(next_check, run->deadline_ms), err) < 0)
+            return -1;
+    }
+
+    check_limits(run);
+    /* A shell's background jobs ignore SIGINT. */
+    if (run->stopped && run->exited)
+        signal_group(run, SIGKILL);
+    if (drain_output(run, err) < 0 || capture_finish(&run->output[0], err) < 0)
+        return -1;
+    return capture_finish(&run->output[1], err);
+}
+
+void supervision_free(struct supervision *run)
+{
+    buf_free(&run->to_kernel);
+    buf_free(&run->line);
+    capture_free(&run->output[0]);
+    capture_free(&run->output[1]);
+    json_decref(run->answer);
+}

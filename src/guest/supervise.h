@@ -1,0 +1,37 @@
+/* Seeing one cell or command through: its output, its deadline, its limits and its end. */
+#pragma once
+
+#include "guest/capture.h"
+#include "guest/limits.h"
+#include "guest/process.h"
+
+enum stop_reason { STOP_NONE, STOP_TIMEOUT, STOP_INTERRUPT, STOP_MEMORY };
+
+struct supervision {
+    /* Given. */
+    struct wire_stream *stream;
+    struct process *process;
+    struct buf to_kernel; /* the request line; empty for a shell command */
+    int64_t deadline_ms;
+    size_t result_room;
+    struct capture output[2];
+    struct limit_watch limits;
+
+    /* Found. With no `answer` and not `exited`, the process has outlived even SIGKILL. */
+    enum stop_reason stopped;
+    json_t *answer; /* the kernel's "done" */
+    bool exited;
+    size_t results_dropped;
+
+    /* Private. */
+    size_t results_sent;
+    size_t request_sent;
+    struct buf line;
+    bool line_too_long;
+    bool control_closed;
+    bool killed;
+};
+
+/* Fails only when the channel does, or memory. */
+int supervise(struct supervision *run, struct error *err);
+void supervision_free(struct supervision *run);

@@ -1,0 +1,74 @@
+/* Becoming a workload process. */
+#include "guest/workload.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/io.h"
+#include "base/util.h"
+#include "wire/messages.h"
+
+#define OPEN_FILES 8192
+
+static int lower_limit(int resource, rlim_t soft, rlim_t hard, struct error *err)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_max = MIN(limit.rlim_max, hard);
+        limit.rlim_cur = MIN(limit.rlim_max, soft);
+        if (setrlimit(resource, &limit) == 0)
+            return 0;
+    }
+    return error_errno(err, "set resource limit %d", resource);
+}
+
+static int take_limits(const struct workload *workload, const struct packet_fds *cgroup,
+                       struct error *err)
+{
+    for (size_t i = 0; i < cgroup->count; i++)
+        if (io_write_all(cgroup->fd[i], "0", 1, err) < 0)
+            return error_wrap(err, "join the workload's cgroup");
+
+    /* DATA, not AS: Node and the JVM reserve far more address space than they use. */
+    rlim_t memory = (rlim_t)workload->memory_bytes;
+    rlim_t pids = (rlim_t)workload->pids;
+    if (!cgroup->count && (lower_limit(RLIMIT_DATA, memory, memory, err) < 0 ||
+                           lower_limit(RLIMIT_NPROC, pids, pids, err) < 0))
+        return -1;
+    /* A host that pipes core dumps to a program ignores a limit of 0, but honours 1. */
+    if (lower_limit(RLIMIT_CORE, 1, RLIM_INFINITY, err) < 0)
+        return -1;
+    return lower_limit(RLIMIT_NOFILE, OPEN_FILES, OPEN_FILES, err);
+}
+
+static int drop_privileges(const struct workload *workload, struct error *err)
+{
+    if (creds_bound_caps(workload->sudo ? WORKLOAD_CAPS : 0, err) < 0 ||
+        (workload->has_root && creds_become(WORKLOAD_ID, err) < 0) ||
+        creds_set_caps(0, 0, 0, err) < 0)
+        return -1;
+    if (!workload->sudo && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(err, "set no_new_privs");
+    return 0;
+}
+
+int workload_enter(const struct workload *workload, const struct packet_fds *cgroup, const int *fds,
+                   int fd_count, struct error *err)
+{
+    /* The descriptors go while the privileges still keep other workload processes away. */
+    if (take_limits(workload, cgroup, err) < 0 || io_arrange_fds(fds, fd_count, err) < 0 ||
+        drop_privileges(workload, err) < 0)
+        return -1;
+    if (setsid() < 0 || prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
+        return error_errno(err, "start a session");
+    /* The user may have removed it. */
+    if (chdir(SANDBOX_HOME) < 0 && chdir("/") < 0)
+        return error_errno(err, "enter " SANDBOX_HOME);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    /* When all workers together run out of memory, a workload dies before any guest does. */
+    return io_write_control(AT_FDCWD, "/proc/self/oom_score_adj", "1000", err);
+}

@@ -1,0 +1,113 @@
+/* Answering a call, and the mapping from errors to statuses. */
+
+#include "base/log.h"
+#include "http/call.h"
+
+#define RETRY_AFTER_SECONDS 1
+#define STRINGIFY(x) #x
+#define TEXT_OF(x) STRINGIFY(x)
+
+static const struct {
+    unsigned status;
+    const char *code;
+} failures[ERROR_KIND_COUNT] = {
+    [ERROR_INTERNAL] = {500, "internal"},
+    [ERROR_INVALID] = {400, "invalid_request"},
+    [ERROR_UNAUTHORIZED] = {401, "unauthorized"},
+    [ERROR_NOT_FOUND] = {404, "not_found"},
+    [ERROR_CONFLICT] = {409, "conflict"},
+    [ERROR_TOO_LARGE] = {413, "too_large"},
+    [ERROR_BUSY] = {429, "busy"},
+    [ERROR_UNAVAILABLE] = {503, "unavailable"},
+    [ERROR_LOST] = {502, "worker_lost"},
+    [ERROR_TIMEOUT] = {504, "worker_timeout"},
+    [ERROR_CANCELLED] = {499, "cancelled"},
+};
+
+const char *http_header(const struct http_call *call, const char *name)
+{
+    return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
+}
+
+int http_client_fd(const struct http_call *call)
+{
+    return call->client_fd;
+}
+
+int http_body_json(struct http_call *call, json_t **out, struct error *err)
+{
+    int result = json_parse_object(call->body.data, call->body.length, out, err);
+    buf_free(&call->body);
+    return result < 0 ? error_wrap(err, "the request's body") : 0;
+}
+
+int http_reply(struct http_call *call, unsigned status, const char *type, struct buf *body,
+               struct error *err)
+{
+    if (buf_check(body, err) < 0)
+        return -1;
+    call->response = MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
+    if (!call->response)
+        return error_no_memory(err);
+    *body = (struct buf){0};
+    call->status = status;
+    MHD_add_response_header(call->response, "Content-Type", type);
+    MHD_add_response_header(call->response, "X-Content-Type-Options", "nosniff");
+    return 0;
+}
+
+int http_reply_json(struct http_call *call, unsigned status, const json_t *body, struct error *err)
+{
+    cleanup_buf struct buf text = {0};
+    json_append(&text, body);
+    buf_puts(&text, "\n");
+    return http_reply(call, status, "application/json", &text, err);
+}
+
+static bool worth_retrying(const struct error *failure)
+{
+    return failure->kind == ERROR_BUSY || failure->kind == ERROR_UNAVAILABLE;
+}
+
+static json_t *describe(const struct error *failure, const char *code)
+{
+    return json_pack("{s:s, s:o}", "code", code, "message", json_ctext(failure->message));
+}
+
+void call_reply_error(struct http_call *call, const struct error *failure, const char *allow)
+{
+    const char *code = allow ? "method_not_allowed" : failures[failure->kind].code;
+    cleanup_json json_t *body = json_pack("{s:o}", "error", describe(failure, code));
+    struct error ignored;
+    if (http_reply_json(call, allow ? 405 : failures[failure->kind].status, body, &ignored) < 0)
+        return;
+    if (allow)
+        MHD_add_response_header(call->response, "Allow", allow);
+    if (failure->kind == ERROR_UNAUTHORIZED)
+        MHD_add_response_header(call->response, "WWW-Authenticate", "Bearer");
+    if (worth_retrying(failure))
+        MHD_add_response_header(call->response, "Retry-After", TEXT_OF(RETRY_AFTER_SECONDS));
+}
+
+static void end_events_with_error(struct http_call *call, const struct error *failure)
+{
+    json_t *done = json_pack("{s:s, s:s, s:o, s:i}", "type", "done", "status", "failed", "error",
+                             describe(failure, failures[failure->kind].code), "http_status",
+                             (int)failures[failure->kind].status);
+    if (worth_retrying(failure))
+        json_object_set_new(done, "retry_after", json_integer(RETRY_AFTER_SECONDS));
+    http_event(call, done);
+}
+
+void call_handle(struct http_call *call)
+{
+    struct error err;
+    if (call->route->handle(call->config->context, call, &err) == 0)
+        return;
+    if (failures[err.kind].status >= 500 && err.kind != ERROR_UNAVAILABLE)
+        log_warn("%s %s: %s", call->route->method, call->route->path, err.message);
+    if (call->events_begun)
+        end_events_with_error(call, &err);
+    else
+        call_reply_error(call, &err, NULL);
+}

@@ -1,0 +1,247 @@
+/* Taking requests from libmicrohttpd: routing, the key, and the limits on bodies. */
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "base/util.h"
+#include "http/call.h"
+
+#define IDLE_TIMEOUT_SECONDS 60U
+#define HEADER_MEMORY_BYTES (64 * KIB)
+#define BODIES_AT_THE_LIMIT 8
+#define LINGER_MS 2000
+#define DISCARD_MAX_BYTES (64 * MIB)
+
+struct http_server {
+    struct MHD_Daemon *daemon;
+    struct http_config config;
+    pthread_mutex_t mutex;
+    pthread_cond_t idle;
+    size_t calls;
+    size_t body_bytes;
+};
+
+/* If only the method is wrong, `allow` gets the right ones. */
+static int find_route(struct http_call *call, const char *method, const char *path, struct buf *allow,
+                      struct error *err)
+{
+    const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
+    for (const struct http_route *route = call->config->routes; route->method; route++) {
+        if (strcmp(route->path, path) != 0)
+            continue;
+        if (strcmp(route->method, wanted) == 0) {
+            call->route = route;
+            buf_free(allow);
+            return 0;
+        }
+        buf_printf(allow, "%s%s", allow->length ? ", " : "", route->method);
+    }
+    if (allow->length)
+        return error_set(err, ERROR_INVALID, "%s takes %s, not %.16s", path, allow->data, method);
+    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them", path);
+}
+
+static const char *bearer_key(const struct http_call *call)
+{
+    const char *header = http_header(call, "Authorization");
+    if (!header || strncasecmp(header, "Bearer ", 7) != 0)
+        return NULL;
+    return header + 7 + strspn(header + 7, " ");
+}
+
+static int too_large(const struct http_call *call, struct error *err)
+{
+    return error_set(err, ERROR_TOO_LARGE,
+                     "the request's body is larger than %zu bytes (SANDBOX_REQUEST_MAX_BYTES)",
+                     call->config->body_max_bytes);
+}
+
+static int admit(struct http_call *call, const char *method, const char *path, struct buf *allow,
+                 struct error *err)
+{
+    const struct http_config *config = call->config;
+    if (find_route(call, method, path, allow, err) < 0 ||
+        (call->route->access != HTTP_PUBLIC &&
+         config->authorize(config->context, bearer_key(call), call->route->access, err) < 0))
+        return -1;
+    const char *length = http_header(call, "Content-Length");
+    return length && strtoull(length, NULL, 10) > config->body_max_bytes ? too_large(call, err) : 0;
+}
+
+static int keep_body(struct http_server *server, struct http_call *call, const char *data,
+                     size_t size, struct error *err)
+{
+    if (call->received > server->config.body_max_bytes)
+        return too_large(call, err);
+    if (call->route->access == HTTP_PUBLIC)
+        return 0; /* Nobody without a key gets to use our memory. */
+
+    pthread_mutex_lock(&server->mutex);
+    bool fits = server->body_bytes + size <= BODIES_AT_THE_LIMIT * server->config.body_max_bytes;
+    server->body_bytes += fits ? size : 0;
+    pthread_mutex_unlock(&server->mutex);
+    if (!fits)
+        return error_set(err, ERROR_BUSY,
+                         "the requests in progress total %d times SANDBOX_REQUEST_MAX_BYTES; try again",
+                         BODIES_AT_THE_LIMIT);
+    call->counted += size;
+    buf_append(&call->body, data, size);
+    return buf_check(&call->body, err);
+}
+
+static enum MHD_Result send_response(struct http_call *call)
+{
+    return call->response ? MHD_queue_response(call->connection, call->status, call->response) : MHD_NO;
+}
+
+static enum MHD_Result on_headers(struct http_server *server, struct MHD_Connection *connection,
+                                  const char *method, const char *path, void **state)
+{
+    struct http_call *call = malloc(sizeof *call);
+    if (!call)
+        return MHD_NO;
+    *call = (struct http_call){
+        .config = &server->config,
+        .connection = connection,
+        .client_fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .mutex = PTHREAD_MUTEX_INITIALIZER};
+    clock_cond_init(&call->changed);
+    *state = call;
+    pthread_mutex_lock(&server->mutex);
+    server->calls++;
+    pthread_mutex_unlock(&server->mutex);
+
+    struct error err;
+    cleanup_buf struct buf allow = {0};
+    if (admit(call, method, path, &allow, &err) == 0)
+        return MHD_YES;
+    call->answered_early = true;
+    call_reply_error(call, &err, allow.data);
+    return send_response(call);
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *data,
+                                  size_t *size, void **state)
+{
+    (void)version;
+    struct http_server *server = context;
+    struct http_call *call = *state;
+    if (!call)
+        return on_headers(server, connection, method, path, state);
+
+    /* libmicrohttpd cannot answer in mid-upload, so the rest of a refused body is read and dropped. */
+    if (*size) {
+        call->received += *size;
+        if (!call->refused && keep_body(server, call, data, *size, &call->refusal) < 0) {
+            call->refused = true;
+            buf_free(&call->body);
+        }
+        *size = 0;
+        return call->received > server->config.body_max_bytes + DISCARD_MAX_BYTES ? MHD_NO : MHD_YES;
+    }
+
+    const char *accept = http_header(call, "Accept");
+    if (call->refused)
+        call_reply_error(call, &call->refusal, NULL);
+    else if (call->route->has_events && accept && strcasestr(accept, NDJSON))
+        events_start_handler(call);
+    else
+        call_handle(call);
+    return send_response(call);
+}
+
+/* Closing a socket with unread data resets it, and a client that is still sending would then lose
+ * our answer. */
+static void linger(int fd)
+{
+    char ignored[16 * 1024];
+    int64_t deadline = clock_now_ms() + LINGER_MS;
+    shutdown(fd, SHUT_WR);
+    while (clock_now_ms() < deadline &&
+           clock_poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, deadline) > 0 &&
+           read(fd, ignored, sizeof ignored) > 0)
+        continue;
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode how)
+{
+    (void)connection;
+    struct http_server *server = context;
+    struct http_call *call = TAKE(*state);
+    if (!call)
+        return;
+    if (how != MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        shutdown(call->client_fd, SHUT_RDWR); /* This is how a running handler learns of it. */
+    else if (call->answered_early &&
+             (http_header(call, "Content-Length") || http_header(call, "Transfer-Encoding")))
+        linger(call->client_fd);
+    events_await_handler(call);
+
+    pthread_mutex_lock(&server->mutex);
+    server->body_bytes -= call->counted;
+    if (--server->calls == 0)
+        pthread_cond_broadcast(&server->idle);
+    pthread_mutex_unlock(&server->mutex);
+
+    if (call->response)
+        MHD_destroy_response(call->response);
+    pthread_cond_destroy(&call->changed);
+    buf_free(&call->body);
+    buf_free(&call->events);
+    free(call);
+}
+
+/* The library's own decoding turns %2F into a separator and cuts the path at %00. */
+static size_t keep_escapes(void *context, struct MHD_Connection *connection, char *text)
+{
+    (void)context;
+    (void)connection;
+    return strlen(text);
+}
+
+int http_server_start(int listener, const struct http_config *config, struct http_server **out,
+                      struct error *err)
+{
+    cleanup_close int owned = listener;
+    cleanup_free struct http_server *server = malloc(sizeof *server);
+    if (!server)
+        return error_no_memory(err);
+    *server = (struct http_server){.config = *config, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    clock_cond_init(&server->idle);
+
+    /* clang-format off */
+    server->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
+        0, NULL, NULL, on_request, server,
+        MHD_OPTION_LISTEN_SOCKET, take_fd(&owned),
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+        MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+        MHD_OPTION_CONNECTION_LIMIT, config->max_connections,
+        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_MEMORY_BYTES,
+        MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
+        MHD_OPTION_END);
+    /* clang-format on */
+    if (!server->daemon)
+        return error_errno(err, "start the HTTP server");
+    *out = TAKE(server);
+    return 0;
+}
+
+bool http_server_await_idle(struct http_server *server, int64_t deadline_ms)
+{
+    SCOPED_LOCK(&server->mutex);
+    while (server->calls && clock_cond_wait(&server->idle, &server->mutex, deadline_ms))
+        continue;
+    return !server->calls;
+}
+
+void http_server_stop(struct http_server *server)
+{
+    if (server)
+        MHD_stop_daemon(server->daemon);
+    free(server);
+}

@@ -1,0 +1,108 @@
+/* Turning a process into the host of all jails. */
+#include <linux/securebits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "base/io.h"
+#include "base/util.h"
+#include "jail/jail_state.h"
+#include "jail/stage.h"
+
+static int become_root_of_own_namespace(struct error *err)
+{
+    char uid_map[32];
+    char gid_map[32];
+    snprintf(uid_map, sizeof uid_map, "0 %u 1", geteuid());
+    snprintf(gid_map, sizeof gid_map, "0 %u 1", getegid());
+    if (unshare(CLONE_NEWUSER) < 0)
+        return error_errno(err, "make a user namespace");
+    if (io_write_control(AT_FDCWD, "/proc/self/setgroups", "deny", err) < 0 ||
+        io_write_control(AT_FDCWD, "/proc/self/uid_map", uid_map, err) < 0 ||
+        io_write_control(AT_FDCWD, "/proc/self/gid_map", gid_map, err) < 0)
+        return error_wrap(err, "set up a user namespace");
+    return 0;
+}
+
+int jail_host_prepare(bool privileged, struct error *err)
+{
+    if (!privileged && become_root_of_own_namespace(err) < 0)
+        return -1;
+    return unshare(CLONE_NEWPID) < 0 ? error_errno(err, "make a PID namespace") : 0;
+}
+
+static int try_a_jail(struct jail_host *host, struct error *err)
+{
+    __attribute__((cleanup(cgroup_access_close))) struct cgroup_access cgroup = {0};
+    struct jail *jail;
+    if (jail_start(host, "trial", NULL, &cgroup, &jail, err) < 0)
+        return -1;
+    return jail_destroy(jail, err);
+}
+
+/* Returns whether a trial has shown that sudo can work. */
+static bool try_with_sudo(struct jail_host *host)
+{
+    struct jail_features *features = &host->features;
+    struct error *why = &features->why_no_sudo;
+    if (!host->config.privileged) {
+        error_format(why, ERROR_INVALID, "the service was not started as root");
+    } else if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) {
+        error_format(why, ERROR_INVALID, "the service was started with no_new_privs set");
+    } else {
+        features->sudo = true;
+        features->sudo = try_a_jail(host, why) == 0;
+    }
+    return features->sudo;
+}
+
+static int set_up(struct jail_host *host, struct error *err)
+{
+    const struct jail_host_config *config = &host->config;
+    if (config->privileged) {
+        if (id_ranges_open(config->id_base, &host->ranges, err) < 0 ||
+            id_ranges_claim(host->ranges, &host->owner, err) < 0)
+            return -1;
+        if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0)
+            return error_errno(err, "set the secure bits");
+    }
+    if (filter_compile(&host->filter, err) < 0)
+        return -1;
+    if (unshare(CLONE_NEWNS) < 0)
+        return error_errno(err, "make a mount namespace");
+    struct stage_spec stage = {config->privileged, config->program, config->extras};
+    if (stage_enter(&stage, &host->features.usr_writable, err) < 0)
+        return -1;
+    return try_with_sudo(host) ? 0 : try_a_jail(host, err);
+}
+
+int jail_host_open(const struct jail_host_config *config, struct jail_host **out, struct error *err)
+{
+    struct jail_host *host = calloc(1, sizeof *host);
+    if (!host)
+        return error_no_memory(err);
+    host->config = *config;
+    if (set_up(host, err) < 0) {
+        jail_host_close(host);
+        return -1;
+    }
+    *out = host;
+    return 0;
+}
+
+void jail_host_close(struct jail_host *host)
+{
+    if (host)
+        id_ranges_close(host->ranges);
+    free(host);
+}
+
+const struct jail_features *jail_host_features(const struct jail_host *host)
+{
+    return &host->features;
+}
+
+const struct filter *jail_host_filter(const struct jail_host *host)
+{
+    return &host->filter;
+}

@@ -1,0 +1,17 @@
+skeleton = custom_target(
+  'skeleton',
+  input: files(
+    'skeleton/etc/group', 'skeleton/etc/hostname', 'skeleton/etc/hosts',
+    'skeleton/etc/nsswitch.conf', 'skeleton/etc/pam.d/other', 'skeleton/etc/passwd',
+    'skeleton/etc/pip.conf', 'skeleton/etc/sudoers',
+  ),
+  output: 'skeleton_files.c',
+  command: [embed, 'skeleton_files', '@OUTPUT@', meson.current_source_dir() / 'skeleton', '@INPUT@'],
+)
+jail_lib = static_library(
+  'jail',
+  'cgroup_find.c', 'cgroup_tree.c', 'cgroup_worker.c', 'filter.c', 'host.c', 'ids.c', 'init.c',
+  'jail.c', 'mask.c', 'mounts.c', 'rootfs.c', 'skeleton.c', 'stage.c', skeleton,
+  dependencies: [base_dep, seccomp],
+)
+jail_dep = declare_dependency(link_with: jail_lib, dependencies: [base_dep, seccomp])

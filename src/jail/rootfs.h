@@ -1,0 +1,26 @@
+/* A jail's file system, built from the stage by the jail's first process. Does not allocate.
+ *
+ *     /      overlay: the skeleton, under a writable layer
+ *     /usr   overlay: the host's /usr and the skeleton's, under a writable layer
+ *     /dev   read-only, with a pts and a shm of its own
+ *     /proc  its own, with the host's details masked
+ *
+ * Both writable layers and /dev/shm share one tmpfs, whose size is the disk limit. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct rootfs_spec {
+    const char *skeleton; /* its folder in the stage */
+    int64_t disk_bytes;
+    uid_t home_owner;
+    bool usr_layered;
+    int idmapped_usr; /* a detached mount of /usr as owned by the jail's root, or -1 */
+};
+
+/* Makes it the caller's root. Needs all capabilities in the mount namespace's user namespace. */
+int rootfs_enter(const struct rootfs_spec *spec, struct error *err);

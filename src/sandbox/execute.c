@@ -1,0 +1,245 @@
+/* One cell, from the service's side. The guest is not trusted: each bound is checked again here,
+ * and only known fields of known types reach the reply. */
+#include "sandbox/execute.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "sandbox/text_stream.h"
+#include "wire/messages.h"
+
+/* How long past the cell's own deadline the guest may take to kill it and report. */
+#define GUEST_PATIENCE_MS 20000
+#define MAX_NOTICES 32
+
+static const char *const stream_names[2] = {"stdout", "stderr"};
+
+struct execution {
+    const struct caller *caller;
+    struct text_stream streams[2];
+    size_t output_room[2];
+    bool cut[2];
+    struct buf text[2];
+    size_t result_room;
+    size_t result_count;
+    json_t *results;
+    json_t *notices;
+};
+
+static void execution_free(struct execution *run)
+{
+    buf_free(&run->text[0]);
+    buf_free(&run->text[1]);
+    json_decref(run->results);
+    json_decref(run->notices);
+}
+
+static int broke_a_bound(struct error *err)
+{
+    return error_set(err, ERROR_LOST, "the guest sent more than it may");
+}
+
+static json_t *take_text(struct execution *run, int which)
+{
+    struct buf *text = &run->text[which];
+    json_t *string = text->failed ? NULL : json_stringn_nocheck(buf_text(text), text->length);
+    buf_truncate(text, 0);
+    return string;
+}
+
+static void pass_text_on(struct execution *run, int which)
+{
+    const struct caller *caller = run->caller;
+    if (caller->on_event && run->text[which].length) {
+        json_t *event = json_pack("{s:s, s:o}", "type", stream_names[which], "text", take_text(run, which));
+        if (event)
+            caller->on_event(caller->context, event);
+        run->text[which].failed |= !event;
+    }
+}
+
+static int on_output(struct execution *run, int which, const struct buf *message, struct error *err)
+{
+    if (message->length > run->output_room[which])
+        return broke_a_bound(err);
+    run->output_room[which] -= message->length;
+    text_stream_add(&run->streams[which], message->data, message->length, &run->text[which]);
+    pass_text_on(run, which);
+    return 0;
+}
+
+static int on_cut(struct execution *run, const struct buf *message, struct error *err)
+{
+    cleanup_json json_t *cut = NULL;
+    int64_t number = 1;
+    int64_t bytes = 0;
+    if (json_parse_object(message->data, message->length, &cut, err) < 0 ||
+        json_field_integer(cut, "stream", 1, 2, &number, err) < 0 ||
+        json_field_integer(cut, "bytes", 0, INT64_MAX, &bytes, err) < 0 || run->cut[number - 1])
+        return broke_a_bound(err);
+    int which = (int)number - 1;
+    run->cut[which] = true;
+    text_stream_cut(&run->streams[which], bytes, &run->text[which]);
+    pass_text_on(run, which);
+    return 0;
+}
+
+static void copy_strings(json_t *to, const json_t *from, const char *const names[], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (json_is_string(json_object_get(from, names[i])))
+            json_object_set(to, names[i], json_object_get(from, names[i]));
+}
+
+static int on_result(struct execution *run, const struct buf *message, struct error *err)
+{
+    static const char *const formats[] = {"text", "html", "markdown", "latex", "svg",
+                                          "png",  "jpeg", "pdf",      "json"};
+    if (message->length > run->result_room || ++run->result_count > MESSAGE_MAX_RESULTS)
+        return broke_a_bound(err);
+    run->result_room -= message->length;
+
+    /* User code can write to its kernel's socket. That should not cost it the rest of its reply. */
+    cleanup_json json_t *given = NULL;
+    if (json_parse_object(message->data, message->length, &given, err) < 0)
+        return 0;
+    const struct caller *caller = run->caller;
+    json_t *result = caller->on_event ? json_pack("{s:s}", "type", "result") : json_object();
+    if (!result)
+        return error_no_memory(err);
+    copy_strings(result, given, formats, ARRAY_SIZE(formats));
+    json_object_set_new(result, "is_main_result",
+                        json_boolean(json_is_true(json_object_get(given, "is_main_result"))));
+    if (caller->on_event)
+        caller->on_event(caller->context, result);
+    else
+        json_array_append_new(run->results, result);
+    return 0;
+}
+
+static int on_message(struct execution *run, int type, const struct buf *message, struct error *err)
+{
+    switch (type) {
+    case MESSAGE_STDOUT:
+    case MESSAGE_STDERR:
+        return on_output(run, type == MESSAGE_STDERR, message, err);
+    case MESSAGE_CUT:
+        return on_cut(run, message, err);
+    case MESSAGE_RESULT:
+        return on_result(run, message, err);
+    case MESSAGE_NOTICE:
+        if (json_array_size(run->notices) == MAX_NOTICES || message->length > ERROR_MESSAGE_MAX)
+            return broke_a_bound(err);
+        json_array_append_new(run->notices, json_text(message->data, message->length));
+        return 0;
+    default:
+        return message_refuse(type, message, err);
+    }
+}
+
+static json_t *error_of(const json_t *done)
+{
+    static const char *const fields[] = {"name", "value", "traceback"};
+    json_t *error = json_pack("{s:s, s:s, s:s}", "name", "Error", "value", "", "traceback", "");
+    copy_strings(error, json_object_get(done, "error"), fields, ARRAY_SIZE(fields));
+    return error;
+}
+
+static json_t *files_of(const json_t *done)
+{
+    json_t *given = json_object_get(done, "files");
+    json_t *files = json_array();
+    for (size_t i = 0; i < MIN(json_array_size(given), MESSAGE_MAX_FILES); i++)
+        if (json_c_string(json_array_get(given, i)))
+            json_array_append(files, json_array_get(given, i));
+    return files;
+}
+
+static int make_reply(struct execution *run, const struct buf *message, json_t **out, struct error *err)
+{
+    static const char *const statuses[] = {"ok", "error", "timeout", "killed"};
+    cleanup_json json_t *done = NULL;
+    const char *status = "";
+    size_t known = 0;
+    if (message->length <= MESSAGE_DONE_MAX_BYTES &&
+        json_parse_object(message->data, message->length, &done, err) == 0)
+        json_field_string(done, "status", &status, err);
+    while (known < ARRAY_SIZE(statuses) && strcmp(status, statuses[known]) != 0)
+        known++;
+    if (known == ARRAY_SIZE(statuses))
+        return error_set(err, ERROR_LOST, "the guest did not say how the code ended");
+
+    cleanup_json json_t *reply = json_pack("{s:s}", "status", status);
+    int failed = 0;
+    for (int which = 0; which < 2; which++) {
+        text_stream_end(&run->streams[which], &run->text[which]);
+        pass_text_on(run, which);
+        failed |= run->text[which].failed;
+        if (!run->caller->on_event)
+            failed |= json_object_set_new(reply, stream_names[which], take_text(run, which));
+    }
+    bool truncated = run->cut[0] || run->cut[1] || json_is_true(json_object_get(done, "truncated"));
+    failed |= json_object_set_new(reply, "truncated", json_boolean(truncated));
+    if (json_is_integer(json_object_get(done, "exit_code")))
+        failed |= json_object_set(reply, "exit_code", json_object_get(done, "exit_code"));
+    if (!run->caller->on_event)
+        failed |= json_object_set(reply, "results", run->results);
+    failed |= json_object_set_new(reply, "error", known ? error_of(done) : json_null());
+    failed |= json_object_set_new(reply, "files", files_of(done));
+    failed |= json_object_set(reply, "notices", run->notices);
+    if (failed)
+        return error_no_memory(err);
+    *out = TAKE(reply);
+    return 0;
+}
+
+/* Waits for the guest's next message, and meanwhile passes on the caller's going away. */
+static int await_message(struct wire_stream *stream, int *cancel_fd, int64_t *deadline_ms,
+                         struct error *err)
+{
+    for (;;) {
+        struct pollfd fds[2] = {{wire_stream_fd(stream), POLLIN, 0}, {*cancel_fd, POLLRDHUP, 0}};
+        if (clock_now_ms() >= *deadline_ms || clock_poll(fds, 2, *deadline_ms) <= 0)
+            return error_set(err, ERROR_TIMEOUT, "the guest did not report in time");
+        if (fds[1].revents) {
+            *cancel_fd = -1;
+            *deadline_ms = MIN(*deadline_ms, clock_now_ms() + GUEST_PATIENCE_MS);
+            if (wire_send(stream, MESSAGE_INTERRUPT, NULL, 0, *deadline_ms, err) < 0)
+                return -1;
+        }
+        if (fds[0].revents)
+            return 0;
+    }
+}
+
+int sandbox_execute(struct wire_channel *channel, const struct run_request *request,
+                    const struct caller *caller, json_t **reply, struct error *err)
+{
+    size_t output = (size_t)json_integer_value(json_object_get(request->message, "output_bytes"));
+    size_t results = (size_t)json_integer_value(json_object_get(request->message, "result_bytes"));
+    __attribute__((cleanup(execution_free))) struct execution run = {.caller = caller,
+                                                                     .output_room = {output, output},
+                                                                     .result_room = results,
+                                                                     .results = json_array(),
+                                                                     .notices = json_array()};
+    int64_t deadline = clock_now_ms() + request->timeout_ms + GUEST_PATIENCE_MS;
+    cleanup_stream struct wire_stream *stream = NULL;
+    if (wire_stream_open(channel, &stream, err) < 0 ||
+        message_send_json(stream, MESSAGE_RUN, json_incref(request->message), deadline, err) < 0)
+        return -1;
+    if (caller->on_event)
+        caller->on_event(caller->context, NULL);
+
+    cleanup_buf struct buf message = {0};
+    size_t limit = MAX(MAX(output, results), MESSAGE_DONE_MAX_BYTES);
+    for (int cancel_fd = caller->cancel_fd;;) {
+        if (await_message(stream, &cancel_fd, &deadline, err) < 0)
+            return -1;
+        int type = wire_receive(stream, limit, &message, deadline, err);
+        if (type == MESSAGE_DONE)
+            return make_reply(&run, &message, reply, err);
+        if (type < 0 || on_message(&run, type, &message, err) < 0)
+            return -1;
+    }
+}

@@ -1,0 +1,20 @@
+/* A request to run code, read from JSON and checked before any worker is taken. */
+#pragma once
+
+#include "base/json.h"
+#include "base/settings.h"
+
+struct run_request {
+    json_t *message; /* the guest's RUN */
+    int64_t timeout_ms;
+    json_t *put; /* [{path, executable, data}], where data holds raw bytes; the script is last */
+    json_t *get; /* patterns; NULL if there are none */
+};
+
+/* Call run_request_free whatever the result. */
+int run_request_parse(struct run_request *request, json_t *body, const struct settings *settings,
+                      struct error *err);
+void run_request_free(struct run_request *request);
+
+/* The language that `name`, or its usual short form, stands for. */
+int run_language(const char *name, const char **language, struct error *err);

@@ -1,0 +1,45 @@
+/* The routes that show and tune the pool. */
+#include "pool/admin.h"
+#include "server/api/api.h"
+
+int api_pool_status(void *context, struct http_call *call, struct error *err)
+{
+    const struct api *api = context;
+    cleanup_json json_t *status = NULL;
+    return pool_status(api->pool, &status, err) < 0 ? -1 : http_reply_json(call, 200, status, err);
+}
+
+int api_get_policy(void *context, struct http_call *call, struct error *err)
+{
+    const struct api *api = context;
+    cleanup_json json_t *policy = NULL;
+    return pool_get_policy(api->pool, &policy, err) < 0 ? -1 : http_reply_json(call, 200, policy, err);
+}
+
+int api_put_policy(void *context, struct http_call *call, struct error *err)
+{
+    const struct api *api = context;
+    cleanup_json json_t *edit = NULL;
+    cleanup_json json_t *policy = NULL;
+    if (http_body_json(call, &edit, err) < 0 || pool_edit_policy(api->pool, edit, &policy, err) < 0)
+        return -1;
+    return http_reply_json(call, 200, policy, err);
+}
+
+int api_metrics(void *context, struct http_call *call, struct error *err)
+{
+    const struct api *api = context;
+    cleanup_buf struct buf text = {0};
+    if (pool_metrics(api->pool, &text, err) < 0)
+        return -1;
+    return http_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", &text, err);
+}
+
+int api_ready(void *context, struct http_call *call, struct error *err)
+{
+    const struct api *api = context;
+    if (pool_check_ready(api->pool, err) < 0)
+        return -1;
+    cleanup_json json_t *body = json_pack("{s:s}", "status", "ready");
+    return http_reply_json(call, 200, body, err);
+}

@@ -1,0 +1,113 @@
+/* Starting and stopping the service. */
+#include "server/service.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "controller/launch.h"
+#include "server/api/api.h"
+
+#define WARM_PATIENCE_MS 300000
+#define ABORT_PATIENCE_MS 1000
+
+struct service {
+    struct controller *controller;
+    struct api api;
+    struct http_server *http;
+};
+
+static void log_weaknesses(const struct controller_report *report)
+{
+    if (!report->cgroup_version)
+        log_warn("no cgroup, so limits fall back to rlimits, and CPU and the total are not bounded: "
+                 "%s (`berth doctor` has the remedy)",
+                 report->why_no_cgroup.message);
+    else if (!report->cpu_limited)
+        log_warn("the cpu controller is not delegated, so SANDBOX_WORKER_CPUS is not enforced");
+    if (report->privileged && !report->features.sudo)
+        log_warn("sudo will not work in sandboxes: %s", report->features.why_no_sudo.message);
+}
+
+int service_prepare(const struct settings *settings, struct service **out, struct error *err)
+{
+    /* Each connection and each worker takes a few descriptors. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    signal(SIGPIPE, SIG_IGN);
+
+    struct controller *controller;
+    struct controller_report report;
+    if (controller_launch(settings, &controller, &report, err) < 0)
+        return error_wrap(err, "cannot isolate code on this host (`berth doctor` has remedies)");
+    log_weaknesses(&report);
+    struct service *service = malloc(sizeof *service);
+    if (!service) {
+        controller_stop(controller);
+        return error_no_memory(err);
+    }
+    *service = (struct service){.controller = controller, .api.settings = settings};
+    *out = service;
+    return 0;
+}
+
+uid_t service_user_id(const struct settings *settings)
+{
+    /* Not "nobody", which other daemons share. */
+    return geteuid() == 0 ? (uid_t)settings->id_base : geteuid();
+}
+
+static int drop_root(const struct settings *settings, struct error *err)
+{
+    if (geteuid() == 0 && creds_become(service_user_id(settings), err) < 0)
+        return -1;
+    if (creds_set_caps(0, 0, 0, err) < 0)
+        return -1;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? error_errno(err, "set no_new_privs") : 0;
+}
+
+int service_start(struct service *service, const struct service_access *access, struct error *err)
+{
+    cleanup_close int listener = access->listener;
+    struct api *api = &service->api;
+    api->admin_key = key_digest(access->admin_key);
+    api->local_key = key_digest(access->local_key);
+    if (drop_root(api->settings, err) < 0 ||
+        pool_open(service->controller, api->settings, access->data_dir, &api->pool, err) < 0 ||
+        pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0)
+        return -1;
+    struct http_config config = api_http_config(api);
+    return http_server_start(take_fd(&listener), &config, &service->http, err);
+}
+
+int service_wait(struct service *service, int stop_fd, struct error *err)
+{
+    struct pollfd fds[] = {{stop_fd, POLLIN, 0}, {controller_fd(service->controller), 0, 0}};
+    if (clock_poll(fds, ARRAY_SIZE(fds), NO_DEADLINE) < 0)
+        return error_errno(err, "poll");
+    /* We have given up the right to start another. */
+    if (!fds[0].revents)
+        return error_set(err, ERROR_LOST, "the controller has died, and every worker with it");
+    return 0;
+}
+
+void service_stop(struct service *service, int64_t grace_ms)
+{
+    if (!service)
+        return;
+    if (service->api.pool)
+        pool_drain(service->api.pool);
+    if (service->http && !http_server_await_idle(service->http, clock_now_ms() + grace_ms)) {
+        pool_abort_leases(service->api.pool);
+        /* So that their callers hear why. */
+        http_server_await_idle(service->http, clock_now_ms() + ABORT_PATIENCE_MS);
+    }
+    http_server_stop(service->http);
+    pool_close(service->api.pool);
+    controller_stop(service->controller);
+    free(service);
+}

@@ -1,0 +1,32 @@
+/* The service as a whole: the controller, the pool and the HTTP server, started and stopped in
+ * order. `berth serve` runs one, and so does a command that finds none. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/settings.h"
+
+struct service;
+
+/* Step one, with no threads running and no secret or socket open yet: starts the controller, and
+ * logs each way in which isolation is weaker than it could be. */
+int service_prepare(const struct settings *settings, struct service **out, struct error *err);
+
+/* The uid that the service will run as. */
+uid_t service_user_id(const struct settings *settings);
+
+struct service_access {
+    int listener; /* taken, also on failure */
+    int data_dir; /* borrowed; -1 to keep nothing */
+    const char *admin_key;
+    const char *local_key;
+};
+
+/* Step two: drops root, fills the pool and starts to answer. */
+int service_start(struct service *service, const struct service_access *access, struct error *err);
+
+/* Returns 0 when `stop_fd` becomes readable, and fails if the controller dies first. */
+int service_wait(struct service *service, int stop_fd, struct error *err);
+
+/* Gives running calls `grace_ms` to end, and returns when every worker is gone. Accepts NULL. */
+void service_stop(struct service *service, int64_t grace_ms);

@@ -1,0 +1,54 @@
+/* Sending and reading the messages that every operation shares. */
+#include "wire/messages.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+int message_send_json(struct wire_stream *stream, uint8_t type, json_t *value, int64_t deadline_ms,
+                      struct error *err)
+{
+    cleanup_buf struct buf text = {0};
+    json_append(&text, value);
+    json_decref(value);
+    if (buf_check(&text, err) < 0)
+        return -1;
+    return wire_send(stream, type, text.data, text.length, deadline_ms, err);
+}
+
+void message_send_notice(struct wire_stream *stream, const char *fmt, ...)
+{
+    char text[ERROR_MESSAGE_MAX];
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(text, sizeof text, fmt, args);
+    va_end(args);
+    struct error ignored;
+    wire_send(stream, MESSAGE_NOTICE, text, strlen(text), NO_DEADLINE, &ignored);
+}
+
+void message_send_failure(struct wire_stream *stream, const struct error *failure)
+{
+    json_t *value =
+        json_pack("{s:i, s:o}", "kind", (int)failure->kind, "message", json_ctext(failure->message));
+    struct error ignored;
+    message_send_json(stream, MESSAGE_FAILED, value, NO_DEADLINE, &ignored);
+}
+
+int message_refuse(int type, const struct buf *message, struct error *err)
+{
+    cleanup_json json_t *failure = NULL;
+    int64_t kind = ERROR_LOST;
+    const char *text = "";
+    if (type != MESSAGE_FAILED ||
+        json_parse_object(message->data, message->length, &failure, err) < 0 ||
+        json_field_integer(failure, "kind", 0, ERROR_KIND_COUNT - 1, &kind, err) < 0 ||
+        json_field_string(failure, "message", &text, err) < 0)
+        return error_set(err, ERROR_LOST, "the peer sent an unexpected message (type %d)", type);
+
+    /* A guest may blame the request. It does not get to say that a key is bad or the pool busy. */
+    bool request_at_fault = kind == ERROR_INVALID || kind == ERROR_TOO_LARGE;
+    return error_set(err, request_at_fault ? (enum error_kind)kind : ERROR_LOST, "%s", text);
+}
