@@ -51,3 +51,9 @@ subdir('src/server')
 subdir('src/cli')
 
 berth = executable('berth', 'src/cli/main.c', dependencies: cli_dep, install: true)
+
+subdir('bench')
+if get_option('tests').enabled()
+  subdir('tests/unit')
+  subdir('tests/sim')
+endif

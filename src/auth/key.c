@@ -38,5 +38,6 @@ bool key_digests_equal(const struct key_digest *one, const struct key_digest *ot
 {
     /* All zeros is a hash that failed for want of memory, and must not equal another such. */
     static const struct key_digest failed;
-    return CRYPTO_memcmp(one, other, sizeof *one) == 0 && CRYPTO_memcmp(one, &failed, sizeof *one) != 0;
+    return CRYPTO_memcmp(one, other, sizeof *one) == 0 &&
+           CRYPTO_memcmp(one, &failed, sizeof *one) != 0;
 }

@@ -9,7 +9,8 @@
 
 json_t *base64_encode(const void *data, size_t length)
 {
-    cleanup_free unsigned char *text = length <= INT_MAX / 4 * 3 ? malloc(length / 3 * 4 + 5) : NULL;
+    cleanup_free unsigned char *text =
+        length <= INT_MAX / 4 * 3 ? malloc(length / 3 * 4 + 5) : NULL;
     if (!text)
         return NULL;
     int written = EVP_EncodeBlock(text, data, (int)length);

@@ -97,7 +97,8 @@ int io_replace_file(int dir, const char *name, const void *data, size_t length, 
     if (fd < 0)
         return error_errno(err, "create %s", name);
     int result = io_write_all(fd, data, length, err) < 0 ? error_wrap(err, "%s", name) : 0;
-    if (result == 0 && (fsync(fd) < 0 || renameat(dir, draft.data, dir, name) < 0 || fsync(dir) < 0))
+    if (result == 0 &&
+        (fsync(fd) < 0 || renameat(dir, draft.data, dir, name) < 0 || fsync(dir) < 0))
         result = error_errno(err, "save %s", name);
     if (result < 0)
         unlinkat(dir, draft.data, 0);

@@ -79,7 +79,8 @@ static int assign(struct settings *settings, const struct setting *setting, cons
     /* Compose files and CI systems pass an unset variable on as an empty one. */
     if (!*text)
         return 0;
-    if (setting->type == SETTING_BOOL ? parse_bool(text, field) : parse_number(setting, text, field))
+    if (setting->type == SETTING_BOOL ? parse_bool(text, field)
+                                      : parse_number(setting, text, field))
         return 0;
 
     cleanup_buf struct buf range = {0};
@@ -92,7 +93,8 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
 {
     const struct setting *setting = settings_find(name);
     if (!setting)
-        return error_set(err, ERROR_INVALID, "%.64s is not a setting; see `berth serve --help`", name);
+        return error_set(err, ERROR_INVALID, "%.64s is not a setting; see `berth serve --help`",
+                         name);
     return assign(settings, setting, text, err);
 }
 
@@ -139,7 +141,8 @@ static int load_line(struct settings *settings, char *line, struct error *err)
         return 0; /* The file may be shared with other programs. */
     const char *value = unquote(trim(equals + 1));
     if (!value)
-        return error_set(err, ERROR_INVALID, "the quotes around the value of %s do not match", name);
+        return error_set(err, ERROR_INVALID, "the quotes around the value of %s do not match",
+                         name);
     return settings_set(settings, name, value, err);
 }
 
@@ -176,7 +179,8 @@ int settings_load(struct settings *settings, const char *env_file, char *const e
 
     for (size_t i = 0; environment[i]; i++) {
         size_t length = strcspn(environment[i], "=");
-        const struct setting *setting = environment[i][length] ? find(environment[i], length) : NULL;
+        const struct setting *setting =
+            environment[i][length] ? find(environment[i], length) : NULL;
         if (setting && assign(settings, setting, environment[i] + length + 1, err) < 0)
             return -1;
     }
@@ -193,6 +197,7 @@ void settings_warn_unknown(char *const environment[])
     for (size_t i = 0; environment[i]; i++) {
         size_t length = strcspn(environment[i], "=");
         if (strncmp(environment[i], PREFIX, strlen(PREFIX)) == 0 && !find(environment[i], length))
-            log_warn("%.*s is not a setting; see `berth serve --help`", (int)length, environment[i]);
+            log_warn("%.*s is not a setting; see `berth serve --help`", (int)length,
+                     environment[i]);
     }
 }

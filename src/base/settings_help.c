@@ -70,7 +70,8 @@ void settings_describe_markdown(struct buf *out)
 {
     for (const struct setting *setting = settings_table; setting->name; setting++) {
         if (starts_group(setting))
-            buf_printf(out, "\n## %s\n\n| Setting | Default | Values | Meaning |\n|---|---|---|---|\n",
+            buf_printf(out,
+                       "\n## %s\n\n| Setting | Default | Values | Meaning |\n|---|---|---|---|\n",
                        setting->group);
         buf_printf(out, *setting->fallback ? "| `%s` | `%s` | " : "| `%s` | %s| ", setting->name,
                    setting->fallback);

@@ -26,8 +26,8 @@ const struct setting settings_table[] = {
     {"Service", "SANDBOX_MAX_CONNECTIONS", SETTING_COUNT, AT(max_connections), "2048", 1, 65536,
      "Most open HTTP connections. Further ones are closed at once."},
 
-    {"Cells", "SANDBOX_CELL_TIMEOUT_SECONDS", SETTING_COUNT, AT(cell_timeout_seconds), "120", 1, DAY,
-     "Time a cell may run when the call names none."},
+    {"Cells", "SANDBOX_CELL_TIMEOUT_SECONDS", SETTING_COUNT, AT(cell_timeout_seconds), "120", 1,
+     DAY, "Time a cell may run when the call names none."},
     {"Cells", "SANDBOX_CELL_TIMEOUT_MAX_SECONDS", SETTING_COUNT, AT(cell_timeout_max_seconds),
      "3600", 1, DAY, "Longest time that a call may ask for, unless the default is longer."},
     {"Cells", "SANDBOX_CELL_OUTPUT_BYTES", SETTING_BYTES, AT(cell_output_bytes), "1M", K, 256 * M,

@@ -54,7 +54,8 @@ const char *option_value(const struct invocation *call, const char *name)
 
 int command_print(const struct buf *text, struct error *err)
 {
-    return buf_check(text, err) < 0 ? -1 : io_write_all(STDOUT_FILENO, text->data, text->length, err);
+    return buf_check(text, err) < 0 ? -1
+                                    : io_write_all(STDOUT_FILENO, text->data, text->length, err);
 }
 
 static int print_help(const struct command *command, struct error *err)
@@ -82,7 +83,8 @@ static int print_help(const struct command *command, struct error *err)
 static int refuse_option(const struct command *command, int code, char **argv, struct error *err)
 {
     const char letter[] = {'-', (char)optopt, '\0'};
-    const char *word = code == '?' && optopt && optopt < FIRST_LONG_ONLY ? letter : argv[optind - 1];
+    const char *word =
+        code == '?' && optopt && optopt < FIRST_LONG_ONLY ? letter : argv[optind - 1];
     if (code == ':')
         return error_set(err, ERROR_INVALID, "%s needs a value", word);
     return error_set(err, ERROR_INVALID, "unknown option %s%s", word,
@@ -109,11 +111,13 @@ static int parse(struct invocation *call, int argc, char **argv, struct error *e
             i++;
         if (i == list.count)
             return refuse_option(call->command, code, argv, err);
-        struct given_option *longer = reallocarray(call->given, call->given_count + 1, sizeof *longer);
+        struct given_option *longer =
+            reallocarray(call->given, call->given_count + 1, sizeof *longer);
         if (!longer)
             return error_no_memory(err);
         call->given = longer;
-        call->given[call->given_count++] = (struct given_option){list.options[i], optarg ? optarg : ""};
+        call->given[call->given_count++] =
+            (struct given_option){list.options[i], optarg ? optarg : ""};
     }
     call->operands = argv + optind;
     call->operand_count = (size_t)(argc - optind);

@@ -6,8 +6,8 @@
 #define EXIT_USAGE 2
 
 struct cli_option {
-    const char *name; /* "--name" */
-    char letter;      /* or 0 */
+    const char *name;  /* "--name" */
+    char letter;       /* or 0 */
     const char *value; /* what --help calls its value; NULL for a switch */
     const char *help;
     const char *setting; /* the setting that it overrides, or NULL */

@@ -28,7 +28,8 @@ static int use_given_url(struct connection *connection, const struct settings *s
     buf_append(&connection->url, url, strlen(url) - (url[strlen(url) - 1] == '/'));
     buf_puts(&connection->key, settings->api_key);
     const char *host = strstr(url, "//") + 2;
-    connection->local = strncmp(host, "127.0.0.1:", 10) == 0 || strncmp(host, "localhost:", 10) == 0;
+    connection->local =
+        strncmp(host, "127.0.0.1:", 10) == 0 || strncmp(host, "localhost:", 10) == 0;
     return key_check_form(settings->api_key, err) < 0 ? error_wrap(err, "SANDBOX_API_KEY") : 0;
 }
 
@@ -109,7 +110,8 @@ static int exchange(struct connection *connection, const char *method, const cha
         return error_no_memory(err);
 
     const char *headers[] = {key_header.data, "Content-Type: application/json",
-                             answer->on_event ? "Accept: application/x-ndjson" : "Accept: application/json",
+                             answer->on_event ? "Accept: application/x-ndjson"
+                                              : "Accept: application/json",
                              *member ? member_header.data : NULL, NULL};
     struct http_request request = {
         .method = method,
@@ -129,10 +131,12 @@ static int exchange(struct connection *connection, const char *method, const cha
 
 static int api_error(const json_t *reply, int status, struct error *err)
 {
-    const char *message = json_c_string(json_object_get(json_object_get(reply, "error"), "message"));
+    const char *message =
+        json_c_string(json_object_get(json_object_get(reply, "error"), "message"));
     if (message)
         return error_set(err, ERROR_INTERNAL, "%s", message);
-    return error_set(err, ERROR_LOST, "the answer (HTTP status %d) is not a Berth service's", status);
+    return error_set(err, ERROR_LOST, "the answer (HTTP status %d) is not a Berth service's",
+                     status);
 }
 
 static void answer_free(struct answer *answer)
@@ -149,7 +153,8 @@ static int call(struct connection *connection, const char *method, const char *p
         return -1;
     if (answer->on_event && status == 200 && !answer->done)
         return error_set(err, ERROR_LOST, "the service's reply ended before the code did");
-    if (!answer->done && json_parse_object(answer->text.data, answer->text.length, &answer->done, err) < 0)
+    if (!answer->done &&
+        json_parse_object(answer->text.data, answer->text.length, &answer->done, err) < 0)
         return api_error(NULL, status, err);
     if (status >= 300 || json_object_get(answer->done, "http_status"))
         return api_error(answer->done, status, err);
@@ -167,6 +172,7 @@ int connection_call(struct connection *connection, const char *method, const cha
 int connection_stream(struct connection *connection, const char *path, const json_t *body,
                       event_handler *on_event, void *context, json_t **reply, struct error *err)
 {
-    __attribute__((cleanup(answer_free))) struct answer answer = {.on_event = on_event, .context = context};
+    __attribute__((cleanup(answer_free))) struct answer answer = {.on_event = on_event,
+                                                                  .context = context};
     return call(connection, "POST", path, body, &answer, reply, err);
 }

@@ -13,7 +13,11 @@
 #define OLDEST_MAJOR 5
 #define OLDEST_MINOR 15
 
-enum verdict { FINE, WARNING, FAILURE };
+enum verdict {
+    FINE,
+    WARNING,
+    FAILURE
+};
 
 struct findings {
     struct buf text;
@@ -58,7 +62,8 @@ static const struct {
 };
 
 PRINTF_LIKE(4, 5)
-static void note(struct findings *findings, enum verdict verdict, const char *remedy, const char *fmt, ...)
+static void note(struct findings *findings, enum verdict verdict, const char *remedy,
+                 const char *fmt, ...)
 {
     static const char *const labels[] = {"ok", "warning", "FAILED"};
     char finding[2 * ERROR_MESSAGE_MAX];
@@ -117,7 +122,8 @@ static void check_limits(struct findings *findings, const struct controller_repo
     note(findings, FINE, NULL, "limits by cgroup v%d; all sandboxes together may use %.1f GiB",
          report->cgroup_version, (double)report->total_memory_bytes / (double)(KIB * MIB));
     if (!report->cpu_limited)
-        note(findings, WARNING, "set Delegate=cpu memory pids with: sudo systemctl edit user@.service",
+        note(findings, WARNING,
+             "set Delegate=cpu memory pids with: sudo systemctl edit user@.service",
              "the cpu controller is not delegated, so SANDBOX_WORKER_CPUS is not enforced");
 }
 
@@ -134,7 +140,8 @@ static void check_jail(struct findings *findings, const struct settings *given)
     }
     controller_stop(controller);
 
-    note(findings, FINE, NULL, "a jail was built, with its own namespaces, root and seccomp filter");
+    note(findings, FINE, NULL,
+         "a jail was built, with its own namespaces, root and seccomp filter");
     check_limits(findings, &report);
     if (report.features.sudo)
         note(findings, FINE, NULL, "each jail has its own user ids, and sudo works in it");

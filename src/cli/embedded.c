@@ -48,7 +48,8 @@ static int serve(const struct embedded *embedded, const struct settings *setting
     if (null < 0 || setsid() < 0)
         return error_errno(err, "detach the service");
     const int fds[] = {null, null, STDERR_FILENO, [LIFELINE_FD] = embedded->lifeline};
-    if (io_arrange_fds(fds, ARRAY_SIZE(fds), err) < 0 || service_prepare(settings, service, err) < 0)
+    if (io_arrange_fds(fds, ARRAY_SIZE(fds), err) < 0 ||
+        service_prepare(settings, service, err) < 0)
         return -1;
 
     struct service_access access = {listen_privately(embedded->socket_name, err), -1, embedded->key,

@@ -58,7 +58,8 @@ static int show_result(struct display *display, const json_t *result, struct err
     for (size_t i = 0; opaque && i < ARRAY_SIZE(sources); i++)
         if (json_object_get(result, sources[i]))
             text = json_object_get(result, sources[i]);
-    return print_string(STDOUT_FILENO, text, err) < 0 ? -1 : io_write_all(STDOUT_FILENO, "\n", 1, err);
+    return print_string(STDOUT_FILENO, text, err) < 0 ? -1
+                                                      : io_write_all(STDOUT_FILENO, "\n", 1, err);
 }
 
 static bool has(const json_t *object, const char *name, const char *value)
@@ -133,9 +134,12 @@ static int execute(const struct invocation *call, struct error *err)
 
     /* A shell starts a background job with SIGINT ignored, and means it. */
     if (signal(SIGINT, SIG_IGN) != SIG_IGN)
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND}, NULL);
+        sigaction(SIGINT,
+                  &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND},
+                  NULL);
     const char *folder = option_value(call, "out");
-    struct display display = {folder ? folder : ".", json_object_get(body, "filename") != NULL, false};
+    struct display display = {folder ? folder : ".", json_object_get(body, "filename") != NULL,
+                              false};
     cleanup_json json_t *reply = NULL;
     if (option_value(call, "json")) {
         if (connection_call(&connection, "POST", "/v1/run", body, &reply, err) < 0 ||
@@ -181,10 +185,11 @@ const struct command run_command = {
             {"json", 0, NULL, "print the API's reply in place of live output", NULL},
             {0},
         },
-    .details = "A FILE's name or #! line picks its language. It uses SANDBOX_URL, or the service on\n"
-               "this machine, or starts one of its own.\n\n"
-               "Exit status: the code's own; 1 for an exception; 124 for a timeout; 137 for the\n"
-               "memory limit; 125 if Berth failed.\n",
+    .details =
+        "A FILE's name or #! line picks its language. It uses SANDBOX_URL, or the service on\n"
+        "this machine, or starts one of its own.\n\n"
+        "Exit status: the code's own; 1 for an exception; 124 for a timeout; 137 for the\n"
+        "memory limit; 125 if Berth failed.\n",
     .failure_status = EXIT_BERTH_FAILED,
     .run = run,
 };

@@ -110,7 +110,8 @@ static int save_numbered(const char *folder, const char *ending, const struct bu
     for (unsigned number = 1; dir >= 0; number++) {
         cleanup_buf struct buf name = {0};
         buf_printf(&name, "plot-%u.%s", number, ending);
-        cleanup_close int file = io_open_beneath(dir, buf_text(&name), O_WRONLY | O_CREAT | O_EXCL, 0666, err);
+        cleanup_close int file =
+            io_open_beneath(dir, buf_text(&name), O_WRONLY | O_CREAT | O_EXCL, 0666, err);
         if (file < 0 && err->errnum == EEXIST)
             continue;
         if (file < 0 || io_write_all(file, data->data, data->length, err) < 0)

@@ -10,5 +10,6 @@ int run_files_put(json_t *put, const char *path, size_t *room, struct error *err
 /* Saves each of a reply's "downloads" beneath `folder`. */
 int run_files_save_downloads(const json_t *reply, const char *folder, struct error *err);
 
-/* If the result is a picture, saves it as the first plot-N.* that is not there yet, and returns 1. */
+/* If the result is a picture, saves it as the first plot-N.* that is not there yet, and returns 1.
+ */
 int run_files_save_plot(const json_t *result, const char *folder, struct error *err);

@@ -42,13 +42,15 @@ static int add_code(const struct invocation *call, json_t *body, struct error *e
 
     if (!language && path)
         language = source_language(path, &code);
-    if (add(body, "language", json_string(language ? language : "python"), "the language", err) < 0 ||
+    if (add(body, "language", json_string(language ? language : "python"), "the language", err) <
+            0 ||
         add(body, "code", json_stringn(buf_text(&code), code.length), "the code", err) < 0 ||
         (path && strcmp(path, "-") != 0 &&
          add(body, "filename", json_ctext(basename(path)), "the file's name", err) < 0))
         return -1;
     for (size_t i = path != NULL; i < call->operand_count; i++)
-        if (add(part(body, "args", json_array), NULL, json_string(call->operands[i]), "an argument", err) < 0)
+        if (add(part(body, "args", json_array), NULL, json_string(call->operands[i]), "an argument",
+                err) < 0)
             return -1;
     return 0;
 }
@@ -70,7 +72,8 @@ static int add_timeout(json_t *body, const char *text, struct error *err)
     char *end;
     double seconds = strtod(text, &end);
     if (end == text || *end || !isfinite(seconds) || seconds <= 0)
-        return error_set(err, ERROR_INVALID, "--timeout takes a number of seconds, not \"%s\"", text);
+        return error_set(err, ERROR_INVALID, "--timeout takes a number of seconds, not \"%s\"",
+                         text);
     return add(body, "timeout_seconds", json_real(seconds), "the timeout", err);
 }
 

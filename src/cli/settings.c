@@ -17,6 +17,7 @@ static int run(const struct invocation *call, struct error *err)
 const struct command settings_command = {
     .name = "settings",
     .summary = "Check the settings in the environment, and list all with their defaults",
-    .options = (const struct cli_option[]){{"markdown", 0, NULL, "as the manual's tables", NULL}, {0}},
+    .options =
+        (const struct cli_option[]){{"markdown", 0, NULL, "as the manual's tables", NULL}, {0}},
     .run = run,
 };

@@ -14,7 +14,8 @@ static int convert(struct buf *code, const char *encoding, struct error *err)
 {
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
-        return error_set(err, ERROR_INVALID, "the encoding %s is unknown; save it as UTF-8", encoding);
+        return error_set(err, ERROR_INVALID, "the encoding %s is unknown; save it as UTF-8",
+                         encoding);
     cleanup_buf struct buf text = {0};
     size_t room = 4 * code->length;
     size_t left = code->length;
@@ -34,7 +35,8 @@ static void find_declared_encoding(const char *code, struct buf *encoding)
 {
     regex_t pattern;
     regmatch_t match[3];
-    if (regcomp(&pattern, "^([^\n]*\n)?[ \t]*#[^\n]*coding[:=][ \t]*([-_.a-zA-Z0-9]+)", REG_EXTENDED))
+    if (regcomp(&pattern, "^([^\n]*\n)?[ \t]*#[^\n]*coding[:=][ \t]*([-_.a-zA-Z0-9]+)",
+                REG_EXTENDED))
         return;
     if (regexec(&pattern, code, ARRAY_SIZE(match), match, 0) == 0)
         buf_append(encoding, code + match[2].rm_so, (size_t)(match[2].rm_eo - match[2].rm_so));

@@ -16,7 +16,8 @@ static const char *text_of(const json_t *object, const char *name)
 
 static void show_workers(const json_t *status, struct buf *out)
 {
-    static const char *const states[] = {"idle", "leased", "parked", "resetting", "creating", "retiring"};
+    static const char *const states[] = {"idle",      "leased",   "parked",
+                                         "resetting", "creating", "retiring"};
     const json_t *policy = json_object_get(status, "policy");
     buf_printf(out, "Workers    %lld of at most %lld:", count(status, "allocated"),
                count(policy, "pool_max_allocated"));

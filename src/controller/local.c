@@ -25,9 +25,10 @@ extern const struct embedded_file guest_program[];
 extern const struct embedded_file kernel_files[];
 
 /* The whole environment of a sandbox, but for the count of threads. */
-#define FIXED_ENVIRONMENT                                                                          \
-    "PATH=" SANDBOX_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", \
-        "HOME=" SANDBOX_HOME, "USER=user", "LOGNAME=user", "SHELL=/bin/bash", "LANG=C.UTF-8",      \
+#define FIXED_ENVIRONMENT                                                                     \
+    "PATH=" SANDBOX_HOME                                                                      \
+    "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",               \
+        "HOME=" SANDBOX_HOME, "USER=user", "LOGNAME=user", "SHELL=/bin/bash", "LANG=C.UTF-8", \
         "TERM=dumb", "PAGER=cat", "MPLBACKEND=agg", "PYTHONUNBUFFERED=1"
 
 struct local {
@@ -47,7 +48,9 @@ static int describe_workers(struct local *local, const struct settings *settings
         return error_set(err, ERROR_INVALID, "SANDBOX_PYTHON_PRELOAD is longer than %zu bytes",
                          sizeof local->setup.preload - 1);
     memcpy(local->setup.preload, settings->python_preload, length);
-    local->setup.python = settings->zygote ? PYTHON_FORKED : length ? PYTHON_AHEAD : PYTHON_ON_DEMAND;
+    local->setup.python = settings->zygote ? PYTHON_FORKED
+                          : length         ? PYTHON_AHEAD
+                                           : PYTHON_ON_DEMAND;
     local->setup.workload = (struct workload){.has_root = privileged,
                                               .memory_bytes = settings->worker_memory_bytes,
                                               .millicpus = settings->worker_millicpus,
@@ -132,8 +135,9 @@ static int build(struct local *local, const char *name, struct jail **jail, stru
         return -1;
 
     const char *const argv[] = {"berth", "guest", NULL};
-    const int fds[] = {local->null_fd, local->null_fd, local->null_fd,
-                       [GUEST_CHANNEL_FD] = for_guest, [GUEST_SETUP_FD] = setup_theirs};
+    const int fds[] = {
+        local->null_fd, local->null_fd,
+        local->null_fd, [GUEST_CHANNEL_FD] = for_guest, [GUEST_SETUP_FD] = setup_theirs};
     struct jail_program program = {(char *const *)argv, (char *const *)local->environment,
                                    GUEST_CAPS, fds, ARRAY_SIZE(fds)};
     __attribute__((cleanup(cgroup_access_close))) struct cgroup_access cgroup = {0};

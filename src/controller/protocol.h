@@ -9,7 +9,12 @@
 
 #include "controller/client.h"
 
-enum request_type { REQUEST_CREATE, REQUEST_DELETE, REQUEST_LIST, REQUEST_TYPE_COUNT };
+enum request_type {
+    REQUEST_CREATE,
+    REQUEST_DELETE,
+    REQUEST_LIST,
+    REQUEST_TYPE_COUNT
+};
 
 struct request {
     uint32_t type;

@@ -50,7 +50,8 @@ static int start(struct zygote *zygote, struct error *err)
 
     const char *const argv[] = {PYTHON_KERNEL_ARGV, "zygote", zygote->preload, NULL};
     const int fds[] = {null, zygote->output, zygote->output, [ZYGOTE_FD] = theirs};
-    struct jail_program program = {(char *const *)argv, zygote->environment, 0, fds, ARRAY_SIZE(fds)};
+    struct jail_program program = {(char *const *)argv, zygote->environment, 0, fds,
+                                   ARRAY_SIZE(fds)};
     return jail_start_outside(zygote->host, &program, &zygote->process, err);
 }
 
@@ -59,7 +60,8 @@ static void log_output(const struct zygote *zygote)
 {
     char text[4096];
     off_t size = lseek(zygote->output, 0, SEEK_END);
-    ssize_t length = pread(zygote->output, text, sizeof text - 1, MAX(size - (off_t)sizeof text + 1, 0));
+    ssize_t length =
+        pread(zygote->output, text, sizeof text - 1, MAX(size - (off_t)sizeof text + 1, 0));
     text[MAX(length, 0)] = '\0';
     char *rest = text;
     for (const char *line; (line = strsep(&rest, "\n"));)
@@ -77,7 +79,8 @@ static void give_up_for_now(struct zygote *zygote, const struct error *why)
 static bool ensure_ready(struct zygote *zygote)
 {
     if (zygote->ready) {
-        if (clock_poll(&(struct pollfd){.fd = jail_pidfd(zygote->process), .events = POLLIN}, 1, 0) == 0)
+        if (clock_poll(&(struct pollfd){.fd = jail_pidfd(zygote->process), .events = POLLIN}, 1,
+                       0) == 0)
             return true;
         log_warn("the zygote has died; starting another");
         stop(zygote);
@@ -86,9 +89,9 @@ static bool ensure_ready(struct zygote *zygote)
         return false;
 
     struct error err;
-    zygote->ready =
-        (zygote->process || start(zygote, &err) == 0) &&
-        packet_receive_outcome(zygote->socket, NULL, clock_now_ms() + IMPORT_PATIENCE_MS, &err) == 0;
+    zygote->ready = (zygote->process || start(zygote, &err) == 0) &&
+                    packet_receive_outcome(zygote->socket, NULL,
+                                           clock_now_ms() + IMPORT_PATIENCE_MS, &err) == 0;
     log_output(zygote);
     if (!zygote->ready)
         give_up_for_now(zygote, &err);

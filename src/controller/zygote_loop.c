@@ -19,8 +19,8 @@
 #include "controller/zygote_protocol.h"
 #include "jail/filter.h"
 
-#define ALL_NAMESPACES                                                                             \
-    (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |     \
+#define ALL_NAMESPACES                                                                         \
+    (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
      CLONE_NEWCGROUP)
 
 /* Written by the vforked children, which share it with the zygote. */

@@ -65,8 +65,8 @@ int capture_finish(struct capture *capture, struct error *err)
     if (capture->beyond <= capture->tail_size)
         return send_bytes(capture, capture->ring, capture->beyond, err);
 
-    json_t *cut = json_pack("{s:i, s:I}", "stream", capture->type == MESSAGE_STDOUT ? 1 : 2, "bytes",
-                            (json_int_t)(capture->beyond - capture->tail_size));
+    json_t *cut = json_pack("{s:i, s:I}", "stream", capture->type == MESSAGE_STDOUT ? 1 : 2,
+                            "bytes", (json_int_t)(capture->beyond - capture->tail_size));
     size_t oldest = capture->beyond % capture->tail_size;
     if (message_send_json(capture->stream, MESSAGE_CUT, cut, NO_DEADLINE, err) < 0 ||
         send_bytes(capture, capture->ring + oldest, capture->tail_size - oldest, err) < 0)

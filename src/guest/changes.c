@@ -51,8 +51,8 @@ static int compare_paths(const void *a, const void *b)
 static int note_if_changed(struct scan *scan, const char *path, uint64_t print)
 {
     const struct buf *before = scan->before;
-    if (before->length &&
-        bsearch(&print, before->data, before->length / sizeof print, sizeof print, compare_fingerprints))
+    if (before->length && bsearch(&print, before->data, before->length / sizeof print, sizeof print,
+                                  compare_fingerprints))
         return WALK_ON;
     if (strlen(path) > PATH_MAX_BYTES) {
         scan->complete = false;
@@ -99,7 +99,8 @@ void changes_start(struct changes *changes)
     struct buf *before = &changes->before;
     scan_home(NULL, before);
     if (before->length)
-        qsort(before->data, before->length / sizeof(uint64_t), sizeof(uint64_t), compare_fingerprints);
+        qsort(before->data, before->length / sizeof(uint64_t), sizeof(uint64_t),
+              compare_fingerprints);
 }
 
 void changes_free(struct changes *changes)

@@ -27,7 +27,8 @@ int kernel_ensure(struct kernel *kernel, struct spawner *spawner, const char *pr
         return 0;
     process_release(spawner, &kernel->process);
 
-    const char *node = access("/usr/local/bin/node", X_OK) ? "/usr/bin/node" : "/usr/local/bin/node";
+    const char *node =
+        access("/usr/local/bin/node", X_OK) ? "/usr/bin/node" : "/usr/local/bin/node";
     const char *const python_argv[] = {PYTHON_KERNEL_ARGV, "kernel", preload ? preload : "", NULL};
     const char *const node_argv[] = {node, "/opt/berth/node/main.js", NULL};
     const char *const *argv = kernel->kind == KERNEL_PYTHON ? python_argv : node_argv;

@@ -13,7 +13,11 @@
 #include "base/buf.h"
 #include "guest/process.h"
 
-enum kernel_kind { KERNEL_PYTHON, KERNEL_NODE, KERNEL_KIND_COUNT };
+enum kernel_kind {
+    KERNEL_PYTHON,
+    KERNEL_NODE,
+    KERNEL_KIND_COUNT
+};
 
 struct kernel {
     enum kernel_kind kind;

@@ -93,7 +93,8 @@ void limit_watch_explain_memory(const struct limit_watch *watch, struct buf *out
     if (watch->limits->counters.count && !since_start(watch, COUNTER_MEMORY_FULL))
         buf_puts(out, "all sandboxes together ran out of memory (SANDBOX_TOTAL_MEMORY_BYTES)");
     else
-        buf_printf(out, "the sandbox passed its memory limit of %g MiB (SANDBOX_WORKER_MEMORY_BYTES)",
+        buf_printf(out,
+                   "the sandbox passed its memory limit of %g MiB (SANDBOX_WORKER_MEMORY_BYTES)",
                    in_mib(watch->limits->workload->memory_bytes));
 }
 
@@ -103,7 +104,8 @@ void limit_watch_report(const struct limit_watch *watch, const char *error_name,
     const struct workload *workload = watch->limits->workload;
     /* Under an rlimit an allocation fails, where under a cgroup the process would be killed. */
     if (!watch->limits->counters.count && error_name && strcmp(error_name, "MemoryError") == 0)
-        message_send_notice(stream, "The sandbox has %g MiB of memory (SANDBOX_WORKER_MEMORY_BYTES).",
+        message_send_notice(stream,
+                            "The sandbox has %g MiB of memory (SANDBOX_WORKER_MEMORY_BYTES).",
                             in_mib(workload->memory_bytes));
     if (watch->out_of_pids)
         message_send_notice(stream,
@@ -111,9 +113,11 @@ void limit_watch_report(const struct limit_watch *watch, const char *error_name,
                             " processes and threads (SANDBOX_WORKER_PIDS).",
                             workload->pids);
     if (watch->out_of_disk)
-        message_send_notice(stream, "The sandbox filled its disk of %g MiB (SANDBOX_WORKER_DISK_BYTES).",
+        message_send_notice(stream,
+                            "The sandbox filled its disk of %g MiB (SANDBOX_WORKER_DISK_BYTES).",
                             in_mib(workload->disk_bytes));
     if (since_start(watch, COUNTER_THROTTLED) >= THROTTLED_PERIODS)
-        message_send_notice(stream, "The sandbox was slowed to its limit of %g CPUs (SANDBOX_WORKER_CPUS).",
+        message_send_notice(stream,
+                            "The sandbox was slowed to its limit of %g CPUs (SANDBOX_WORKER_CPUS).",
                             (double)workload->millicpus / 1000);
 }

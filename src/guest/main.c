@@ -78,6 +78,7 @@ static int set_up(struct guest *guest, struct error *err)
 {
     struct packet_fds passed = {0};
     struct guest_setup *setup = &guest->setup;
+    prctl(PR_SET_NAME, "berth-guest", 0, 0, 0);
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(err, "make the guest undumpable");
     if (packet_receive(GUEST_SETUP_FD, setup, sizeof *setup, &passed, NO_DEADLINE, err) < 0)

@@ -17,7 +17,8 @@ static json_int_t integer(const json_t *object, const char *name)
 static json_t *ending(const char *status, const char *name, json_t *value, json_t *traceback)
 {
     return json_pack("{s:s, s:{s:s, s:o, s:o}}", "status", status, "error", "name", name, "value",
-                     value, "traceback", json_is_string(traceback) ? json_incref(traceback) : json_string(""));
+                     value, "traceback",
+                     json_is_string(traceback) ? json_incref(traceback) : json_string(""));
 }
 
 static json_t *with_exit_code(json_t *done, json_int_t code)
@@ -67,7 +68,8 @@ static json_t *ending_of(const struct supervision *run, const char *subject, jso
         return ending_by_exit(WEXITSTATUS(status));
     int number = run->exited ? WTERMSIG(status) : SIGKILL;
     const char *name = sigabbrev_np(number);
-    json_t *value = json_sprintf("%s was ended by signal %d (SIG%s)", subject, number, name ? name : "RT");
+    json_t *value =
+        json_sprintf("%s was ended by signal %d (SIG%s)", subject, number, name ? name : "RT");
     return with_exit_code(ending("killed", "Signal", value, NULL), 128 + number);
 }
 
@@ -75,7 +77,8 @@ static int report(struct supervision *run, const struct changes *changes, json_t
                   struct error *err)
 {
     const json_t *error = json_object_get(done, "error");
-    limit_watch_report(&run->limits, json_string_value(json_object_get(error, "name")), run->stream);
+    limit_watch_report(&run->limits, json_string_value(json_object_get(error, "name")),
+                       run->stream);
     if (run->results_dropped) {
         json_object_set_new(done, "truncated", json_true());
         message_send_notice(run->stream,
@@ -135,7 +138,8 @@ int guest_run(struct guest *guest, struct wire_stream *stream, json_t *request, 
         process_release(&guest->spawner, &process);
         return result;
     }
-    struct kernel *kernel = &guest->kernels[strcmp(language, "python") ? KERNEL_NODE : KERNEL_PYTHON];
+    struct kernel *kernel =
+        &guest->kernels[strcmp(language, "python") ? KERNEL_NODE : KERNEL_PYTHON];
     SCOPED_LOCK(&kernel->mutex);
     return execute(guest, kernel, &kernel->process, stream, request, err);
 }

@@ -26,7 +26,12 @@ enum python_start {
 };
 
 /* The descriptors are `join_count` to join the workload's cgroup, and then its counters. */
-enum guest_counter { COUNTER_OOM_KILLS, COUNTER_MEMORY_FULL, COUNTER_PIDS_FULL, COUNTER_THROTTLED };
+enum guest_counter {
+    COUNTER_OOM_KILLS,
+    COUNTER_MEMORY_FULL,
+    COUNTER_PIDS_FULL,
+    COUNTER_THROTTLED
+};
 
 struct guest_setup {
     struct workload workload;

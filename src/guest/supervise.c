@@ -12,7 +12,14 @@
 #define KILL_PATIENCE_MS 5000
 #define DONE_LINE_MAX MIB
 
-enum watched { STDOUT_PIPE, STDERR_PIPE, CONTROL, EXIT, SERVICE, WATCHED_COUNT };
+enum watched {
+    STDOUT_PIPE,
+    STDERR_PIPE,
+    CONTROL,
+    EXIT,
+    SERVICE,
+    WATCHED_COUNT
+};
 
 static void signal_group(const struct supervision *run, int number)
 {
@@ -76,7 +83,8 @@ static int handle_line(struct supervision *run, struct error *err)
         return 0;
 
     size_t length = (size_t)(end - body);
-    if (run->line_too_long || length > run->result_room || run->results_sent == MESSAGE_MAX_RESULTS) {
+    if (run->line_too_long || length > run->result_room ||
+        run->results_sent == MESSAGE_MAX_RESULTS) {
         run->results_dropped++;
         return 0;
     }
@@ -129,7 +137,8 @@ static int await_events(struct supervision *run, int64_t until_ms, struct error 
     struct pollfd fds[WATCHED_COUNT] = {
         [STDOUT_PIPE] = {run->output[0].at_end ? -1 : process->output[0], POLLIN, 0},
         [STDERR_PIPE] = {run->output[1].at_end ? -1 : process->output[1], POLLIN, 0},
-        [CONTROL] = {run->control_closed ? -1 : process->control, sending ? POLLIN | POLLOUT : POLLIN, 0},
+        [CONTROL] = {run->control_closed ? -1 : process->control,
+                     sending ? POLLIN | POLLOUT : POLLIN, 0},
         [EXIT] = {process->exit_fd, POLLIN, 0},
         [SERVICE] = {run->stopped ? -1 : wire_stream_fd(run->stream), POLLIN, 0},
     };

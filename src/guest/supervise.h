@@ -5,7 +5,12 @@
 #include "guest/limits.h"
 #include "guest/process.h"
 
-enum stop_reason { STOP_NONE, STOP_TIMEOUT, STOP_INTERRUPT, STOP_MEMORY };
+enum stop_reason {
+    STOP_NONE,
+    STOP_TIMEOUT,
+    STOP_INTERRUPT,
+    STOP_MEMORY
+};
 
 struct supervision {
     /* Given. */

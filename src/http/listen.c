@@ -18,7 +18,8 @@ static int resolve(const char *address, struct addrinfo **out, struct error *err
     const char *port = colon ? colon + 1 : address;
     size_t host_length = colon ? (size_t)(colon - address) : 0;
     size_t bracket = host_length >= 2 && address[0] == '[' && colon[-1] == ']';
-    if (!*port || port[strspn(port, "0123456789")] || strlen(port) > 5 || strtol(port, NULL, 10) > 65535)
+    if (!*port || port[strspn(port, "0123456789")] || strlen(port) > 5 ||
+        strtol(port, NULL, 10) > 65535)
         return error_set(err, ERROR_INVALID, "expected HOST:PORT, with a port from 0 to 65535");
 
     cleanup_free char *host = strndup(address + bracket, host_length - 2 * bracket);

@@ -46,7 +46,8 @@ int http_reply(struct http_call *call, unsigned status, const char *type, struct
 {
     if (buf_check(body, err) < 0)
         return -1;
-    call->response = MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
+    call->response =
+        MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
     if (!call->response)
         return error_no_memory(err);
     *body = (struct buf){0};

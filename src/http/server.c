@@ -23,8 +23,8 @@ struct http_server {
 };
 
 /* If only the method is wrong, `allow` gets the right ones. */
-static int find_route(struct http_call *call, const char *method, const char *path, struct buf *allow,
-                      struct error *err)
+static int find_route(struct http_call *call, const char *method, const char *path,
+                      struct buf *allow, struct error *err)
 {
     const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
     for (const struct http_route *route = call->config->routes; route->method; route++) {
@@ -39,7 +39,8 @@ static int find_route(struct http_call *call, const char *method, const char *pa
     }
     if (allow->length)
         return error_set(err, ERROR_INVALID, "%s takes %s, not %.16s", path, allow->data, method);
-    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them", path);
+    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them",
+                     path);
 }
 
 static const char *bearer_key(const struct http_call *call)
@@ -82,9 +83,10 @@ static int keep_body(struct http_server *server, struct http_call *call, const c
     server->body_bytes += fits ? size : 0;
     pthread_mutex_unlock(&server->mutex);
     if (!fits)
-        return error_set(err, ERROR_BUSY,
-                         "the requests in progress total %d times SANDBOX_REQUEST_MAX_BYTES; try again",
-                         BODIES_AT_THE_LIMIT);
+        return error_set(
+            err, ERROR_BUSY,
+            "the requests in progress total %d times SANDBOX_REQUEST_MAX_BYTES; try again",
+            BODIES_AT_THE_LIMIT);
     call->counted += size;
     buf_append(&call->body, data, size);
     return buf_check(&call->body, err);
@@ -92,7 +94,8 @@ static int keep_body(struct http_server *server, struct http_call *call, const c
 
 static enum MHD_Result send_response(struct http_call *call)
 {
-    return call->response ? MHD_queue_response(call->connection, call->status, call->response) : MHD_NO;
+    return call->response ? MHD_queue_response(call->connection, call->status, call->response)
+                          : MHD_NO;
 }
 
 static enum MHD_Result on_headers(struct http_server *server, struct MHD_Connection *connection,
@@ -104,7 +107,8 @@ static enum MHD_Result on_headers(struct http_server *server, struct MHD_Connect
     *call = (struct http_call){
         .config = &server->config,
         .connection = connection,
-        .client_fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .client_fd =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&call->changed);
     *state = call;
@@ -121,9 +125,9 @@ static enum MHD_Result on_headers(struct http_server *server, struct MHD_Connect
     return send_response(call);
 }
 
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version, const char *data,
-                                  size_t *size, void **state)
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *data, size_t *size, void **state)
 {
     (void)version;
     struct http_server *server = context;
@@ -131,7 +135,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (!call)
         return on_headers(server, connection, method, path, state);
 
-    /* libmicrohttpd cannot answer in mid-upload, so the rest of a refused body is read and dropped. */
+    /* libmicrohttpd cannot answer in mid-upload, so the rest of a refused body is read and dropped.
+     */
     if (*size) {
         call->received += *size;
         if (!call->refused && keep_body(server, call, data, *size, &call->refusal) < 0) {
@@ -139,7 +144,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
             buf_free(&call->body);
         }
         *size = 0;
-        return call->received > server->config.body_max_bytes + DISCARD_MAX_BYTES ? MHD_NO : MHD_YES;
+        return call->received > server->config.body_max_bytes + DISCARD_MAX_BYTES ? MHD_NO
+                                                                                  : MHD_YES;
     }
 
     const char *accept = http_header(call, "Accept");

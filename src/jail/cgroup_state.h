@@ -3,7 +3,12 @@
 
 #include "jail/cgroup.h"
 
-enum controller_id { MEMORY, PIDS, CPU, CONTROLLER_COUNT };
+enum controller_id {
+    MEMORY,
+    PIDS,
+    CPU,
+    CONTROLLER_COUNT
+};
 
 /* On v2 there is one hierarchy, and on v1 usually one for each controller. */
 struct hierarchy {

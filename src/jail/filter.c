@@ -24,10 +24,9 @@ static const char *const allowed_calls[] = {
 
 /* Known and refused. EPERM gives users a truer message than ENOSYS would. */
 static const char *const refused_calls[] = {
-    "add_key",        "bpf",        "fsconfig",   "fsmount",        "fsopen",
-    "fspick",         "keyctl",     "mount",         "mount_setattr",
-    "move_mount",     "open_tree",  "perf_event_open", "pivot_root", "request_key",
-    "setns",          "umount2",    "userfaultfd",
+    "add_key",    "bpf",         "fsconfig",      "fsmount",    "fsopen",      "fspick",
+    "keyctl",     "mount",       "mount_setattr", "move_mount", "open_tree",   "perf_event_open",
+    "pivot_root", "request_key", "setns",         "umount2",    "userfaultfd",
 };
 
 static const scmp_datum_t namespace_flags[] = {
@@ -79,7 +78,8 @@ static int add_call_rules(scmp_filter_ctx context)
     for (size_t i = 0; i < ARRAY_SIZE(families); i++)
         failed |=
             seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, INT_IS(0, families[i]));
-    failed |= seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1, INT_IS(0, AF_UNIX));
+    failed |=
+        seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1, INT_IS(0, AF_UNIX));
     failed |= add_calls(context, SCMP_ACT_ALLOW, allowed_calls, ARRAY_SIZE(allowed_calls));
     return failed |
            add_calls(context, SCMP_ACT_ERRNO(EPERM), refused_calls, ARRAY_SIZE(refused_calls));

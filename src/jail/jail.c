@@ -180,8 +180,8 @@ int jail_start(struct jail_host *host, const char *name, const struct jail_progr
     return finish_start(jail, start_inside(jail, name, program, cgroup, err), out);
 }
 
-int jail_start_outside(struct jail_host *host, const struct jail_program *program, struct jail **out,
-                       struct error *err)
+int jail_start_outside(struct jail_host *host, const struct jail_program *program,
+                       struct jail **out, struct error *err)
 {
     struct jail *jail = jail_new(host);
     if (!jail)

@@ -54,8 +54,8 @@ int jail_start(struct jail_host *host, const char *name, const struct jail_progr
 
 /* Starts argv[0] beside the jails: on a root like theirs, with no network and no capability, but as
  * the user who owns their namespaces, so that it may enter them. This is the zygote's place. */
-int jail_start_outside(struct jail_host *host, const struct jail_program *program, struct jail **out,
-                       struct error *err);
+int jail_start_outside(struct jail_host *host, const struct jail_program *program,
+                       struct jail **out, struct error *err);
 
 /* A pidfd of the first process, for poll and setns. */
 int jail_pidfd(const struct jail *jail);

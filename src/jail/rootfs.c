@@ -22,9 +22,9 @@ static const struct {
     const char *path;
     mode_t mode;
 } scratch_folders[] = {
-    {"upper", 0755},     {"upper/home", 0755}, {"upper/home/user", 0755}, {"upper/tmp", 01777},
-    {"upper/var", 0755}, {"upper/var/tmp", 01777}, {"upper-usr", 0755},   {"work", 0700},
-    {"work-usr", 0700},  {"shm", 01777},       {"host-usr", 0755},        {"public-usr", 0755},
+    {"upper", 0755},     {"upper/home", 0755},     {"upper/home/user", 0755}, {"upper/tmp", 01777},
+    {"upper/var", 0755}, {"upper/var/tmp", 01777}, {"upper-usr", 0755},       {"work", 0700},
+    {"work-usr", 0700},  {"shm", 01777},           {"host-usr", 0755},        {"public-usr", 0755},
     {"root", 0755},
 };
 

@@ -18,20 +18,36 @@ extern const struct embedded_file skeleton_files[]; /* from src/jail/skeleton/ *
 /* What programs in /usr need from outside it. None of these names a person or holds a secret, and
  * only what is world-readable is taken. */
 static const char *const host_patterns[] = {
-    "/etc/alternatives",   "/etc/debian_version", "/etc/fonts",        "/etc/groff",
-    "/etc/ImageMagick-*",  "/etc/inputrc",        "/etc/java-*",       "/etc/ld.so.cache",
-    "/etc/ld.so.conf*",    "/etc/locale.alias",   "/etc/magic",        "/etc/matplotlibrc",
-    "/etc/mime.types",     "/etc/os-release",     "/etc/protocols",    "/etc/python3*",
-    "/etc/R",              "/etc/services",       "/etc/ssl/certs",    "/etc/ssl/openssl.cnf",
-    "/etc/terminfo",       "/var/cache/fontconfig",
+    "/etc/alternatives",
+    "/etc/debian_version",
+    "/etc/fonts",
+    "/etc/groff",
+    "/etc/ImageMagick-*",
+    "/etc/inputrc",
+    "/etc/java-*",
+    "/etc/ld.so.cache",
+    "/etc/ld.so.conf*",
+    "/etc/locale.alias",
+    "/etc/magic",
+    "/etc/matplotlibrc",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/protocols",
+    "/etc/python3*",
+    "/etc/R",
+    "/etc/services",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/terminfo",
+    "/var/cache/fontconfig",
 };
 
 /* An overlay can copy a folder up only if its owner is one of the jail's ids. Those in usr/ are
  * therefore what stays writable where /usr cannot be idmapped. */
 static const char *const folders[] = {
-    "root/dev",      "root/etc",      "root/home",       "root/mnt",      "root/opt/berth",
-    "root/proc",     "root/root",     "root/run",        "root/srv",      "root/sys",
-    "root/usr",      "root/var/lib",  "root/var/log",    "usr/local/bin", "usr/local/etc",
+    "root/dev",      "root/etc",      "root/home",       "root/mnt",          "root/opt/berth",
+    "root/proc",     "root/root",     "root/run",        "root/srv",          "root/sys",
+    "root/usr",      "root/var/lib",  "root/var/log",    "usr/local/bin",     "usr/local/etc",
     "usr/local/lib", "usr/local/src", "usr/local/share", "usr/local/include",
 };
 
@@ -83,7 +99,8 @@ static int copy_entry(void *context, const struct walk_entry *entry, struct erro
     else if (!S_ISREG(mode) || (size_t)entry->status.st_size > COPY_MAX_BYTES)
         return WALK_SKIP;
     else if ((result = io_read_file(entry->dir, entry->name, COPY_MAX_BYTES, &data, err)) == 0)
-        result = skeleton_write_file(copy->to, entry->path, data.data, data.length, mode & 0777, err);
+        result =
+            skeleton_write_file(copy->to, entry->path, data.data, data.length, mode & 0777, err);
 
     if (result == 0 && copy->owner != (uid_t)-1 &&
         fchownat(copy->to, entry->path, copy->owner, copy->owner, AT_SYMLINK_NOFOLLOW) < 0)

@@ -50,9 +50,9 @@ static int bind_usr(bool *layered, struct error *err)
 
 static int furnish(const struct stage_spec *spec, struct error *err)
 {
-    static const char *const folders[] = {"./usr",         "./proc",        "./dev/pts",
-                                          "./dev/shm", "./dev/mqueue",     "." STAGE_BUILD, "." STAGE_EMPTY,
-                                          "." STAGE_BASE};
+    static const char *const folders[] = {"./usr",         "./proc",       "./dev/pts",
+                                          "./dev/shm",     "./dev/mqueue", "." STAGE_BUILD,
+                                          "." STAGE_EMPTY, "." STAGE_BASE};
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
         if (io_make_dirs(AT_FDCWD, folders[i], 0755, err) < 0)
             return -1;

@@ -52,7 +52,8 @@ static void pass_text_on(struct execution *run, int which)
 {
     const struct caller *caller = run->caller;
     if (caller->on_event && run->text[which].length) {
-        json_t *event = json_pack("{s:s, s:o}", "type", stream_names[which], "text", take_text(run, which));
+        json_t *event =
+            json_pack("{s:s, s:o}", "type", stream_names[which], "text", take_text(run, which));
         if (event)
             caller->on_event(caller->context, event);
         run->text[which].failed |= !event;
@@ -156,7 +157,8 @@ static json_t *files_of(const json_t *done)
     return files;
 }
 
-static int make_reply(struct execution *run, const struct buf *message, json_t **out, struct error *err)
+static int make_reply(struct execution *run, const struct buf *message, json_t **out,
+                      struct error *err)
 {
     static const char *const statuses[] = {"ok", "error", "timeout", "killed"};
     cleanup_json json_t *done = NULL;
@@ -218,11 +220,12 @@ int sandbox_execute(struct wire_channel *channel, const struct run_request *requ
 {
     size_t output = (size_t)json_integer_value(json_object_get(request->message, "output_bytes"));
     size_t results = (size_t)json_integer_value(json_object_get(request->message, "result_bytes"));
-    __attribute__((cleanup(execution_free))) struct execution run = {.caller = caller,
-                                                                     .output_room = {output, output},
-                                                                     .result_room = results,
-                                                                     .results = json_array(),
-                                                                     .notices = json_array()};
+    __attribute__((cleanup(execution_free))) struct execution run = {
+        .caller = caller,
+        .output_room = {output, output},
+        .result_room = results,
+        .results = json_array(),
+        .notices = json_array()};
     int64_t deadline = clock_now_ms() + request->timeout_ms + GUEST_PATIENCE_MS;
     cleanup_stream struct wire_stream *stream = NULL;
     if (wire_stream_open(channel, &stream, err) < 0 ||

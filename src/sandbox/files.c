@@ -9,7 +9,8 @@
 
 #define TRANSFER_PATIENCE_MS 60000
 
-static int send_file(struct wire_stream *stream, const json_t *file, int64_t deadline, struct error *err)
+static int send_file(struct wire_stream *stream, const json_t *file, int64_t deadline,
+                     struct error *err)
 {
     json_t *header = json_pack("{s:O, s:O}", "path", json_object_get(file, "path"), "executable",
                                json_object_get(file, "executable"));
@@ -62,7 +63,8 @@ static int finish_file(struct download *download, struct error *err)
 {
     size_t count = json_array_size(download->files);
     json_t *data = count ? base64_encode(buf_text(&download->data), download->data.length) : NULL;
-    if (count && json_object_set_new(json_array_get(download->files, count - 1), "base64", data) < 0)
+    if (count &&
+        json_object_set_new(json_array_get(download->files, count - 1), "base64", data) < 0)
         return error_no_memory(err);
     buf_truncate(&download->data, 0);
     return buf_check(&download->data, err);
@@ -83,7 +85,8 @@ static int start_file(struct download *download, const struct buf *message, stru
     return json_array_append_new(download->files, file) < 0 ? error_no_memory(err) : 0;
 }
 
-static int on_message(struct download *download, int type, const struct buf *message, struct error *err)
+static int on_message(struct download *download, int type, const struct buf *message,
+                      struct error *err)
 {
     size_t count = json_array_size(download->files);
     if (type == MESSAGE_FILE && count < MESSAGE_MAX_TRANSFERS)

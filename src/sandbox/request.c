@@ -31,7 +31,8 @@ int run_language(const char *name, const char **language, struct error *err)
         }
     }
     return error_set(err, ERROR_INVALID,
-                     "unknown language \"%.40s\"; use python, javascript, typescript or bash", name);
+                     "unknown language \"%.40s\"; use python, javascript, typescript or bash",
+                     name);
 }
 
 /* Python and Node read CRLF themselves; bash takes the CR for part of a word. A script whose first
@@ -70,7 +71,8 @@ static int read_code(struct run_request *request, const json_t *body, struct err
 
     cleanup_buf struct buf text = {0};
     tidy_code(code, is_bash, &text);
-    request->message = json_pack("{s:s, s:s%}", "language", language, "code", buf_text(&text), text.length);
+    request->message =
+        json_pack("{s:s, s:s%}", "language", language, "code", buf_text(&text), text.length);
     return !request->message || text.failed ? error_no_memory(err) : 0;
 }
 
@@ -84,13 +86,16 @@ static int read_env(struct run_request *request, const json_t *body, struct erro
     json_t *value;
     json_object_foreach (env, name, value) {
         if (!*name || strchr(name, '='))
-            return error_set(err, ERROR_INVALID, "\"%.64s\" cannot name an environment variable", name);
+            return error_set(err, ERROR_INVALID, "\"%.64s\" cannot name an environment variable",
+                             name);
         if (!json_c_string(value))
-            return error_set(err, ERROR_INVALID, "in \"env\", %.64s must be a string with no NUL", name);
+            return error_set(err, ERROR_INVALID, "in \"env\", %.64s must be a string with no NUL",
+                             name);
         total += strlen(name) + json_string_length(value) + 2;
     }
     if (total > ENV_MAX_BYTES)
-        return error_set(err, ERROR_TOO_LARGE, "\"env\" is larger than %zu KiB", ENV_MAX_BYTES / KIB);
+        return error_set(err, ERROR_TOO_LARGE, "\"env\" is larger than %zu KiB",
+                         ENV_MAX_BYTES / KIB);
     return env && json_object_set(request->message, "env", env) < 0 ? error_no_memory(err) : 0;
 }
 
@@ -106,7 +111,8 @@ static int read_args(struct run_request *request, const json_t *body, struct err
         total += json_string_length(json_array_get(args, i)) + 1;
     }
     if (total > ARGS_MAX_BYTES)
-        return error_set(err, ERROR_TOO_LARGE, "\"args\" is larger than %zu KiB", ARGS_MAX_BYTES / KIB);
+        return error_set(err, ERROR_TOO_LARGE, "\"args\" is larger than %zu KiB",
+                         ARGS_MAX_BYTES / KIB);
     return args && json_object_set(request->message, "args", args) < 0 ? error_no_memory(err) : 0;
 }
 
@@ -118,7 +124,8 @@ static int add_file(struct run_request *request, const char *path, bool executab
     cleanup_buf struct buf clean = {0};
     if (sandbox_path_clean(path, &clean, err) < 0)
         return -1;
-    json_t *file = json_pack("{s:s, s:b, s:O}", "path", clean.data, "executable", executable, "data", owned);
+    json_t *file =
+        json_pack("{s:s, s:b, s:O}", "path", clean.data, "executable", executable, "data", owned);
     return json_array_append_new(request->put, file) < 0 ? error_no_memory(err) : 0;
 }
 
@@ -129,13 +136,15 @@ static int read_file(struct run_request *request, const json_t *file, struct err
     json_t *text = NULL;
     json_t *base64 = NULL;
     bool executable = false;
-    if (json_only_fields(file, fields, err) < 0 || json_field_string(file, "path", &path, err) < 0 ||
+    if (json_only_fields(file, fields, err) < 0 ||
+        json_field_string(file, "path", &path, err) < 0 ||
         json_field(file, "text", JSON_STRING, &text, err) < 0 ||
         json_field(file, "base64", JSON_STRING, &base64, err) < 0 ||
         json_field_bool(file, "executable", &executable, err) < 0)
         return -1;
     if (!path || !text == !base64)
-        return error_set(err, ERROR_INVALID, "a file has a \"path\", and either \"text\" or \"base64\"");
+        return error_set(err, ERROR_INVALID,
+                         "a file has a \"path\", and either \"text\" or \"base64\"");
 
     cleanup_buf struct buf bytes = {0};
     if (base64 && base64_decode(base64, &bytes, err) < 0)
@@ -153,7 +162,8 @@ static int read_put(struct run_request *request, const json_t *body, struct erro
         json_field_string(body, "filename", &filename, err) < 0)
         return -1;
     if (json_array_size(files) > MESSAGE_MAX_TRANSFERS)
-        return error_set(err, ERROR_TOO_LARGE, "\"put\" has more than %d files", MESSAGE_MAX_TRANSFERS);
+        return error_set(err, ERROR_TOO_LARGE, "\"put\" has more than %d files",
+                         MESSAGE_MAX_TRANSFERS);
     for (size_t i = 0; i < json_array_size(files); i++)
         if (read_file(request, json_array_get(files, i), err) < 0)
             return error_wrap(err, "put[%zu]", i);
@@ -164,7 +174,8 @@ static int read_put(struct run_request *request, const json_t *body, struct erro
         return error_set(err, ERROR_INVALID, "\"filename\" must be a file's name, with no folder");
     if (json_object_set_new(request->message, "filename", json_string(filename)) < 0)
         return error_no_memory(err);
-    return add_file(request, filename, true, json_incref(json_object_get(request->message, "code")), err);
+    return add_file(request, filename, true, json_incref(json_object_get(request->message, "code")),
+                    err);
 }
 
 static int read_get(struct run_request *request, const json_t *body, struct error *err)
@@ -173,7 +184,8 @@ static int read_get(struct run_request *request, const json_t *body, struct erro
     if (json_field(body, "get", JSON_ARRAY, &patterns, err) < 0)
         return -1;
     if (json_array_size(patterns) > GET_MAX_PATTERNS)
-        return error_set(err, ERROR_TOO_LARGE, "\"get\" has more than %d patterns", GET_MAX_PATTERNS);
+        return error_set(err, ERROR_TOO_LARGE, "\"get\" has more than %d patterns",
+                         GET_MAX_PATTERNS);
     request->get = patterns ? json_array() : NULL;
     for (size_t i = 0; i < json_array_size(patterns); i++) {
         const char *pattern = json_c_string(json_array_get(patterns, i));
@@ -199,17 +211,18 @@ static int read_limits(struct run_request *request, const json_t *body,
                          "(SANDBOX_CELL_TIMEOUT_MAX_SECONDS)",
                          most);
     request->timeout_ms = (int64_t)(seconds * 1000 + 0.5);
-    json_t *limits = json_pack("{s:I, s:I, s:I, s:b}", "timeout_ms", (json_int_t)request->timeout_ms,
-                               "output_bytes", (json_int_t)settings->cell_output_bytes, "result_bytes",
-                               (json_int_t)settings->cell_result_bytes, "last", true);
+    json_t *limits =
+        json_pack("{s:I, s:I, s:I, s:b}", "timeout_ms", (json_int_t)request->timeout_ms,
+                  "output_bytes", (json_int_t)settings->cell_output_bytes, "result_bytes",
+                  (json_int_t)settings->cell_result_bytes, "last", true);
     return json_object_update_new(request->message, limits) < 0 ? error_no_memory(err) : 0;
 }
 
 int run_request_parse(struct run_request *request, json_t *body, const struct settings *settings,
                       struct error *err)
 {
-    static const char *const fields[] = {"language", "code", "timeout_seconds", "env", "filename",
-                                         "args",     "put",  "get",             NULL};
+    static const char *const fields[] = {
+        "language", "code", "timeout_seconds", "env", "filename", "args", "put", "get", NULL};
     *request = (struct run_request){0};
     if (json_only_fields(body, fields, err) < 0 || read_code(request, body, err) < 0 ||
         read_limits(request, body, settings, err) < 0 || read_env(request, body, err) < 0 ||

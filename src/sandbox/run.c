@@ -11,8 +11,8 @@ static void on_queued(void *context, size_t position)
 {
     const struct caller *caller = context;
     if (caller->on_event)
-        caller->on_event(caller->context,
-                         json_pack("{s:s, s:I}", "type", "queued", "position", (json_int_t)position));
+        caller->on_event(caller->context, json_pack("{s:s, s:I}", "type", "queued", "position",
+                                                    (json_int_t)position));
 }
 
 int sandbox_run_once(struct pool *pool, const struct settings *settings,
@@ -33,7 +33,8 @@ int sandbox_run_once(struct pool *pool, const struct settings *settings,
         return error_wrap(err, "put the files in the sandbox");
     if (sandbox_execute(channel, request, caller, &result, err) < 0)
         return error_wrap(err, "the sandbox was lost before the code ended");
-    if (request->get && sandbox_get(channel, request->get, settings->cell_download_bytes, result, err) < 0)
+    if (request->get &&
+        sandbox_get(channel, request->get, settings->cell_download_bytes, result, err) < 0)
         return -1;
 
     json_t *identity = json_pack("{s:s, s:b, s:[]}", "sandbox_id", id, "committed", false, "lost");

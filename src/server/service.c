@@ -23,9 +23,10 @@ struct service {
 static void log_weaknesses(const struct controller_report *report)
 {
     if (!report->cgroup_version)
-        log_warn("no cgroup, so limits fall back to rlimits, and CPU and the total are not bounded: "
-                 "%s (`berth doctor` has the remedy)",
-                 report->why_no_cgroup.message);
+        log_warn(
+            "no cgroup, so limits fall back to rlimits, and CPU and the total are not bounded: "
+            "%s (`berth doctor` has the remedy)",
+            report->why_no_cgroup.message);
     else if (!report->cpu_limited)
         log_warn("the cpu controller is not delegated, so SANDBOX_WORKER_CPUS is not enforced");
     if (report->privileged && !report->features.sudo)

@@ -47,7 +47,8 @@ static int check_ours(int fd, const char *name, struct error *err)
 
 static int take_lock(struct state_dir *state, struct error *err)
 {
-    state->lock = io_open_beneath(state->dir, SERVICE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW, 0600, err);
+    state->lock =
+        io_open_beneath(state->dir, SERVICE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW, 0600, err);
     if (state->lock < 0 || check_ours(state->lock, SERVICE_FILE, err) < 0)
         return -1;
     if (fcntl(state->lock, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)
@@ -69,7 +70,8 @@ static int open_data(struct state_dir *state, uid_t id, struct error *err)
 {
     if (io_make_dirs(state->dir, DATA_DIR, 0700, err) < 0)
         return -1;
-    state->data = io_open_beneath(state->dir, DATA_DIR, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, err);
+    state->data =
+        io_open_beneath(state->dir, DATA_DIR, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, err);
     struct stat status;
     if (state->data < 0)
         return -1;
@@ -121,7 +123,8 @@ int state_dir_key(const struct state_dir *state, struct buf *key, struct error *
     if (file >= 0 || err->errnum != ENOENT)
         return file >= 0 && read_key(file, key, err) == 0
                    ? 0
-                   : error_wrap(err, "%s/" KEY_FILE " (delete it to get a new key)", state->path.data);
+                   : error_wrap(err, "%s/" KEY_FILE " (delete it to get a new key)",
+                                state->path.data);
 
     char fresh[KEY_SIZE];
     if (key_generate(fresh, err) < 0)
@@ -162,7 +165,8 @@ int state_dir_find_service(const struct settings *settings, struct buf *url, str
     buf_puts(&path, "/" SERVICE_FILE);
     cleanup_close int file = open(buf_text(&path), O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return errno == ENOENT || !*settings->state_dir ? 0 : error_errno(err, "open %s", path.data);
+        return errno == ENOENT || !*settings->state_dir ? 0
+                                                        : error_errno(err, "open %s", path.data);
 
     /* A service that has just taken the lock is about to write. */
     cleanup_buf struct buf text = {0};

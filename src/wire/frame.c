@@ -37,8 +37,8 @@ static bool well_formed(const struct frame_header *header)
 int frame_decode(const uint8_t bytes[FRAME_HEADER_BYTES], struct frame_header *header,
                  struct error *err)
 {
-    *header = (struct frame_header){frame_get_u32(bytes), frame_get_u32(bytes + 4), bytes[8],
-                                    bytes[9]};
+    *header =
+        (struct frame_header){frame_get_u32(bytes), frame_get_u32(bytes + 4), bytes[8], bytes[9]};
     if (bytes[10] || bytes[11] || !well_formed(header))
         return error_set(err, ERROR_LOST, "malformed frame (type %u, %u bytes)", header->type,
                          header->length);

@@ -18,10 +18,10 @@
 #define FRAME_COST 64
 
 enum frame_type {
-    FRAME_HELLO = 1, /* guest, once, stream 0: its version as 4 bytes */
-    FRAME_OPEN,      /* service: a new stream, with a higher number than any before */
-    FRAME_CLOSE,     /* the sender has let go of the stream */
-    FRAME_CREDIT,    /* 4 bytes: the sender has consumed that much of the window */
+    FRAME_HELLO = 1,          /* guest, once, stream 0: its version as 4 bytes */
+    FRAME_OPEN,               /* service: a new stream, with a higher number than any before */
+    FRAME_CLOSE,              /* the sender has let go of the stream */
+    FRAME_CREDIT,             /* 4 bytes: the sender has consumed that much of the window */
     FRAME_FIRST_MESSAGE = 16, /* from here on, wire/messages.h */
 };
 

@@ -31,8 +31,8 @@ void message_send_notice(struct wire_stream *stream, const char *fmt, ...)
 
 void message_send_failure(struct wire_stream *stream, const struct error *failure)
 {
-    json_t *value =
-        json_pack("{s:i, s:o}", "kind", (int)failure->kind, "message", json_ctext(failure->message));
+    json_t *value = json_pack("{s:i, s:o}", "kind", (int)failure->kind, "message",
+                              json_ctext(failure->message));
     struct error ignored;
     message_send_json(stream, MESSAGE_FAILED, value, NO_DEADLINE, &ignored);
 }

@@ -42,7 +42,7 @@ enum message_type {
 #define MESSAGE_REQUEST_MAX_BYTES (8 * MESSAGE_CODE_MAX_BYTES)
 #define MESSAGE_DONE_MAX_BYTES ((size_t)4 << 20)
 #define MESSAGE_MAX_RESULTS 1000
-#define MESSAGE_MAX_FILES 1000 /* named in a run's DONE */
+#define MESSAGE_MAX_FILES 1000      /* named in a run's DONE */
 #define MESSAGE_MAX_TRANSFERS 10000 /* files in one put or get */
 
 /* After an interrupt, the time that code has to stop before it is killed. */

@@ -8,6 +8,7 @@ from typing import Any
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils import io
 from traitlets.config import Config
 
 from .errors import describe
@@ -77,4 +78,7 @@ def make_shell(emit: Callable[[Bundle, bool], None]) -> Shell:
     for name in ("exit", "quit", "open"):
         shell.user_ns.pop(name, None)
     shell.builtin_trap.auto_builtins = {}
+    # Older versions open this at import and never use it, and a zygote may hold no file.
+    if devnull := vars(io).get("devnull"):
+        devnull.close()
     return shell

@@ -13,7 +13,8 @@ int api_get_policy(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
     cleanup_json json_t *policy = NULL;
-    return pool_get_policy(api->pool, &policy, err) < 0 ? -1 : http_reply_json(call, 200, policy, err);
+    return pool_get_policy(api->pool, &policy, err) < 0 ? -1
+                                                        : http_reply_json(call, 200, policy, err);
 }
 
 int api_put_policy(void *context, struct http_call *call, struct error *err)

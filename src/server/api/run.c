@@ -21,7 +21,8 @@ int api_run(void *context, struct http_call *call, struct error *err)
                             .on_event = http_wants_events(call) ? send_event : NULL,
                             .context = call};
     if (caller.member && strlen(caller.member) > POOL_MEMBER_MAX)
-        return error_set(err, ERROR_INVALID, "Berth-Member is longer than %d bytes", POOL_MEMBER_MAX);
+        return error_set(err, ERROR_INVALID, "Berth-Member is longer than %d bytes",
+                         POOL_MEMBER_MAX);
 
     cleanup_json json_t *body = NULL;
     cleanup_json json_t *reply = NULL;

@@ -1,0 +1,66 @@
+# A thin layer over Meson. `make help` lists the targets.
+BUILD ?= build
+PYTHON = /usr/bin/python3
+RUFF = build/tools/bin/ruff
+C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
+export PATH := $(CURDIR)/build/tools/bin:$(PATH)
+
+.PHONY: all run test test-sanitized test-sim bench lint format docs clean help
+
+all: $(BUILD)/build.ninja ## build build/berth
+	@ninja -C $(BUILD) berth
+
+$(BUILD)/build.ninja:
+	@command -v meson >/dev/null || { echo 'meson is missing: run scripts/install-deps.sh build' >&2; exit 1; }
+	meson setup $(BUILD) $(if $(CI),--werror) $(MESON_FLAGS)
+
+run: ## install what is missing, build, start the service and run a first cell
+	@scripts/install-deps.sh build sandbox
+	@$(MAKE) --no-print-directory all
+	@scripts/first-run.sh $(BUILD)/berth
+
+test: ## install what is missing and run the tests; ARGS goes to pytest
+	@scripts/install-deps.sh build sandbox test
+	@$(MAKE) --no-print-directory all
+	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
+	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(ARGS)
+
+test-sanitized: ## the same under AddressSanitizer and UndefinedBehaviorSanitizer
+	@$(MAKE) --no-print-directory test BUILD=build-sanitized MESON_FLAGS=-Db_sanitize=address,undefined
+
+test-sim: all ## a hundred million steps of the pool's simulation
+	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
+	$(BUILD)/tests/sim/pool_sim --steps 100000000
+
+bench: ## measure Berth beside its peers; ARGS goes to bench/run.py
+	@scripts/install-deps.sh build sandbox bench
+	@$(MAKE) --no-print-directory all
+	@ninja -C $(BUILD) bench/pool_bench
+	$(PYTHON) bench/run.py $(BUILD) $(ARGS)
+
+lint: ## formatters, linters, type checkers and the folder order
+	@scripts/install-deps.sh build test lint
+	@$(MAKE) --no-print-directory all
+	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
+	$(PYTHON) scripts/check_layers.py
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -P "$$(nproc)" -n 4 clang-tidy -p $(BUILD) --quiet 2>$(BUILD)/clang-tidy.log
+	$(RUFF) check . && $(RUFF) format --check .
+	$(PYTHON) -m mypy
+	shellcheck scripts/*.sh .ci/run
+	npm run --silent lint
+
+format: ## rewrite the sources in the project's style
+	@clang-format -i $(C_FILES)
+	$(RUFF) format .
+
+docs: all ## rewrite the tables of docs/settings.md
+	@{ sed '/^## /,$$d' docs/settings.md | sed '$$d'; $(BUILD)/berth settings --markdown; } >$(BUILD)/settings.md
+	mv $(BUILD)/settings.md docs/settings.md
+
+clean: ## remove what was built
+	rm -rf build build-sanitized
+
+help: ## show this list
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18

@@ -1,0 +1,1 @@
+executable('pool_bench', 'pool_bench.c', dependencies: pool_dep, build_by_default: false)

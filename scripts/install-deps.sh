@@ -1,0 +1,103 @@
+#!/bin/bash
+# Installs what is missing for each GROUP (build, sandbox, test, bench, lint), and says what first.
+# Debian packages need root or sudo. Other tools go into build/tools and node_modules.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+RUFF_VERSION=0.14.0
+tools=$PWD/build/tools
+
+packages_of() {
+    case $1 in
+    build)
+        echo gcc libc6-dev meson ninja-build pkg-config python3 libcurl4-openssl-dev \
+            libjansson-dev libmicrohttpd-dev libseccomp-dev libssl-dev
+        ;;
+    sandbox)
+        echo python3-ipython python3-numpy python3-pandas python3-matplotlib python3-scipy \
+            python3-openpyxl python3-pil python3-jinja2 python3-pip nodejs node-acorn esbuild \
+            git curl procps sudo
+        ;;
+    test) echo libcmocka-dev python3-pytest python3-hypothesis util-linux ;;
+    bench) echo bubblewrap ;;
+    lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
+    *) echo "unknown group $1" >&2 && return 1 ;;
+    esac
+}
+
+is_installed() {
+    # Some names are only provided by another package, as pkg-config is by pkgconf.
+    dpkg-query -W -f '${db:Status-Status} ${Package}, ${Provides},\n' |
+        grep -E "^installed( .*,)? $1( \\(.*\\))?," >/dev/null
+}
+
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian or Ubuntu. Berth needs your system's counterparts of: $*" >&2
+        return
+    fi
+    local missing=() as_root=() package
+    for package; do is_installed "$package" || missing+=("$package"); done
+    [ ${#missing[@]} -gt 0 ] || return 0
+
+    echo "Installing with apt-get: ${missing[*]}"
+    if [ "$(id -u)" -ne 0 ]; then
+        as_root=(sudo)
+        if ! command -v sudo >/dev/null || ! sudo true; then
+            echo "That needs root. Ask an administrator to run this, then try again:" >&2
+            echo "    apt-get install --no-install-recommends ${missing[*]}" >&2
+            exit 1
+        fi
+    fi
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Unpacked, not installed: the package would start a Prometheus server.
+unpack_promtool() {
+    if command -v promtool >/dev/null || [ -x "$tools/bin/promtool" ]; then return; fi
+    command -v apt-get >/dev/null || return 0
+    local package=prometheus folder=$tools/promtool
+    if [ "$(id -u)" -eq 0 ] && ! apt-cache show "$package" >/dev/null 2>&1; then apt-get update -qq; fi
+    if apt-cache show promtool 2>/dev/null | grep '^Package:' >/dev/null; then package=promtool; fi
+    echo "Unpacking promtool from the package $package into build/tools"
+    mkdir -p "$folder" "$tools/bin"
+    if (cd "$folder" && apt-get download -qq "$package" 2>/dev/null); then
+        dpkg-deb -x "$folder"/*.deb "$folder"
+        mv "$folder/usr/bin/promtool" "$tools/bin/"
+    else
+        echo "It could not be downloaded, so the test of /metrics that needs it cannot run." >&2
+    fi
+    rm -rf "$folder"
+}
+
+install_linters() {
+    if [ "$("$tools/bin/ruff" --version 2>/dev/null)" != "ruff $RUFF_VERSION" ]; then
+        echo "Installing ruff $RUFF_VERSION into build/tools"
+        rm -rf "$tools/ruff"
+        if command -v micromamba >/dev/null; then
+            micromamba create -y -q -p "$tools/ruff" -c conda-forge "ruff=$RUFF_VERSION"
+        else
+            /usr/bin/python3 -m venv "$tools/ruff"
+            "$tools/ruff/bin/pip" install -q "ruff==$RUFF_VERSION"
+        fi
+        mkdir -p "$tools/bin"
+        ln -sf ../ruff/bin/ruff "$tools/bin/ruff"
+    fi
+    if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
+        echo "Installing ESLint and TypeScript into node_modules"
+        npm ci --silent
+    fi
+}
+
+wanted=
+for group; do wanted+=" $(packages_of "$group")"; done
+# shellcheck disable=SC2086 # It is a list of words.
+install_packages $wanted
+for group; do
+    case $group in
+    test) unpack_promtool ;;
+    lint) install_linters ;;
+    esac
+done

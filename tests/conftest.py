@@ -1,0 +1,15 @@
+"""What every test shares: the closing line of totals."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None or not reporter.stats:
+        return
+    passed, failed, errors, skipped = (
+        len(reporter.stats.get(kind, ())) for kind in ("passed", "failed", "error", "skipped")
+    )
+    reporter.write_line(f"tests: {passed} passed, {failed + errors} failed, {skipped} skipped")

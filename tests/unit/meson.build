@@ -1,0 +1,10 @@
+# tests/test_c_programs.py runs one program for each test_*.c here.
+cmocka = dependency('cmocka')
+foreach name : [
+  'pool_driver',
+  'pool_machine',
+  'pool_policy',
+  'pool_report',
+]
+  executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [cli_dep, cmocka])
+endforeach
