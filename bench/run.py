@@ -41,7 +41,8 @@ class Client:
         self._headers = {"Authorization": f"Bearer {key}"}
 
     def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
-        self._connection.request(method, path, body and json.dumps(body).encode(), self._headers)
+        data = None if body is None else json.dumps(body).encode()
+        self._connection.request(method, path, data, self._headers)
         response = self._connection.getresponse()
         reply = json.load(response)
         if response.status != 200:
@@ -63,7 +64,9 @@ def service(berth: Path) -> Iterator[Callable[[], Client]]:
     environment = {name: v for name, v in os.environ.items() if not name.startswith("SANDBOX_")}
     with tempfile.TemporaryDirectory() as state:
         command = [str(berth), "serve", "--listen", "127.0.0.1:0", "--state-dir", state]
-        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, env=environment, stderr=subprocess.PIPE, text=True
+        ) as process:
             try:
                 for line in process.stderr or ():
                     if "listening on" in line:
@@ -101,7 +104,9 @@ def compare_latency(title: str, client: Client, ours: Work, theirs: Work, rounds
         bwrap.append(milliseconds(theirs))
     fast, slow = statistics.median(berth), statistics.median(bwrap)
     p99 = statistics.quantiles(berth, n=100, method="inclusive")[-1]
-    print(f"| {title} | {fast:.1f} ms (p99 {p99:.1f}) | {slow:.1f} ms | {slow / fast:.1f} x sooner |")
+    print(
+        f"| {title} | {fast:.1f} ms (p99 {p99:.1f}) | {slow:.1f} ms | {slow / fast:.1f} x sooner |"
+    )
 
 
 def rate(workers: list[Work], seconds: float, finish: Work) -> float:

@@ -21,7 +21,9 @@ def write_sample(path: str, orders: int = 2000) -> None:
     pd.DataFrame(
         {
             "date": random.choice(pd.date_range("2025-01-01", "2025-12-31"), orders),
-            "region": random.choice(["North", "East", "South", "West"], orders, p=[0.4, 0.3, 0.2, 0.1]),
+            "region": random.choice(
+                ["North", "East", "South", "West"], orders, p=[0.4, 0.3, 0.2, 0.1]
+            ),
             "units": random.integers(1, 20, orders),
             "price": random.choice([4.5, 12.0, 29.9], orders),
         }
@@ -35,7 +37,9 @@ def read_orders(path: str) -> pd.DataFrame:
         sys.exit(f"{path}: the first line has no column {', '.join(missing)}")
     orders = orders[COLUMNS].dropna(how="all").apply(lambda column: column.str.strip())
     typed = orders.assign(
-        date=pd.to_datetime(orders["date"].where(orders["date"].str.match(r"\d{4}-", na=False)), errors="coerce"),
+        date=pd.to_datetime(
+            orders["date"].where(orders["date"].str.match(r"\d{4}-", na=False)), errors="coerce"
+        ),
         units=pd.to_numeric(orders["units"], errors="coerce"),
         price=pd.to_numeric(orders["price"], errors="coerce"),
     )

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-RUFF_VERSION=0.14.0
+RUFF_VERSION=0.16.9
 tools=$PWD/build/tools
 
 packages_of() {

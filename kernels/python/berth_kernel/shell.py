@@ -71,7 +71,9 @@ def make_shell(emit: Callable[[Bundle, bool], None]) -> Shell:
     config = Config()
     config.HistoryManager.enabled = False  # It would start a thread and open a database.
     config.InteractiveShell.colors = "nocolor"
-    shell: Shell = Shell.instance(config=config, displayhook_class=Hook, display_pub_class=Publisher)
+    shell: Shell = Shell.instance(
+        config=config, displayhook_class=Hook, display_pub_class=Publisher
+    )
     shell.emit = emit
     shell.builtin_trap.activate()
     # IPython's stand-ins for these would make a script behave otherwise than under python3.
