@@ -26,6 +26,8 @@ static int controller_main(int socket, const struct settings *settings, bool pri
         packet_send_outcome(socket, &err, NULL);
         return 1;
     }
+    /* Again, because the trial jail has changed this thread's uid, which clears it. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     packet_send_outcome(socket, NULL, NULL);
     if (packet_send(socket, local_features(local), sizeof(struct jail_features), NULL, &err) == 0)
         controller_serve(socket, local);
