@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -19,6 +20,15 @@ static sigset_t only_sigchld(void)
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
     return set;
+}
+
+/* By the raw call, because glibc refuses to touch the two signals that it keeps for itself. */
+static void set_all_signals(sighandler_t handler)
+{
+    const unsigned long action[4] = {(unsigned long)handler}; /* no flags and an empty mask */
+    for (int number = 1; number < NSIG; number++)
+        if (number != SIGCHLD)
+            syscall(SYS_rt_sigaction, number, action, NULL, NSIG / 8);
 }
 
 static void unwatch(struct spawner *spawner, const struct process *process)
@@ -65,7 +75,13 @@ int spawner_start_reaping(struct spawner *spawner, struct error *err)
 {
     const sigset_t set = only_sigchld();
     pthread_sigmask(SIG_BLOCK, &set, NULL);
-    return thread_start(NULL, reaper_main, spawner, err);
+    if (thread_start(NULL, reaper_main, spawner, err) < 0)
+        return -1;
+    /* PID 1 is spared a fatal signal only if the thread it is sent to has not blocked it, and glibc
+     * blocks them all while it starts a thread. This follows the first start, which sets a handler.
+     */
+    set_all_signals(SIG_IGN);
+    return 0;
 }
 
 static int make_ends(struct process *process, bool control, struct packet_fds *theirs)
@@ -104,6 +120,7 @@ _Noreturn static void become(const struct spawner *spawner, const struct packet_
                              char *const argv[], char *const envp[])
 {
     struct error err;
+    set_all_signals(SIG_DFL);
     if (workload_enter(spawner->workload, &spawner->cgroup, theirs->fd, (int)theirs->count, &err) ==
         0) {
         execve(argv[0], argv, envp);
