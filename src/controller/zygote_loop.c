@@ -65,7 +65,8 @@ static void become_kernel(const struct filter *filter, const struct workload *wo
     memcpy(cgroup.fd, fds->fd + ZYGOTE_CGROUP_FDS, cgroup.count * sizeof(int));
     struct error err;
     if (filter_load(filter, &err) < 0 ||
-        workload_enter(workload, &cgroup, fds->fd + ZYGOTE_KERNEL_FDS, KERNEL_FD_COUNT, &err) < 0)
+        workload_enter(workload, &cgroup, fds->fd + ZYGOTE_KERNEL_FDS, KERNEL_FD_COUNT, &err) < 0 ||
+        prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
         _exit(127);
 }
 

@@ -39,7 +39,21 @@ static int take_limits(const struct workload *workload, const struct packet_fds 
     /* A host that pipes core dumps to a program ignores a limit of 0, but honours 1. */
     if (lower_limit(RLIMIT_CORE, 1, RLIM_INFINITY, err) < 0)
         return -1;
+    /* The service's user may be allowed real-time priority, which no CPU quota holds back. */
+    if (lower_limit(RLIMIT_RTPRIO, 0, 0, err) < 0 || lower_limit(RLIMIT_NICE, 0, 0, err) < 0)
+        return -1;
     return lower_limit(RLIMIT_NOFILE, OPEN_FILES, OPEN_FILES, err);
+}
+
+/* When all workers together run out of memory, a workload dies before any guest does. */
+static int stand_first_for_oom(struct error *err)
+{
+    /* Only a dumpable process owns its files in /proc. Our capabilities keep tracers away. */
+    if (prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
+        return error_errno(err, "become dumpable");
+    if (io_write_control(AT_FDCWD, "/proc/self/oom_score_adj", "1000", err) < 0)
+        return -1;
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? error_errno(err, "become undumpable") : 0;
 }
 
 static int drop_privileges(const struct workload *workload, struct error *err)
@@ -58,9 +72,9 @@ int workload_enter(const struct workload *workload, const struct packet_fds *cgr
 {
     /* The descriptors go while the privileges still keep other workload processes away. */
     if (take_limits(workload, cgroup, err) < 0 || io_arrange_fds(fds, fd_count, err) < 0 ||
-        drop_privileges(workload, err) < 0)
+        stand_first_for_oom(err) < 0 || drop_privileges(workload, err) < 0)
         return -1;
-    if (setsid() < 0 || prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
+    if (setsid() < 0)
         return error_errno(err, "start a session");
     /* The user may have removed it. */
     if (chdir(SANDBOX_HOME) < 0 && chdir("/") < 0)
@@ -69,6 +83,5 @@ int workload_enter(const struct workload *workload, const struct packet_fds *cgr
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    /* When all workers together run out of memory, a workload dies before any guest does. */
-    return io_write_control(AT_FDCWD, "/proc/self/oom_score_adj", "1000", err);
+    return 0;
 }

@@ -30,6 +30,7 @@ struct workload {
 };
 
 /* Joins `cgroup`, or takes rlimits if that is empty; keeps only `fds`, as descriptors 0, 1, 2 ...;
- * starts a session; and gives up every privilege. Does not allocate. */
+ * starts a session; and gives up every privilege. Does not allocate. The caller is left undumpable
+ * until it executes a program, since a guest's child still holds a copy of the guest's memory. */
 int workload_enter(const struct workload *workload, const struct packet_fds *cgroup, const int *fds,
                    int fd_count, struct error *err);

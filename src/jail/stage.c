@@ -61,8 +61,12 @@ static int furnish(const struct stage_spec *spec, struct error *err)
     if (base < 0 || skeleton_build(base, spec->extras, err) < 0 ||
         skeleton_link_usr(AT_FDCWD, err) < 0 || make_devices(err) < 0)
         return -1;
-    return skeleton_write_file(AT_FDCWD, "." STAGE_PROGRAM, spec->program->data,
-                               spec->program->size, 0555, err);
+    if (skeleton_write_file(AT_FDCWD, "." STAGE_PROGRAM, spec->program->data, spec->program->size,
+                            0555, err) < 0)
+        return -1;
+    /* A guest's child can be led to execute /proc/self/exe, which shows this file to the workload.
+     * Every jail shares it, and an ordinary user's workload has the uid that owns it. */
+    return mount_bind("." STAGE_PROGRAM, "." STAGE_PROGRAM, 0, MOUNT_ATTR_RDONLY, err);
 }
 
 int stage_enter(const struct stage_spec *spec, bool *usr_layered, struct error *err)
