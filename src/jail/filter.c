@@ -7,6 +7,7 @@
 #include "jail/filter.h"
 
 #include <linux/netlink.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -71,10 +72,29 @@ static int add_calls(scmp_filter_ctx context, uint32_t action, const char *const
     return failed;
 }
 
+/* Asking for another type or protocol would make the host load and run SCTP, DCCP or MPTCP. */
+static int add_internet_rules(scmp_filter_ctx context, scmp_datum_t family)
+{
+    static const struct {
+        scmp_datum_t type, protocol;
+    } kinds[] = {
+        {SOCK_STREAM, 0},          {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0},
+        {SOCK_DGRAM, IPPROTO_UDP}, {SOCK_DGRAM, IPPROTO_ICMP}, {SOCK_DGRAM, IPPROTO_ICMPV6},
+    };
+    const scmp_datum_t without_flags = ~(uint32_t)(SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int failed = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        failed |= seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socket), 3, INT_IS(0, family),
+                                   SCMP_A1(SCMP_CMP_MASKED_EQ, without_flags, kinds[i].type),
+                                   INT_IS(2, kinds[i].protocol));
+    return failed;
+}
+
 static int add_call_rules(scmp_filter_ctx context)
 {
-    static const scmp_datum_t families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
+    static const scmp_datum_t families[] = {AF_UNIX, AF_NETLINK};
     int failed = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search */
+    failed |= add_internet_rules(context, AF_INET) | add_internet_rules(context, AF_INET6);
     for (size_t i = 0; i < ARRAY_SIZE(families); i++)
         failed |=
             seccomp_rule_add(context, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, INT_IS(0, families[i]));

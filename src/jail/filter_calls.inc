@@ -53,7 +53,7 @@
 "nanosleep", "setitimer", "time", "timer_create", "timer_delete", "timer_getoverrun",
 "timer_gettime", "timer_settime", "timerfd_create", "timerfd_gettime", "timerfd_settime", "times",
 
-/* Sockets. socket and socketpair are allowed by family, in filter.c. */
+/* Sockets. socket and socketpair are allowed by kind, in filter.c. */
 "accept", "accept4", "bind", "connect", "getpeername", "getsockname", "getsockopt", "listen",
 "recvfrom", "recvmmsg", "recvmsg", "sendmmsg", "sendmsg", "sendto", "setsockopt", "shutdown",
 

@@ -56,7 +56,8 @@ static int visit(void *context, const struct walk_entry *entry, struct error *er
     int result = scan->layered ? white_out(path.data, err)
                                : mount_bind(S_ISDIR(mode) ? STAGE_EMPTY : "/dev/null", path.data, 0,
                                             MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, err);
-    return result < 0 ? -1 : WALK_SKIP;
+    /* It may have been removed since the walk saw it. */
+    return result < 0 && (scan->layered || err->errnum != ENOENT) ? -1 : WALK_SKIP;
 }
 
 int mask_private_files(bool layered, struct error *err)

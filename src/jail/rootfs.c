@@ -35,7 +35,7 @@ static const char *const masked_in_proc[] = {
     "proc/interrupts", "proc/irq",         "proc/kallsyms",      "proc/kcore",
     "proc/key-users",  "proc/keys",        "proc/latency_stats", "proc/modules",
     "proc/partitions", "proc/sched_debug", "proc/scsi",          "proc/sysrq-trigger",
-    "proc/timer_list",
+    "proc/timer_list", "proc/locks",       "proc/mdstat",        "proc/swaps",
 };
 
 static int make_scratch(const struct rootfs_spec *spec, struct error *err)
