@@ -22,6 +22,7 @@ kernel_sources = files(
   'python/berth_kernel/kernel.py',
   'python/berth_kernel/packages.py',
   'python/berth_kernel/plots.py',
+  'python/berth_kernel/process.py',
   'python/berth_kernel/results.py',
   'python/berth_kernel/shell.py',
   'python/berth_kernel/start.py',

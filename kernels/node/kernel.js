@@ -91,7 +91,9 @@ class Kernel {
       let { value } = await cell.run();
       run.reachedEnd = true;
       // Not any thenable: to await a query builder or the like would run it.
-      if (types.isPromise(value)) value = await value;
+      // Nor in a script with its own handler for rejections, which would never hear of this one.
+      const handled = run.last && process.listenerCount("unhandledRejection") > 0;
+      if (types.isPromise(value)) value = handled ? undefined : await value;
       if (this.#current !== run) return;
       if (value !== undefined) this.#channel.sendResult(interruptibly(() => inspect(value)));
     } catch (error) {

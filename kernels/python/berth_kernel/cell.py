@@ -30,11 +30,17 @@ def evaluate(shell: Shell, code: CodeType) -> Any:
     return shell.loop_runner(value) if code.co_flags & inspect.CO_COROUTINE else value
 
 
+def ends_in_semicolon(statement: ast.stmt, name: str) -> bool:
+    line = linecache.getline(name, statement.end_lineno or 0).encode()
+    return line[statement.end_col_offset :].lstrip().startswith(b";")
+
+
 def run_cell(shell: Shell, source: str, name: str) -> Any:
     """Returns the value of the last expression, or None."""
     source = source.replace("\r\n", "\n").replace("\r", "\n")
     tree = shell.transform_ast(parse(shell, source, name))
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    quiet = last and ends_in_semicolon(last, name)
 
     # Both before either runs, so that a cell with a syntax error does nothing.
     with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
@@ -42,4 +48,4 @@ def run_cell(shell: Shell, source: str, name: str) -> Any:
         tail = last and shell.compile(ast.Expression(last.value), name, "eval")
     evaluate(shell, body)
     value = evaluate(shell, tail) if tail else None
-    return None if source.rstrip().endswith(";") else value
+    return None if quiet else value

@@ -18,13 +18,17 @@ class Channel:
         os.close(INHERITED_FD)
         self._lock = threading.Lock()
         self._pid = os.getpid()
+        self._inode = os.fstat(self._fd).st_ino
         self._poll = select.poll()
         self._poll.register(self._fd, select.POLLIN)
 
     @property
     def is_ours(self) -> bool:
-        """False in a process that a cell has forked."""
-        return os.getpid() == self._pid
+        """False in a process that a cell has forked, and once a cell has closed the socket."""
+        try:
+            return os.getpid() == self._pid and os.fstat(self._fd).st_ino == self._inode
+        except OSError:
+            return False
 
     def has_request(self, wait_ms: int) -> bool:
         return bool(self._poll.poll(wait_ms))

@@ -1,13 +1,10 @@
 """Serving the guest's requests, one cell at a time."""
 
 import atexit
-import gc
-import io
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import Any
 
 from . import plots
@@ -16,27 +13,13 @@ from .channel import Channel
 from .errors import describe
 from .interrupts import Interrupts
 from .packages import Packages
+from .process import call_exception_hook, close_out, environment, flush
 from .results import to_result
 from .shell import Bundle, make_shell
 
 HOME = os.environ["HOME"]
 # Under load the first request follows at once, and rehearsing would only delay it.
 IDLE_BEFORE_REHEARSAL_MS = 5
-BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
-
-
-@contextmanager
-def environment(additions: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in additions}
-    os.environ.update(additions)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 def ending_of(error: BaseException) -> dict[str, Any]:
@@ -46,17 +29,6 @@ def ending_of(error: BaseException) -> dict[str, Any]:
         return {"exit_code": (error.code or 0) & 0xFF}
     print(error.code, file=sys.stderr)
     return {"exit_code": 1}
-
-
-def flush(files: list[Any]) -> None:
-    for file in files:
-        with suppress(Exception):
-            file.flush()
-
-
-def close_out() -> None:
-    """Python's exit would flush what the code left open, and this process is killed instead."""
-    flush([thing for thing in gc.get_objects() if type(thing) in BUFFERED_FILES])
 
 
 class Kernel:
@@ -86,6 +58,8 @@ class Kernel:
             return f"<cell {self._count}>"
         path = os.path.join(HOME, filename)
         self.shell.user_ns.update(__file__=path, __doc__=None)
+        if HOME not in sys.path:  # A script finds the modules beside it also after a chdir.
+            sys.path.insert(1, HOME)
         return path
 
     def _execute(self, request: dict[str, Any]) -> None:
@@ -117,6 +91,8 @@ class Kernel:
                         self._interrupts.allowed = False
                 except BaseException as error:
                     ending = ending or ending_of(error)
+                    if request.get("filename"):
+                        call_exception_hook(error)
                     if isinstance(error, KeyboardInterrupt):
                         break
         flush([sys.stdout, sys.stderr])
@@ -137,7 +113,8 @@ class Kernel:
         while (request := channel.receive()) is not None:
             self._count += 1
             ending = self.run(request)
-            if not channel.is_ours:  # The cell forked, and this is its child.
+            # The cell forked and this is its child, or it closed every descriptor.
+            if not channel.is_ours:
                 sys.stderr.write(ending.get("error", {}).get("traceback", ""))
                 os._exit(ending.get("exit_code", int("error" in ending)))
             channel.send("done", ending)

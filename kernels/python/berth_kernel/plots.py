@@ -20,10 +20,20 @@ SHOWN = "_berth_shown"
 
 
 def to_png(figure: Any) -> bytes:
-    setattr(figure, SHOWN, True)
+    setattr(figure, SHOWN, b"")
     out = io.BytesIO()
     figure.savefig(out, format="png", bbox_inches="tight")
+    setattr(figure, SHOWN, out.getvalue())
+    figure.stale = False
     return out.getvalue()
+
+
+def is_news(figure: Any) -> bool:
+    if len(figure.get_children()) <= 1:  # An empty figure's only child is its background.
+        return False
+    shown = getattr(figure, SHOWN, None)
+    # Saving a figure also makes it stale, so only the picture can tell whether it has changed.
+    return shown is None or bool(shown and figure.stale and to_png(figure) != shown)
 
 
 def show_open_figures(*_args: Any, **_kwargs: Any) -> None:
@@ -34,8 +44,7 @@ def show_open_figures(*_args: Any, **_kwargs: Any) -> None:
     try:
         for number in numbers:
             figure = pyplot.figure(number)
-            # An empty figure's only child is its background.
-            if len(figure.get_children()) > 1 and not getattr(figure, SHOWN, False):
+            if is_news(figure):
                 display(figure)
     finally:
         pyplot.close("all")

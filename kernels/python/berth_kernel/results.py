@@ -21,12 +21,17 @@ FIELDS = {
 }
 
 
+def to_json(value: Any) -> str:
+    """NaN and the infinities become null: JSON has no word for them."""
+    return json.dumps(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
+
+
 def to_result(bundle: dict[str, Any], *, main: bool) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for mime, value in bundle.items():
         field = FIELDS.get(mime)
         if field == "json":
-            result[field] = json.dumps(value, default=str)
+            result[field] = to_json(value)
         elif field and isinstance(value, bytes):
             result[field] = base64.b64encode(value).decode()
         elif field and isinstance(value, str):

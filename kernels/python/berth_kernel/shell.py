@@ -49,12 +49,14 @@ class Shell(InteractiveShell):
         self.user_ns["_exit_code"] = subprocess.call(["/bin/bash", "-c", "--", command])
 
     def showtraceback(self, exc_tuple: Any = None, *_args: Any, **_kwargs: Any) -> None:
-        """For errors that a magic or a formatter catches. The cell goes on."""
+        """An error that a magic catches, as %%time and %run do, still fails the cell. Only
+        formatters pass `exc_tuple`: a value that cannot be shown is no reason to stop."""
         error = (exc_tuple or sys.exc_info())[1]
-        if isinstance(error, KeyboardInterrupt):
+        if error is None:
+            return
+        if not exc_tuple or isinstance(error, KeyboardInterrupt):
             raise error
-        if error is not None:
-            sys.stderr.write(describe(error)["traceback"])
+        sys.stderr.write(describe(error)["traceback"])
 
     def showsyntaxerror(self, *_args: Any, **_kwargs: Any) -> None:
         self.showtraceback()
@@ -75,10 +77,11 @@ def make_shell(emit: Callable[[Bundle, bool], None]) -> Shell:
         config=config, displayhook_class=Hook, display_pub_class=Publisher
     )
     shell.emit = emit
-    shell.builtin_trap.activate()
     # IPython's stand-ins for these would make a script behave otherwise than under python3.
     for name in ("exit", "quit", "open"):
         shell.user_ns.pop(name, None)
+        shell.builtin_trap.auto_builtins.pop(name, None)
+    shell.builtin_trap.activate()
     shell.builtin_trap.auto_builtins = {}
     # Older versions open this at import and never use it, and a zygote may hold no file.
     if devnull := vars(io).get("devnull"):

@@ -1,6 +1,7 @@
 """Being the zygote: what must hold before the first fork, and what each kernel renews after it."""
 
 import ctypes
+import io
 import os
 import sys
 import threading
@@ -40,6 +41,19 @@ def find_shared_state() -> Iterator[str]:
                 yield "writable shared memory"
 
 
+def reopen_standard_streams() -> None:
+    """Python remembers that the zygote's were seekable, if the service logs to a file. The kernel's
+    are pipes, and wrapping sys.stdout.buffer would fail on them."""
+    for name in ("stdout", "stderr"):
+        old = getattr(sys, name)
+        raw = io.FileIO(old.fileno(), "w", closefd=False)
+        raw.name = old.name
+        new = io.TextIOWrapper(raw, old.encoding, old.errors, "\n", write_through=True)
+        new.mode = "w"  # type: ignore[misc]
+        setattr(sys, name, new)
+        setattr(sys, f"__{name}__", new)
+
+
 def renew() -> None:
     """The random module reseeds itself at a fork. These do not."""
     if random := sys.modules.get("numpy.random"):
@@ -59,4 +73,5 @@ def fork_on_request() -> None:
     if loop() != 0:
         os._exit(0)
     ctypes.pythonapi.PyOS_AfterFork_Child()
+    reopen_standard_streams()
     renew()
