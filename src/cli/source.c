@@ -66,13 +66,26 @@ static int decode(struct buf *code, struct error *err)
     return error_set(err, ERROR_INVALID, "line %zu is not UTF-8; save the file as UTF-8", line);
 }
 
+/* Bash would take such a file for one line, and if that begins with #, do nothing and succeed. */
+static void mend_bare_cr_endings(struct buf *code)
+{
+    if (memchr(buf_text(code), '\n', code->length))
+        return;
+    for (size_t i = 0; i < code->length; i++)
+        if (code->data[i] == '\r')
+            code->data[i] = '\n';
+}
+
 int source_read(const char *path, struct buf *code, struct error *err)
 {
     bool from_stdin = strcmp(path, "-") == 0;
     if ((from_stdin ? io_read_all(STDIN_FILENO, MESSAGE_CODE_MAX_BYTES, code, err)
                     : io_read_file(AT_FDCWD, path, MESSAGE_CODE_MAX_BYTES, code, err)) < 0)
         return -1;
-    return decode(code, err) < 0 ? error_wrap(err, "%s", from_stdin ? "standard input" : path) : 0;
+    if (decode(code, err) < 0)
+        return error_wrap(err, "%s", from_stdin ? "standard input" : path);
+    mend_bare_cr_endings(code);
+    return 0;
 }
 
 const char *source_language(const char *path, const struct buf *code)
