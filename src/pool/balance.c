@@ -362,7 +362,7 @@ static void judge_templates(const struct plan *plan)
             template->failures = 0;
         int64_t left = in[WORKER_IDLE] + in[WORKER_LEASED] + in[WORKER_PARKED] + in[WORKER_USED] +
                        in[WORKER_RESETTING];
-        template->broken = template->failures >= POOL_FAILURES_TO_REFUSE &&left == 0;
+        template->broken = left == 0 && template->failures >= POOL_FAILURES_TO_REFUSE;
     }
 }
 

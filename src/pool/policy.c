@@ -200,7 +200,7 @@ int policy_load(int dir, const struct settings *settings, struct pool_policy *ou
     if (io_read_file(dir, POLICY_FILE, FILE_MAX_BYTES, &text, err) < 0 ||
         overlay_file(out, &text, err) < 0)
         return error_wrap(err, "cannot use the edits in " POLICY_FILE
-                               " (remove it from the state folder to drop them)");
+                               " (remove it from the state folder's data/ to drop them)");
     log_overrides(&configured, out);
     return 0;
 }
