@@ -6,6 +6,7 @@
 A file of your own needs the columns date (as 2025-01-31), region, units and price.
 """
 
+import csv
 import sys
 
 import matplotlib.pyplot as plt
@@ -13,7 +14,14 @@ import numpy as np
 import pandas as pd
 from IPython.display import display
 
-COLUMNS = ["date", "region", "units", "price"]
+# Strict, since 01/02/2025 and 1.200 each have two readings.
+FORMS = {
+    "date": (r"\d{4}-\d\d-\d\d", "2025-01-31"),
+    "region": (r"(?s).+", "North"),
+    "units": (r"-?\d+", "1200"),
+    "price": (r"-?\d+(\.\d\d?)?", "1029.90"),
+}
+COLUMNS = list(FORMS)
 
 
 def write_sample(path: str, orders: int = 2000) -> None:
@@ -31,21 +39,30 @@ def write_sample(path: str, orders: int = 2000) -> None:
 
 
 def read_orders(path: str) -> pd.DataFrame:
-    orders = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", dtype=str)
-    orders = orders.rename(columns=lambda name: name.strip().lower())
-    if missing := [name for name in COLUMNS if name not in orders]:
-        sys.exit(f"{path}: the first line has no column {', '.join(missing)}")
-    orders = orders[COLUMNS].dropna(how="all").apply(lambda column: column.str.strip())
-    typed = orders.assign(
-        date=pd.to_datetime(
-            orders["date"].where(orders["date"].str.match(r"\d{4}-", na=False)), errors="coerce"
-        ),
-        units=pd.to_numeric(orders["units"], errors="coerce"),
-        price=pd.to_numeric(orders["price"], errors="coerce"),
-    )
-    for row, column in zip(*np.nonzero(typed.isna().to_numpy()), strict=True):
-        sys.exit(f"{path}: order {row + 1} has the {COLUMNS[column]} {orders.iat[row, column]!r}")
-    return typed
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            separator = max(",;\t|", key=file.readline().count)
+            file.seek(0)
+            rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+            lines = {rows.line_num: [cell.strip() for cell in row] for row in rows if any(row)}
+    except (OSError, UnicodeError, csv.Error) as error:
+        sys.exit(f"{path} cannot be read as CSV in UTF-8: {error}")
+
+    header = [name.lower() for name in lines.pop(1, [])]
+    if any(header.count(name) != 1 for name in COLUMNS) or not lines:
+        sys.exit(f"{path} needs a first line that names {', '.join(COLUMNS)}, and then orders")
+    for line, row in lines.items():
+        if len(row) != len(header):
+            sys.exit(f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}")
+
+    text = pd.DataFrame(lines.values(), index=list(lines), columns=header)[COLUMNS]
+    for name, (pattern, example) in FORMS.items():
+        for line, value in text[name][~text[name].str.fullmatch(pattern)].items():
+            sys.exit(f"{path}, line {line}: write the {name} {value!r} like {example}")
+    dates = pd.to_datetime(text["date"], errors="coerce")
+    for line, value in text["date"][dates.isna()].items():
+        sys.exit(f"{path}, line {line}: there is no date {value!r}")
+    return text.assign(date=dates).astype({"units": int, "price": float})
 
 
 if __name__ == "__main__":
@@ -59,5 +76,6 @@ if __name__ == "__main__":
 
     months = sales["date"].dt.to_period("M")
     by_month = sales.pivot_table("revenue", months, "region", aggfunc="sum")
-    by_month.plot(title="Revenue by month", xlabel="")
+    axes = by_month.plot(title="Revenue by month", xlabel="", marker="o")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     plt.show()
