@@ -14,9 +14,9 @@ packages_of() {
             libjansson-dev libmicrohttpd-dev libseccomp-dev libssl-dev
         ;;
     sandbox)
-        echo python3-ipython python3-numpy python3-pandas python3-matplotlib python3-scipy \
-            python3-openpyxl python3-pil python3-jinja2 python3-pip nodejs node-acorn esbuild \
-            git curl procps sudo
+        echo python3-ipython python3-cloudpickle python3-numpy python3-pandas python3-matplotlib \
+            python3-scipy python3-openpyxl python3-pil python3-jinja2 python3-pip nodejs \
+            node-acorn esbuild git curl procps sudo
         ;;
     test) echo libcmocka-dev python3-pytest python3-hypothesis util-linux ;;
     bench) echo bubblewrap ;;

@@ -8,6 +8,9 @@ if __name__ == "__main__":
     try:
         from berth_kernel.start import start
     except ModuleNotFoundError as missing:
-        sys.exit(f"Python cells need IPython: install python3-ipython on the host ({missing})")
+        packages = "python3-ipython and python3-cloudpickle"
+        sys.exit(
+            f"Python cells need IPython and cloudpickle: install {packages} on the host ({missing})"
+        )
     sys.path.pop(0)
     start(forking=sys.argv[1] == "zygote", preload=sys.argv[2])

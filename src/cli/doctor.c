@@ -51,6 +51,7 @@ static const struct {
     {"bash", "/usr/bin/bash", "bash", "bash commands"},
     {"Python", "/usr/bin/python3", "python3", "Python cells"},
     {"IPython", PYTHON_MODULE("IPython"), "python3-ipython", "Python cells"},
+    {"cloudpickle", PYTHON_MODULE("cloudpickle"), "python3-cloudpickle", "Python cells"},
     {"pandas", PYTHON_MODULE("pandas"), "python3-pandas", "import pandas"},
     {"matplotlib", PYTHON_MODULE("matplotlib"), "python3-matplotlib", "plots"},
     {"pip", PYTHON_MODULE("pip"), "python3-pip", "pip install"},

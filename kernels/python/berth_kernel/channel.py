@@ -30,6 +30,10 @@ class Channel:
         except OSError:
             return False
 
+    def pass_on(self) -> None:
+        """Call before an exec, for the next kernel to find the socket where this one did."""
+        os.dup2(self._fd, INHERITED_FD)
+
     def has_request(self, wait_ms: int) -> bool:
         return bool(self._poll.poll(wait_ms))
 

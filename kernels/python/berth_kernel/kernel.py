@@ -10,6 +10,7 @@ from typing import Any
 from . import plots
 from .cell import run_cell
 from .channel import Channel
+from .checkpoints import Checkpoints
 from .errors import describe
 from .interrupts import Interrupts
 from .packages import Packages
@@ -43,7 +44,7 @@ class Kernel:
     def _emit(self, bundle: Bundle, main: bool) -> None:
         result = to_result(bundle, main=main)
         if self._channel is None:
-            return  # a rehearsal
+            return  # a rehearsal, a checkpoint or a restore
         if not self._channel.is_ours:
             print(result.get("text", ""))
             return
@@ -100,7 +101,7 @@ class Kernel:
             close_out()
         return ending
 
-    def serve(self, channel: Channel, rehearsals: Iterator[None]) -> None:
+    def serve(self, channel: Channel, rehearsals: Iterator[None], checkpoints: Checkpoints) -> None:
         self._interrupts.arm()
         channel.send("ready", {})
         if not channel.has_request(IDLE_BEFORE_REHEARSAL_MS):
@@ -110,7 +111,13 @@ class Kernel:
         self.shell.user_ns["_"] = ""
 
         self._channel = channel
-        while (request := channel.receive()) is not None:
+        unanswered = checkpoints.begin()
+        while (request := unanswered or channel.receive()) is not None:
+            if "op" in request:
+                self._channel = unanswered = None  # What it displays goes nowhere.
+                channel.send("done", checkpoints.answer(request, channel))
+                self._channel, self._count = channel, max(self._count, checkpoints.cell_count)
+                continue
             self._count += 1
             ending = self.run(request)
             # The cell forked and this is its child, or it closed every descriptor.

@@ -7,6 +7,7 @@ import sys
 
 from . import plots, zygote
 from .channel import Channel
+from .checkpoints import Checkpoints
 from .kernel import Kernel
 from .warmup import rehearse_once, rehearsals
 
@@ -29,11 +30,12 @@ def start(*, forking: bool, preload: str) -> None:
         if preload:
             rehearse_once(kernel)
     kernel.packages.remember()
+    checkpoints = Checkpoints(kernel.shell, kernel.packages)
     # Otherwise a kernel's first collection writes to every shared page, and so copies it.
     gc.collect()
     gc.freeze()
 
     if forking:
         zygote.fork_on_request()
-    kernel.serve(Channel(), rehearsals(kernel) if forking else iter(()))
+    kernel.serve(Channel(), rehearsals(kernel) if forking else iter(()), checkpoints)
     os._exit(0)
