@@ -44,7 +44,9 @@ def read_orders(path: str) -> pd.DataFrame:
             separator = max(",;\t|", key=file.readline().count)
             file.seek(0)
             rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-            lines = {rows.line_num: [cell.strip() for cell in row] for row in rows if any(row)}
+            lines = {}
+            for row in filter(any, rows):
+                lines[rows.line_num] = [cell.strip() for cell in row]
     except (OSError, UnicodeError, csv.Error) as error:
         sys.exit(f"{path} cannot be read as CSV in UTF-8: {error}")
 

@@ -51,10 +51,10 @@ class Packages:
 
     def remember(self) -> None:
         """Call when the imports are done. From here on the user's folders count."""
-        for name in {module.partition(".")[0] for module in sys.modules}:
-            if name not in sys.stdlib_module_names and name not in KEPT:
-                if found := identity(name):
-                    self._loaded[name] = found
+        names = {module.partition(".")[0] for module in sys.modules}
+        for name in names - sys.stdlib_module_names - KEPT:
+            if found := identity(name):
+                self._loaded[name] = found
         self._stamps = [0, *map(changed_at, self._folders[1:])]
 
         first_site = next((i for i, p in enumerate(sys.path) if p in self._folders), len(sys.path))

@@ -9,7 +9,7 @@ from . import plots, zygote
 from .channel import Channel
 from .checkpoints import Checkpoints
 from .kernel import Kernel
-from .warmup import rehearse_once, rehearsals
+from .warmup import rehearsals, rehearse_once
 
 
 def import_ahead(preload: str) -> None:
@@ -28,7 +28,9 @@ def start(*, forking: bool, preload: str) -> None:
     with zygote.without_threads(forking):
         import_ahead(preload)
         if preload:
+            gc.freeze()  # Or the end of a rehearsal would close archives that modules keep open.
             rehearse_once(kernel)
+            gc.unfreeze()
     kernel.packages.remember()
     checkpoints = Checkpoints(kernel.shell, kernel.packages)
     # Otherwise a kernel's first collection writes to every shared page, and so copies it.

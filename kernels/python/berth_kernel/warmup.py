@@ -1,8 +1,8 @@
 """Rehearsals: common library calls on throwaway data, before any cell.
 
 In the zygote they trigger lazy imports and fill caches, once for all kernels. In a forked kernel
-that has nothing to do yet, they copy the shared pages that a cell would otherwise fault on. No value
-is kept, and the user's namespace is not touched.
+that has nothing to do yet, they copy the shared pages that a cell would otherwise fault on. No
+value is kept, and the user's namespace is not touched.
 """
 
 import io
