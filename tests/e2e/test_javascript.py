@@ -1,7 +1,6 @@
 """JavaScript and TypeScript in a real jail. tests/kernels has the kernel's finer points."""
 
 import pytest
-
 from running import value_of
 
 MODULES = [

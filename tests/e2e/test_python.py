@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from running import pictures, value_of
 
 PLOT = "import matplotlib.pyplot as plt\nfigure, axes = plt.subplots()\naxes.plot([1, 2])\n"
@@ -162,8 +161,10 @@ print(random.random(), numpy.random.rand(), numpy.random.default_rng().random(),
 
 def test_nothing_of_one_call_is_there_in_the_next(service):
     first = service.run("import json; json.mark = x = 1; open('a', 'w'); open('/tmp/a', 'w')")
-    code = "import json, os\n'x' in dir(), hasattr(json, 'mark'), *map(os.path.exists, ['a', '/tmp/a'])"
-    second = service.run(code)
+    second = service.run("""
+import json, os
+'x' in dir(), hasattr(json, 'mark'), os.path.exists('a'), os.path.exists('/tmp/a')
+""")
     assert value_of(second) == "(False, False, False, False)"
     assert first["sandbox_id"] != second["sandbox_id"]
 

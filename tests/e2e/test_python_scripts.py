@@ -8,7 +8,6 @@ import subprocess
 import zipfile
 
 import pytest
-
 from running import downloads
 
 SCRIPTS = {
