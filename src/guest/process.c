@@ -77,9 +77,8 @@ int spawner_start_reaping(struct spawner *spawner, struct error *err)
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     if (thread_start(NULL, reaper_main, spawner, err) < 0)
         return -1;
-    /* PID 1 is spared a fatal signal only if the thread it is sent to has not blocked it, and glibc
-     * blocks them all while it starts a thread. This follows the first start, which sets a handler.
-     */
+    /* On Linux 6.1 a fatal signal ends even PID 1 if the thread it is sent to has blocked it, as
+     * glibc does while it starts a thread. This follows the first start, which sets a handler. */
     set_all_signals(SIG_IGN);
     return 0;
 }

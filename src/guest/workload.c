@@ -11,7 +11,7 @@
 
 #define OPEN_FILES 8192
 
-static int lower_limit(int resource, rlim_t soft, rlim_t hard, struct error *err)
+static int lower_limit(unsigned resource, rlim_t soft, rlim_t hard, struct error *err)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) == 0) {
@@ -20,7 +20,7 @@ static int lower_limit(int resource, rlim_t soft, rlim_t hard, struct error *err
         if (setrlimit(resource, &limit) == 0)
             return 0;
     }
-    return error_errno(err, "set resource limit %d", resource);
+    return error_errno(err, "set resource limit %u", resource);
 }
 
 static int take_limits(const struct workload *workload, const struct packet_fds *cgroup,

@@ -66,20 +66,11 @@ def test_no_signal_stops_or_ends_the_guest(inside):
     assert inside(probe) == "answered"
 
 
-def test_the_guest_outlives_signals_that_arrive_while_it_starts_a_thread(inside):
-    def probe():
-        started, tell = os.pipe()
-        if os.fork() == 0:
-            os.setsid()
-            os.write(tell, b"x")
-            while True:
-                outcome(os.kill, 1, signal.SIGTERM)
-                outcome(os.kill, 1, 32)
-        os.read(started, 1)
-        return "answered"
-
-    # Fetching files takes a new thread.
-    assert [inside(probe, get=["nothing"]) for _ in range(5)] == ["answered"] * 5
+def test_the_guest_ignores_signals_and_does_not_rely_on_being_pid_1(service):
+    # That alone fails on some kernels, in the moment in which the guest starts a thread.
+    mask = int(service.output("grep SigIgn /proc/1/status", "bash").split()[1], 16)
+    heeded = {number for number in range(1, signal.NSIG) if not mask >> (number - 1) & 1}
+    assert heeded == {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}
 
 
 def test_the_program_that_all_guests_share_is_read_only(service):
