@@ -25,6 +25,7 @@ const MAX_INTERRUPTIBLE_RESUMES = 100;
  * @property {Record<string, unknown>} shadows their values before the cell
  * @property {(read: () => Record<string, unknown>) => void} keepShadows
  * @property {(value: unknown) => unknown} pass
+ * @property {(specifier: string, loading: Promise<unknown>) => Promise<unknown>} noteImport
  */
 
 /**
@@ -159,7 +160,8 @@ class Cell {
    */
   #compile(rewritten) {
     const { edits, declared } = rewritten;
-    const before = opening(rewritten, this.#scope.shadowNames(declared));
+    const shadows = this.#scope.shadowNames(declared);
+    const before = opening(rewritten, shadows);
     const text = `${before}${edits.apply()}\n}}}`;
     this.#stacks.register(this.path, (line, offset) =>
       this.#locate({ line, column: edits.originalColumn(offset - before.length) }),
@@ -171,6 +173,8 @@ class Cell {
     module.path = dirname(this.path);
     module.paths = /** @type {any} */ (Module)._nodeModulePaths(module.path);
     process.mainModule = module; // Becomes require.main.
+    this.#scope.compilations.push({ path: this.path, text, start: before.length, shadows });
+    if (!this.#request.last) this.#scope.watch(module);
     try {
       return module._compile(text, this.path, "commonjs");
     } catch (error) {
@@ -190,7 +194,9 @@ class Cell {
     const { loadImport } = require("./imports.js");
     const mayBeTypes = this.#request.language === "typescript" && !this.#request.last;
     try {
-      return await loadImport(declaration, compiled, mayBeTypes);
+      const values = await loadImport(declaration, compiled, mayBeTypes);
+      this.#scope.loads.push({ how: "import", path: this.path, specifier: declaration.specifier });
+      return values;
     } catch (error) {
       // The cell is not running yet, so it has no frame of its own in the stack.
       const lines = code.slice(0, declaration.start).split("\n");
@@ -214,6 +220,11 @@ class Cell {
       shadows: scope.readShadows(),
       keepShadows: (read) => (scope.readShadows = read),
       pass: (value) => value,
+      noteImport: async (specifier, loading) => {
+        const value = await loading;
+        scope.loads.push({ how: "import", path, specifier, value });
+        return value;
+      },
     };
   }
 

@@ -81,6 +81,12 @@ class Channel {
     this.#send(`done {${fields}}`);
   }
 
+  /** @param {import("./checkpoints.js").Report} report */
+  sendReport({ lost, notices }) {
+    const list = (/** @type {string[]} */ texts) => texts.map((text) => quote(text, Infinity));
+    this.#send(`done {"lost":[${list(lost)}],"notices":[${list(notices)}]}`);
+  }
+
   /**
    * Waits for a request with the event loop stopped, which spares a one-off sandbox the loading of
    * node:net. Like `receive`, it ends the process when the guest hangs up.

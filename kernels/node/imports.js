@@ -50,4 +50,4 @@ async function loadImport({ specifier, names }, loaders, mayBeTypes) {
   });
 }
 
-module.exports = { loadImport };
+module.exports = { loadImport, loadNamespace };

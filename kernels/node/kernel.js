@@ -56,6 +56,8 @@ class Kernel {
   #cellCount = 0;
   /** @type {Run | undefined} */
   #current;
+  /** @type {import("./checkpoints.js").Checkpoints | undefined} */
+  #checkpoints;
 
   /** @param {import("./channel.js").Channel} channel */
   constructor(channel) {
@@ -74,7 +76,22 @@ class Kernel {
   /** @param {Request} request */
   #accept(request) {
     // A turn of the loop first delivers any SIGINT that came while idle: it is not for this cell.
-    setImmediate(() => this.#execute(request));
+    setImmediate(() => ("op" in request ? this.#operate(request) : this.#execute(request)));
+  }
+
+  /** @param {any} request for a checkpoint or a restore */
+  async #operate(request) {
+    this.#channel.keepAlive(true);
+    try {
+      this.#checkpoints ??= new (require("./checkpoints.js").Checkpoints)(this.#scope);
+      const report = await this.#checkpoints.answer(request);
+      this.#cellCount = Math.max(this.#cellCount, this.#checkpoints.cellCount);
+      if (report) this.#channel.sendReport(report);
+      else this.#channel.sendDone(undefined, 0);
+    } catch (error) {
+      this.#channel.sendDone(describe(error), 0);
+    }
+    this.#channel.receive((next) => this.#accept(next));
   }
 
   /** @param {Request} request */

@@ -240,6 +240,11 @@ class Rewriter {
         }
         base.VariableDeclaration(node, state, visit);
       },
+      ImportExpression: (node, state, visit) => {
+        const literal = node.source.type === "Literal" && node.source.raw;
+        if (literal) this.#edits.wrap(node, `${HOOKS}.noteImport(${literal},`, ")");
+        base.ImportExpression(node, state, visit);
+      },
       AwaitExpression: (node, state, visit) => {
         this.#yieldAt(node, `${HOOKS}.pass(yield[`, "])");
         base.AwaitExpression(node, state, visit);
@@ -288,4 +293,4 @@ function rewrite(code, program, persistent) {
   return new Rewriter(code, persistent).rewrite(program);
 }
 
-module.exports = { HOOKS, rewrite };
+module.exports = { HOOKS, boundNames, rewrite };

@@ -19,6 +19,31 @@ class Scope {
   #provided = new Set([...Object.getOwnPropertyNames(globalThis), ...MODULE_NAMES]);
   /** @type {() => Record<string, unknown>} Reads the shadows out of the latest cell. */
   readShadows = () => ({});
+  /** @type {import("./definitions.js").Compilation[]} What checkpoints look for functions in. */
+  compilations = [];
+  /** @type {import("./origins.js").Load[]} The modules that cells have loaded. */
+  loads = [];
+
+  /** The names of the variables that are not shadows. */
+  globalNames() {
+    return Object.getOwnPropertyNames(globals).filter((name) => !this.#provided.has(name));
+  }
+
+  /**
+   * Notes what the code of `module` requires.
+   * @param {NodeJS.Module} module
+   */
+  watch(module) {
+    const load = module.require.bind(module);
+    const seen = new Set();
+    module.require = (specifier) => {
+      const value = load(specifier);
+      if (!seen.has(value))
+        this.loads.push({ how: "require", path: module.filename, specifier, value });
+      seen.add(value);
+      return value;
+    };
+  }
 
   /**
    * The shadows of a cell that declares `names`: its own and those of the cells before it.
