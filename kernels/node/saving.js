@@ -13,7 +13,8 @@ const { Damage, NotKept, reasonFor } = require("./losses.js");
 const { isBuiltIn } = require("./origins.js");
 const { LARGE_BYTES } = require("./state_folder.js");
 
-const { getOwnPropertyDescriptor, getPrototypeOf, is, isExtensible, isFrozen, isSealed } = Object;
+const { getOwnPropertyDescriptor, getPrototypeOf, hasOwn, is } = Object;
+const { isExtensible, isFrozen, isSealed } = Object;
 const { ownKeys } = Reflect;
 
 const KIND_LIST = Object.entries(KINDS);
@@ -141,6 +142,12 @@ class Encoder {
       return { kind: "symbol", parts: this.#encodeAll(parts) };
     }
     const isProxy = types.isProxy(thing);
+    // Nearly everything in a large value is one of these, and needs none of the other questions.
+    const proto = isProxy || getPrototypeOf(thing);
+    const isOrdinary = proto === Object.prototype || proto === Array.prototype;
+    if (isOrdinary && !hasOwn(thing, "constructor") && !this.#origins.of(thing)) {
+      return this.#describeObject(thing);
+    }
     const maker = isProxy
       ? undefined
       : typeof thing === "function"

@@ -72,7 +72,7 @@ FACTS = {
     "frozen objects stay so": "Object.isFrozen(frozen) && Object.isFrozen(frozen[0])",
     "deep nesting is kept": "let n = 0; for (let c = chain; c; c = c.next) n++; n === 20000",
     "required modules are the real ones": "fs === require('fs') && lib === require('../lib.js')",
-    "members of modules are too": "join === require('path').join && readFile === fs.promises.readFile",
+    "so are their members": "join === require('path').join && readFile === fs.promises.readFile",
     "imports are kept": "os === osAll.default && twice(2) === 4 && dynamic.value === 5",
     "required JSON is data": "settings.changed",
     "a function sees the live globals": "rate = 5; scaled(2) === 10 && api.nested[0].f(1) === 5",
@@ -144,7 +144,8 @@ class Counted { static #n = 0; static next() { return ++Counted.#n; } }
 class Bound { f = () => this; }
 const secret = new Secret(), bound = new Bound(), tied = Math.max.bind(null);
 const promise = Promise.resolve(), gen = (function* () {})(), proxy = new Proxy({}, {});
-const weak = new WeakMap(), socket = new (require("net").Socket)(), timer = setTimeout(() => {}, 1e6);
+const weak = new WeakMap(), socket = new (require("net").Socket)();
+const timer = setTimeout(() => {}, 1e6);
 const { Base } = require("./gone.js");
 class Derived extends Base {}
 const derived = [new Derived(), list];

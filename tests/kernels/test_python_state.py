@@ -81,6 +81,10 @@ class Plugin:
     def __init_subclass__(cls, *, key): Plugin.seen.append(key)
 class Csv(Plugin, key="csv"): pass
 
+class Refused(Exception):
+    def __init__(self, who, code): super().__init__(f"{who}: {code}"); self.code = code
+refused = Refused("bank", 7)
+
 T = typing.TypeVar("T")
 Id = typing.NewType("Id", int)
 class Box(typing.Generic[T]): pass
@@ -121,6 +125,7 @@ FACTS = {
     "abstract classes stay so": "Shape.__abstractmethods__ == {'area'} and shape.twice == 2 * rate",
     "classes keep their names": "Square.Corner.__qualname__ == 'Square.Corner'",
     "subclasses do not register twice": "Plugin.seen == ['csv'] and issubclass(Csv, Plugin)",
+    "exceptions are kept": "(str(refused), refused.code) == ('bank: 7', 7)",
     "typing works": "pair == Pair(1, 2) and Row(a=Id(1)) == {'a': 1} and isinstance(box, Box)",
     "aliases stay so": "alias is shared is nested['a'] is nested['b'][0] is shared[1]",
     "globals are not copied": "everything is globals() and environ is os.environ",

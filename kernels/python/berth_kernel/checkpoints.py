@@ -68,7 +68,7 @@ class Checkpoints:
         self._seeds = Seeds()
         self._surroundings = Surroundings()
         self._folder = StateFolder("")
-        self._submodules: tuple[Any, list[str]] = (None, [])
+        self._submodules: tuple[Any, str] = (None, "")
         self._command = [sys.executable, "-I", "-u", MAIN, "kernel", ""]
         self._handed_over = os.environ.pop(HANDED_OVER, None)
         self.cell_count = 0  # after a restore, the highest number of a cell whose code came back
@@ -117,13 +117,13 @@ class Checkpoints:
             self._folder.write(header, memoryview(saved.pickles.getvalue()), saved.buffers)
         return {}
 
-    def _submodules_of(self, packages: set[str]) -> list[str]:
+    def _submodules_of(self, packages: set[str]) -> str:
         """`import a.b` binds only `a`. Private submodules are left to their package to import."""
         key = (len(sys.modules), packages)
         if key != self._submodules[0]:
             prefixes = tuple(f"{package}." for package in packages)
             names = (name for name in list(sys.modules) if name.startswith(prefixes))
-            self._submodules = key, sorted(name for name in names if "._" not in name)
+            self._submodules = key, " ".join(sorted(name for name in names if "._" not in name))
         return self._submodules[1]
 
     def _restore(self, request: dict[str, Any], channel: Channel) -> dict[str, Any]:
@@ -174,7 +174,7 @@ class Checkpoints:
     ) -> dict[str, str]:
         namespace = self._shell.user_ns
         loader = Loader(self._given, watchdog)
-        pending: list[str] = header["submodules"]
+        pending: list[str] = header["submodules"].split()
         past_modules = False
         for name, value in loader.load(header["names"], pickles, self._folder.read_buffer):
             namespace[name] = value

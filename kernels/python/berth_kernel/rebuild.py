@@ -49,6 +49,13 @@ def cached(wrapped: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(wrapped)
 
 
+def exception(cls: Any, args: tuple[Any, ...]) -> Any:
+    """Without __init__, whose parameters are seldom the `args` that it passes on."""
+    error = cls.__new__(cls)
+    error.args = args
+    return error
+
+
 def lock(reentrant: bool) -> Any:
     return threading.RLock() if reentrant else threading.Lock()
 

@@ -96,6 +96,13 @@ def reduce_lock(lock: Any) -> Reduction:
     return rebuild.lock, (isinstance(lock, type(threading.RLock())),)
 
 
+def reduce_exception(error: BaseException) -> Reduction:
+    builtin = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
+    if any(type(member) is MemberDescriptorType for member in vars(builtin).values()):
+        return NotImplemented  # It has fields that only __init__ sets.
+    return filled(rebuild.exception, (type(error), error.args), vars(error))
+
+
 def reduce_array(array: Any) -> Reduction:
     """numpy offers no buffer for dates, and would copy them into the pickle."""
     if array.dtype.kind in "mM" and array.ndim:
@@ -179,11 +186,13 @@ class Pickler(cloudpickle.CloudPickler):
         reducer = self._reducers[kind]
         return reducer(thing) if reducer else NotImplemented
 
-    def _choose_reducer(self, kind: type) -> Callable[[Any], Reduction] | None:
+    def _choose_reducer(self, kind: Any) -> Callable[[Any], Reduction] | None:
         names = [f"{base.__module__}.{base.__name__}" for base in kind.__mro__]
         for name in names:
             if name in BOUND_TO_THE_PROCESS:
                 raise rebuild.NotKept(f"{BOUND_TO_THE_PROCESS[name]} cannot be saved")
+        if kind.__module__ == "__main__" and kind.__reduce__ is BaseException.__reduce__:
+            return reduce_exception
         return reduce_array if names[0] == "numpy.ndarray" else REDUCERS.get(kind)
 
     def _reduce_module(self, module: ModuleType) -> Reduction:

@@ -45,12 +45,12 @@ class Saver:
         self._preloaded = preloaded
         # By id, from the last checkpoint. Either may have been mended since, so both are retried.
         self._failed: set[int] = set()
-        self._hung: set[tuple[int, int]] = set()
+        self._hung: dict[int, Any] = {}  # Held, so that no new value gets the id and the blame.
 
     def save(self, values: dict[str, Any], watchdog: Watchdog) -> tuple[Saved, dict[str, str]]:
         """Also returns the reason for each name that is left out."""
         lost: dict[str, str] = {}
-        self._hung &= {(id(value), id(type(value))) for value in values.values()}
+        self._hung = {id(value): value for value in values.values() if id(value) in self._hung}
         # A failure that only other failures follow needs no second pass.
         names = sorted(values, key=lambda n: (id(values[n]) in self._failed, rank(values[n])))
         while True:
@@ -73,17 +73,16 @@ class Saver:
                 pickler.packages, pickler.filenames = target.packages, target.filenames
             size, count = target.pickles.tell(), len(target.buffers)
             kind = type(value)
-            identity = (id(value), id(kind))
+            suspect = id(value) in self._hung or id(kind) in hung_kinds
             try:
                 # The tuple marks the end of this variable in the memo, for loading.py.
-                suspect = identity in self._hung or id(kind) in hung_kinds
                 watchdog.call(pickler.dump, (value,), briefly=suspect)
                 target.names.append(name)
-                self._hung.discard(identity)
+                self._hung.pop(id(value), None)
             except BaseException as error:
                 lost[name] = reason_for(error, "saving")
                 if isinstance(error, CutOff):
-                    self._hung.add(identity)
+                    self._hung[id(value)] = value
                     if kind.__module__ == "__main__":
                         hung_kinds.add(id(kind))
                 target.pickles.truncate(size)
