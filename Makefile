@@ -45,7 +45,7 @@ lint: ## formatters, linters, type checkers and the folder order
 	$(PYTHON) scripts/check_layers.py
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P "$$(nproc)" -n 4 clang-tidy -p $(BUILD) --quiet 2>$(BUILD)/clang-tidy.log
+		xargs -P "$$(nproc)" -n 1 clang-tidy -p $(BUILD) --quiet 2>$(BUILD)/clang-tidy.log
 	$(RUFF) check . && $(RUFF) format --check .
 	$(PYTHON) -m mypy
 	shellcheck scripts/*.sh .ci/run

@@ -11,7 +11,7 @@ packages_of() {
     case $1 in
     build)
         echo gcc libc6-dev meson ninja-build pkg-config python3 libcurl4-openssl-dev \
-            libjansson-dev libmicrohttpd-dev libseccomp-dev libssl-dev
+            libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev libssl-dev libzstd-dev
         ;;
     sandbox)
         echo python3-ipython python3-cloudpickle python3-numpy python3-pandas python3-matplotlib \

@@ -94,7 +94,7 @@ class Response:
 
 
 class Service:
-    """`berth serve`, ready to answer. Use it in a `with`, which stops it and checks how it ended."""
+    """`berth serve`, ready to answer. A `with` stops it, and checks how it ended."""
 
     def __init__(self, account, *, state=None, wrapper=(), **settings):
         self.account = account

@@ -1,2 +1,2 @@
-auth_lib = static_library('auth', 'key.c', dependencies: base_dep)
-auth_dep = declare_dependency(link_with: auth_lib, dependencies: base_dep)
+auth_lib = static_library('auth', 'identity.c', 'key.c', dependencies: store_dep)
+auth_dep = declare_dependency(link_with: auth_lib, dependencies: store_dep)

@@ -70,6 +70,19 @@ void buf_printf(struct buf *buf, const char *fmt, ...)
     free(text);
 }
 
+void buf_sort(struct buf *buf, size_t item_size, int (*compare)(const void *, const void *))
+{
+    if (buf->length)
+        qsort(buf->data, buf->length / item_size, item_size, compare);
+}
+
+void *buf_search(const struct buf *buf, const void *key, size_t item_size,
+                 int (*compare)(const void *, const void *))
+{
+    return buf->length ? bsearch(key, buf->data, buf->length / item_size, item_size, compare)
+                       : NULL;
+}
+
 void buf_truncate(struct buf *buf, size_t length)
 {
     if (length < buf->length) {

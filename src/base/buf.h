@@ -25,6 +25,14 @@ void buf_printf(struct buf *buf, const char *fmt, ...) PRINTF_LIKE(2, 3);
 char *buf_reserve(struct buf *buf, size_t length);
 void buf_grow(struct buf *buf, size_t length);
 
+/* A buffer that holds an array. */
+#define BUF_ITEMS(buf, type) ((type *)(void *)(buf)->data)
+#define BUF_COUNT(buf, type) ((buf)->length / sizeof(type))
+void buf_sort(struct buf *buf, size_t item_size, int (*compare)(const void *, const void *));
+/* Returns the item of a sorted array that equals `key`, or NULL. */
+void *buf_search(const struct buf *buf, const void *key, size_t item_size,
+                 int (*compare)(const void *, const void *));
+
 void buf_truncate(struct buf *buf, size_t length);
 /* Drops bytes from the front. */
 void buf_consume(struct buf *buf, size_t length);

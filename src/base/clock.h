@@ -11,6 +11,9 @@
 int64_t clock_now_ms(void);
 int64_t clock_now_us(void);
 
+/* Milliseconds since 1970, for records. */
+int64_t clock_wall_ms(void);
+
 /* poll(2) that survives signals. Returns the number of ready descriptors, 0 at the deadline. */
 int clock_poll(struct pollfd *fds, nfds_t count, int64_t deadline_ms);
 

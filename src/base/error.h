@@ -9,7 +9,10 @@ enum error_kind {
     ERROR_INTERNAL,     /* our fault, or the host's */
     ERROR_INVALID,      /* the input is wrong */
     ERROR_UNAUTHORIZED, /* no key, or a wrong one */
+    ERROR_FORBIDDEN,    /* the key's role does not allow it */
     ERROR_NOT_FOUND,
+    ERROR_GONE,        /* retired or deleted */
+    ERROR_DAMAGED,     /* stored data is not what was written */
     ERROR_CONFLICT,    /* stale version, or a name in use */
     ERROR_TOO_LARGE,   /* past a stated limit */
     ERROR_BUSY,        /* try again soon */

@@ -123,7 +123,7 @@ int io_open_beneath(int dir, const char *path, int flags, mode_t mode, struct er
     return fd < 0 ? error_errno(err, "open %s", path) : (int)fd;
 }
 
-int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err)
+int io_make_parents_beneath(int dir, const char *path, struct error *err)
 {
     cleanup_free char *copy = strdup(path);
     if (!copy)
@@ -141,7 +141,22 @@ int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err)
             return error_errno(err, "create the folder %s", copy);
         parent_path = copy;
     }
+    return 0;
+}
 
+int io_open_parent_beneath(int dir, const char *path, const char **name, struct error *err)
+{
+    const char *slash = strrchr(path, '/');
+    cleanup_free char *parent = slash ? strndup(path, (size_t)(slash - path)) : strdup(".");
+    *name = slash ? slash + 1 : path;
+    return parent ? io_open_beneath(dir, parent, O_PATH | O_DIRECTORY, 0, err)
+                  : error_no_memory(err);
+}
+
+int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err)
+{
+    if (io_make_parents_beneath(dir, path, err) < 0)
+        return -1;
     /* O_NONBLOCK, or a FIFO of that name would hold us until somebody reads it. */
     cleanup_close int fd =
         io_open_beneath(dir, path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_NOCTTY, mode, err);

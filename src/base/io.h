@@ -27,6 +27,10 @@ int io_replace_file(int dir, const char *name, const void *data, size_t length, 
 /* The confined open: neither "..", an absolute path nor a link leads out of `dir`.
  * Returns the descriptor. */
 int io_open_beneath(int dir, const char *path, int flags, mode_t mode, struct error *err);
+/* Makes the folders that lead to `path`, beneath `dir`. */
+int io_make_parents_beneath(int dir, const char *path, struct error *err);
+/* Opens the folder that holds `path`, beneath `dir`, and points *name at the path's last part. */
+int io_open_parent_beneath(int dir, const char *path, const char **name, struct error *err);
 /* Creates or empties a regular file beneath `dir`, with any folders that lead to it. */
 int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err);
 

@@ -57,6 +57,27 @@ const char *json_c_string(const json_t *value)
     return text && strlen(text) == json_string_length(value) ? text : NULL;
 }
 
+int64_t json_get_integer(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+const char *json_get_text(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? text : "";
+}
+
+void json_push_text(json_t *array, const char *fmt, ...)
+{
+    char text[2 * ERROR_MESSAGE_MAX];
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(text, sizeof text, fmt, args);
+    va_end(args);
+    json_array_append_new(array, json_ctext(text));
+}
+
 static json_t *present(const json_t *object, const char *name)
 {
     json_t *value = json_object_get(object, name);

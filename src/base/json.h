@@ -35,5 +35,12 @@ int json_field_number(const json_t *object, const char *name, double min, double
 /* The value as a C string, or NULL if it is not a string or holds a NUL. */
 const char *json_c_string(const json_t *value);
 
+/* For objects that we made ourselves, or only show: 0 or "" if the field is not of that type. */
+int64_t json_get_integer(const json_t *object, const char *name);
+const char *json_get_text(const json_t *object, const char *name);
+
+/* Appends formatted text to an array. */
+void json_push_text(json_t *array, const char *fmt, ...) PRINTF_LIKE(2, 3);
+
 /* Refuses a field that is not in the NULL-terminated list, and lists the known ones. */
 int json_only_fields(const json_t *object, const char *const known[], struct error *err);

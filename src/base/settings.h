@@ -44,6 +44,21 @@ struct settings {
     int64_t lease_ttl_seconds;
     int64_t lease_heartbeat_seconds;
 
+    int64_t workspace_max_bytes;
+    int64_t member_storage_bytes;
+    int64_t parked_memory_bytes;
+    int64_t checkpoint_timeout_seconds;
+    int64_t failed_commit_keep_seconds;
+    bool workspace_persist;
+    bool session_persist;
+    int64_t session_timeout_seconds;
+    int64_t session_wait_seconds;
+
+    bool session_reap_enabled;
+    int64_t session_reap_idle_seconds;
+    int64_t session_reap_interval_seconds;
+    const char *deployment_id;
+
     struct buf env_file; /* owns the text that came from an env file */
 };
 

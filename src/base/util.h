@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/param.h> /* MIN and MAX */
 #include <unistd.h>
@@ -12,6 +13,11 @@
 
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
+
+static inline double in_mib(int64_t bytes)
+{
+    return (double)bytes / (double)MIB;
+}
 
 /* Closes *fd if it is open and marks it closed. Keeps errno. */
 static inline void close_fd(int *fd)
@@ -44,6 +50,7 @@ static inline void unlock_mutex(pthread_mutex_t **mutex)
 #define cleanup_dir __attribute__((cleanup(close_dir)))
 
 /* Holds the mutex until the end of the enclosing block. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration. */
 #define SCOPED_LOCK(mutex)                                                       \
     __attribute__((cleanup(unlock_mutex), unused)) pthread_mutex_t *held_mutex = \
         (pthread_mutex_lock(mutex), (mutex))

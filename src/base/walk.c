@@ -93,3 +93,34 @@ int walk_tree(int dir, const char *path, walk_visitor *visit, void *context, str
     }
     return 0;
 }
+
+/* Removes all but folders, and notes their paths, each between NULs. */
+static int remove_or_note(void *folders, const struct walk_entry *entry, struct error *err)
+{
+    if (S_ISDIR(entry->status.st_mode))
+        buf_append(folders, entry->path, strlen(entry->path) + 1);
+    else if (unlinkat(entry->dir, entry->name, 0) < 0 && errno != ENOENT)
+        return error_errno(err, "remove %s", entry->path);
+    return WALK_ON;
+}
+
+int walk_remove(int dir, const char *name, struct error *err)
+{
+    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    cleanup_close int top = errno == EISDIR ? open_child(dir, name) : -1;
+    if (top < 0)
+        return error_errno(err, "remove %s", name);
+
+    cleanup_buf struct buf folders = {0};
+    buf_append(&folders, "", 1);
+    if (walk_tree(top, ".", remove_or_note, &folders, err) < 0 || buf_check(&folders, err) < 0)
+        return -1;
+    while (folders.length > 1) {
+        const char *last = (char *)memrchr(folders.data, '\0', folders.length - 1) + 1;
+        if (unlinkat(top, last, AT_REMOVEDIR) < 0)
+            return error_errno(err, "remove %s", last);
+        buf_truncate(&folders, (size_t)(last - folders.data));
+    }
+    return unlinkat(dir, name, AT_REMOVEDIR) < 0 ? error_errno(err, "remove %s", name) : 0;
+}

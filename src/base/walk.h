@@ -29,3 +29,6 @@ typedef int walk_visitor(void *context, const struct walk_entry *entry, struct e
 /* Visits all that is beneath the folder `path`, parents first. Entries that vanish meanwhile are
  * passed over. Returns WALK_STOP if the visitor did, and otherwise 0. */
 int walk_tree(int dir, const char *path, walk_visitor *visit, void *context, struct error *err);
+
+/* rm -rf of `name` in `dir`. That there is nothing of that name is no error. */
+int walk_remove(int dir, const char *name, struct error *err);

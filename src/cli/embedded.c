@@ -53,7 +53,7 @@ static int serve(const struct embedded *embedded, const struct settings *setting
         return -1;
 
     struct service_access access = {listen_privately(embedded->socket_name, err), -1, embedded->key,
-                                    embedded->key};
+                                    embedded->key, true};
     if (access.listener < 0 || service_start(*service, &access, err) < 0)
         return -1;
     packet_send_outcome(LIFELINE_FD, NULL, NULL);

@@ -67,7 +67,8 @@ static int serve(struct service *service, struct state_dir *state, const struct 
         log_warn("%s is not loopback, and keys travel in plain HTTP; put a TLS proxy in front",
                  settings->listen);
 
-    struct service_access access = {take_fd(&listener), state->data, admin_key.data, local_key};
+    struct service_access access = {take_fd(&listener), state->data, admin_key.data, local_key,
+                                    false};
     if (service_start(service, &access, err) < 0)
         return -1;
     greet(settings, state, url.data, admin_key.data);

@@ -60,7 +60,8 @@ static int describe_workers(struct local *local, const struct settings *settings
     /* Numerical libraries would otherwise start a thread for each of the host's cores. */
     long cores = MIN((settings->worker_millicpus + 999) / 1000, sysconf(_SC_NPROCESSORS_ONLN));
     snprintf(local->threads, sizeof local->threads, "OMP_NUM_THREADS=%ld", MAX(cores, 1));
-    const char *environment[ARRAY_SIZE(local->environment)] = {FIXED_ENVIRONMENT, local->threads};
+    const char *environment[ARRAY_SIZE(local->environment)] = {
+        FIXED_ENVIRONMENT, local->threads}; /* NOLINT(bugprone-suspicious-missing-comma) */
     memcpy(local->environment, environment, sizeof environment);
     return 0;
 }

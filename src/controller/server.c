@@ -142,7 +142,7 @@ static int start_job(struct inventory *inventory, const struct request *request,
     }
     job = NULL;
     take_fd(reply);
-    return 0; /* NOLINT(clang-analyzer-unix.Malloc): the thread has it. */
+    return 0;
 }
 
 static int answer_list(struct inventory *inventory, int reply, struct error *err)

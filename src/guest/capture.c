@@ -21,7 +21,9 @@ void capture_free(struct capture *capture)
 static int send_bytes(const struct capture *capture, const char *data, size_t length,
                       struct error *err)
 {
-    return length ? wire_send(capture->stream, capture->type, data, length, NO_DEADLINE, err) : 0;
+    return length && capture->stream
+               ? wire_send(capture->stream, capture->type, data, length, NO_DEADLINE, err)
+               : 0;
 }
 
 static int take(struct capture *capture, const char *data, size_t length, struct error *err)
@@ -31,7 +33,7 @@ static int take(struct capture *capture, const char *data, size_t length, struct
     if (send_bytes(capture, data, head, err) < 0)
         return -1;
 
-    for (size_t done = head; done < length;) {
+    for (size_t done = head; capture->stream && done < length;) {
         if (!capture->ring && !(capture->ring = malloc(capture->tail_size)))
             return error_no_memory(err);
         size_t at = capture->beyond % capture->tail_size;

@@ -5,8 +5,8 @@
 #include "wire/messages.h"
 
 struct capture {
-    struct wire_stream *stream;
-    uint8_t type; /* MESSAGE_STDOUT or MESSAGE_STDERR */
+    struct wire_stream *stream; /* NULL drops the output */
+    uint8_t type;               /* MESSAGE_STDOUT or MESSAGE_STDERR */
     size_t head_room;
     size_t tail_size;
     char *ring;      /* tail_size bytes, once the head is full */

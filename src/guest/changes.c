@@ -4,9 +4,10 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/util.h"
 #include "base/walk.h"
-#include "wire/messages.h"
+#include "guest/home.h"
 
 #define PATH_MAX_BYTES 512
 
@@ -27,13 +28,8 @@ static uint64_t fingerprint(const struct walk_entry *entry)
     /* ctime, because `cp -p` and `touch` can set mtime back. */
     const uint64_t facts[] = {status->st_ino, (uint64_t)status->st_size,
                               (uint64_t)status->st_ctim.tv_sec, (uint64_t)status->st_ctim.tv_nsec};
-    const uint64_t prime = 0x100000001b3; /* FNV-1a */
-    uint64_t hash = 0xcbf29ce484222325;
-    for (const char *c = entry->path; *c; c++)
-        hash = (hash ^ (unsigned char)*c) * prime;
-    for (size_t i = 0; i < sizeof facts; i++)
-        hash = (hash ^ ((const unsigned char *)facts)[i]) * prime;
-    return hash;
+    return hash_bytes(hash_bytes(HASH_START, entry->path, strlen(entry->path)), facts,
+                      sizeof facts);
 }
 
 static int compare_fingerprints(const void *a, const void *b)
@@ -50,9 +46,7 @@ static int compare_paths(const void *a, const void *b)
 
 static int note_if_changed(struct scan *scan, const char *path, uint64_t print)
 {
-    const struct buf *before = scan->before;
-    if (before->length && bsearch(&print, before->data, before->length / sizeof print, sizeof print,
-                                  compare_fingerprints))
+    if (buf_search(scan->before, &print, sizeof print, compare_fingerprints))
         return WALK_ON;
     if (strlen(path) > PATH_MAX_BYTES) {
         scan->complete = false;
@@ -64,7 +58,7 @@ static int note_if_changed(struct scan *scan, const char *path, uint64_t print)
     if (!copy)
         return WALK_STOP;
     buf_append(scan->found, &copy, sizeof copy);
-    return WALK_ON; /* NOLINT(clang-analyzer-unix.Malloc): `found` has it. */
+    return WALK_ON;
 }
 
 static int visit(void *context, const struct walk_entry *entry, struct error *err)
@@ -91,16 +85,14 @@ static bool scan_home(const struct buf *before, struct buf *found)
 {
     struct scan scan = {before, found, 0, true};
     struct error ignored; /* The user may have removed the folder. */
-    return walk_tree(AT_FDCWD, SANDBOX_HOME, visit, &scan, &ignored) != WALK_STOP && scan.complete;
+    cleanup_close int home = home_open(&ignored);
+    return walk_tree(home, ".", visit, &scan, &ignored) != WALK_STOP && scan.complete;
 }
 
 void changes_start(struct changes *changes)
 {
-    struct buf *before = &changes->before;
-    scan_home(NULL, before);
-    if (before->length)
-        qsort(before->data, before->length / sizeof(uint64_t), sizeof(uint64_t),
-              compare_fingerprints);
+    scan_home(NULL, &changes->before);
+    buf_sort(&changes->before, sizeof(uint64_t), compare_fingerprints);
 }
 
 void changes_free(struct changes *changes)
@@ -113,12 +105,10 @@ json_t *changes_list(const struct changes *changes, bool *complete)
     cleanup_buf struct buf found = {0};
     *complete = scan_home(&changes->before, &found);
 
-    char **paths = (char **)(void *)found.data;
-    size_t count = found.length / sizeof *paths;
-    if (count)
-        qsort(paths, count, sizeof *paths, compare_paths);
+    buf_sort(&found, sizeof(char *), compare_paths);
+    char **paths = BUF_ITEMS(&found, char *);
     json_t *list = json_array();
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < BUF_COUNT(&found, char *); i++) {
         json_array_append_new(list, json_ctext(paths[i]));
         free(paths[i]);
     }

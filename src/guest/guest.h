@@ -1,22 +1,39 @@
 /* The guest: PID 1 of a worker.
  *
  *     service <-- channel --> main thread: reads frames
- *                             one thread for each stream: run, put or get
+ *                             one thread for each stream, and so for each operation
  *                             reaper thread
  *                               |  stdout and stderr pipes; for a kernel, a control socket too
  *                             kernels and shell commands, in the workload's cgroup */
 #pragma once
 
+#include "guest/freeze.h"
 #include "guest/kernel.h"
 #include "guest/limits.h"
 #include "guest/process.h"
+#include "guest/scan.h"
 #include "wire/messages.h"
+
+/* The sandbox that this worker holds, if it is one that lasts. */
+struct workspace {
+    pthread_mutex_t mutex; /* held for a whole attach, restore or snapshot */
+    char id[64];
+    int64_t epoch;
+    int64_t generation; /* of the last snapshot that was restored or committed here */
+    int layers;
+    struct scan scan;
+    struct freezer freezer;
+};
+
+int workspace_check_epoch(const struct workspace *workspace, const json_t *request,
+                          struct error *err);
 
 struct guest {
     struct guest_setup setup;
     struct spawner spawner;
     struct limits limits;
     struct kernel kernels[KERNEL_KIND_COUNT];
+    struct workspace workspace;
 };
 
 /* An operation runs on its stream's thread. On success it has sent DONE. */
@@ -26,3 +43,10 @@ typedef int guest_operation(struct guest *guest, struct wire_stream *stream, jso
 guest_operation guest_run;
 guest_operation guest_put;
 guest_operation guest_get;
+guest_operation guest_attach;
+guest_operation guest_restore;
+guest_operation guest_snapshot;
+guest_operation guest_write;
+guest_operation guest_read;
+guest_operation guest_remove;
+guest_operation guest_terminal;

@@ -12,7 +12,8 @@
 
 void kernel_init(struct kernel *kernel, enum kernel_kind kind)
 {
-    *kernel = (struct kernel){kind, PTHREAD_MUTEX_INITIALIZER, PROCESS_NONE};
+    *kernel =
+        (struct kernel){.kind = kind, .mutex = PTHREAD_MUTEX_INITIALIZER, .process = PROCESS_NONE};
 }
 
 const char *kernel_name(const struct kernel *kernel)

@@ -23,6 +23,8 @@ struct kernel {
     enum kernel_kind kind;
     pthread_mutex_t mutex; /* held for a whole cell */
     struct process process;
+    bool in_use;  /* it has run a cell of a lasting sandbox, and so has its variables */
+    bool unsaved; /* it has run one since its last checkpoint */
 };
 
 void kernel_init(struct kernel *kernel, enum kernel_kind kind);

@@ -83,11 +83,6 @@ void limit_watch_check(struct limit_watch *watch)
     watch->out_of_disk |= statvfs("/", &disk) == 0 && (!disk.f_bavail || !disk.f_favail);
 }
 
-static double in_mib(int64_t bytes)
-{
-    return (double)bytes / (double)MIB;
-}
-
 void limit_watch_explain_memory(const struct limit_watch *watch, struct buf *out)
 {
     if (watch->limits->counters.count && !since_start(watch, COUNTER_MEMORY_FULL))

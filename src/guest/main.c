@@ -10,9 +10,12 @@ static const struct {
     enum message_type type;
     guest_operation *perform;
 } operations[] = {
-    {MESSAGE_RUN, guest_run},
-    {MESSAGE_PUT, guest_put},
-    {MESSAGE_GET, guest_get},
+    {MESSAGE_RUN, guest_run},         {MESSAGE_PUT, guest_put},
+    {MESSAGE_GET, guest_get},         {MESSAGE_ATTACH, guest_attach},
+    {MESSAGE_RESTORE, guest_restore}, {MESSAGE_SNAPSHOT, guest_snapshot},
+    {MESSAGE_WRITE, guest_write},     {MESSAGE_READ, guest_read},
+    {MESSAGE_REMOVE, guest_remove},   {MESSAGE_TERMINAL, guest_terminal},
+
 };
 
 struct call {
@@ -86,6 +89,9 @@ static int set_up(struct guest *guest, struct error *err)
 
     spawner_init(&guest->spawner, &setup->workload);
     guest->limits.workload = &setup->workload;
+    guest->workspace = (struct workspace){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                                          .layers = GUEST_LAYERS_FD,
+                                          .freezer = FREEZER_INITIALIZER};
     for (size_t i = 0; i < passed.count; i++) {
         struct packet_fds *to =
             i < setup->join_count ? &guest->spawner.cgroup : &guest->limits.counters;

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -122,6 +123,7 @@ _Noreturn static void become(const struct spawner *spawner, const struct packet_
     set_all_signals(SIG_DFL);
     if (workload_enter(spawner->workload, &spawner->cgroup, theirs->fd, (int)theirs->count, &err) ==
         0) {
+        ioctl(STDIN_FILENO, TIOCSCTTY, 0); /* if it is a terminal */
         execve(argv[0], argv, envp);
         error_format_errno(&err, "cannot run %s in the sandbox", argv[0]);
     }
@@ -157,6 +159,33 @@ void process_adopt(struct spawner *spawner, struct process *process, pid_t pid)
 {
     SCOPED_LOCK(&spawner->mutex);
     watch(spawner, process, pid);
+}
+
+static void *drop_main(void *argument)
+{
+    cleanup_free int *box = argument;
+    cleanup_close int pipe = *box;
+    char ignored[16 * 1024];
+    while (clock_poll(&(struct pollfd){.fd = pipe, .events = POLLIN}, 1, NO_DEADLINE) > 0 &&
+           read(pipe, ignored, sizeof ignored) != 0)
+        continue;
+    return NULL;
+}
+
+void process_drop_late_output(struct process *process)
+{
+    for (int i = 0; i < 2; i++) {
+        struct error ignored;
+        struct pollfd pipe = {.fd = process->output[i]};
+        bool has_writers = pipe.fd >= 0 && clock_poll(&pipe, 1, 0) == 0;
+        int *box = has_writers ? malloc(sizeof *box) : NULL;
+        if (box)
+            *box = pipe.fd;
+        if (box && thread_start(NULL, drop_main, box, &ignored) == 0)
+            take_fd(&process->output[i]);
+        else
+            free(box);
+    }
 }
 
 bool process_has_exited(const struct process *process)

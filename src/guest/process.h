@@ -40,6 +40,9 @@ int process_spawn(struct spawner *spawner, struct process *process, const struct
 /* Watches a child that somebody else has put in our care. */
 void process_adopt(struct spawner *spawner, struct process *process, pid_t pid);
 
+/* Reads and drops what a command's background jobs still print, or SIGPIPE would end them. */
+void process_drop_late_output(struct process *process);
+
 bool process_has_exited(const struct process *process);
 
 /* Closes our side and stops watching. Kills nothing. */

@@ -5,14 +5,11 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "guest/changes.h"
-#include "guest/guest.h"
+#include "guest/checkpoint.h"
 #include "guest/shell.h"
 #include "guest/supervise.h"
 
-static json_int_t integer(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
+#define KERNEL_WAIT_STEP_MS 2
 
 static json_t *ending(const char *status, const char *name, json_t *value, json_t *traceback)
 {
@@ -96,19 +93,43 @@ static int report(struct supervision *run, const struct changes *changes, json_t
     return message_send_json(run->stream, MESSAGE_DONE, done, NO_DEADLINE, err);
 }
 
-/* `kernel` is NULL for a shell command. */
-static int execute(struct guest *guest, struct kernel *kernel, struct process *process,
-                   struct wire_stream *stream, const json_t *request, struct error *err)
+static bool is_lasting(const json_t *request)
 {
+    return !json_is_true(json_object_get(request, "last"));
+}
+
+static void say_if_variables_survived(struct guest *guest, struct kernel *kernel,
+                                      const struct supervision *run)
+{
+    if (run->killed || !run->answer)
+        checkpoint_note_death(guest, kernel, run->stream);
+    else if (run->stopped)
+        message_send_notice(run->stream, "The cell was interrupted; the %s variables are kept.",
+                            kernel_name(kernel));
+}
+
+/* `kernel` is NULL for a shell command. The cell has already waited for `waited_ms`. */
+static int execute(struct guest *guest, struct kernel *kernel, struct process *process,
+                   struct wire_stream *stream, const json_t *request, int64_t waited_ms,
+                   struct error *err)
+{
+    cleanup_json json_t *lost = json_array();
+    if (kernel &&
+        (is_lasting(request)
+             ? checkpoint_resume(guest, kernel, json_get_integer(request, "checkpoint_seconds"),
+                                 stream, lost, err)
+             : kernel_ensure(kernel, &guest->spawner, NULL, err)) < 0)
+        return -1;
     __attribute__((cleanup(changes_free))) struct changes changes = {0};
     changes_start(&changes);
 
-    size_t output_bytes = (size_t)integer(request, "output_bytes");
+    int64_t timeout_ms = json_get_integer(request, "timeout_ms");
+    size_t output_bytes = (size_t)json_get_integer(request, "output_bytes");
     __attribute__((cleanup(supervision_free))) struct supervision run = {
         .stream = stream,
         .process = process,
-        .deadline_ms = clock_now_ms() + integer(request, "timeout_ms"),
-        .result_room = (size_t)integer(request, "result_bytes"),
+        .deadline_ms = clock_now_ms() + timeout_ms - waited_ms,
+        .result_room = (size_t)json_get_integer(request, "result_bytes"),
         .output = {capture_make(stream, MESSAGE_STDOUT, output_bytes),
                    capture_make(stream, MESSAGE_STDERR, output_bytes)},
         .limits = limit_watch_start(&guest->limits),
@@ -118,28 +139,54 @@ static int execute(struct guest *guest, struct kernel *kernel, struct process *p
         buf_puts(&run.to_kernel, "\n");
     }
     if (buf_check(&run.to_kernel, err) < 0 ||
-        (kernel ? kernel_ensure(kernel, &guest->spawner, NULL, err)
-                : shell_start(&guest->spawner, request, process, err)) < 0 ||
+        (!kernel && shell_start(&guest->spawner, request, process, err) < 0) ||
         supervise(&run, err) < 0)
         return -1;
 
-    const char *subject = kernel ? kernel_name(kernel) : "bash";
-    return report(&run, &changes, ending_of(&run, subject, integer(request, "timeout_ms")), err);
+    json_t *done = ending_of(&run, kernel ? kernel_name(kernel) : "bash", timeout_ms);
+    json_object_set(done, "lost", lost);
+    if (kernel && is_lasting(request))
+        say_if_variables_survived(guest, kernel, &run);
+    return report(&run, &changes, done, err);
+}
+
+/* Parallel calls of a turn share a kernel, which runs one cell at a time. Returns false if the time
+ * ran out or the caller interrupted. */
+static bool lock_kernel(struct kernel *kernel, struct wire_stream *stream, int64_t deadline_ms)
+{
+    struct pollfd interrupt = {.fd = wire_stream_fd(stream), .events = POLLIN};
+    while (pthread_mutex_trylock(&kernel->mutex) != 0)
+        if (clock_now_ms() >= deadline_ms ||
+            clock_poll(&interrupt, 1, clock_now_ms() + KERNEL_WAIT_STEP_MS))
+            return false;
+    return true;
 }
 
 int guest_run(struct guest *guest, struct wire_stream *stream, json_t *request, struct error *err)
 {
-    const char *language = "";
-    if (json_field_string(request, "language", &language, err) < 0)
-        return -1;
+    const char *language = json_get_text(request, "language");
     if (strcmp(language, "bash") == 0) {
         struct process process = PROCESS_NONE;
-        int result = execute(guest, NULL, &process, stream, request, err);
+        int result = execute(guest, NULL, &process, stream, request, 0, err);
+        process_drop_late_output(&process);
         process_release(&guest->spawner, &process);
         return result;
     }
+
     struct kernel *kernel =
-        &guest->kernels[strcmp(language, "python") ? KERNEL_NODE : KERNEL_PYTHON];
-    SCOPED_LOCK(&kernel->mutex);
-    return execute(guest, kernel, &kernel->process, stream, request, err);
+        &guest->kernels[strcmp(language, "python") != 0 ? KERNEL_NODE : KERNEL_PYTHON];
+    int64_t started = clock_now_ms();
+    int64_t deadline = started + json_get_integer(request, "timeout_ms");
+    if (!lock_kernel(kernel, stream, deadline)) {
+        bool late = clock_now_ms() >= deadline;
+        json_t *why = json_string("the code never started: an earlier cell was still running");
+        return message_send_json(
+            stream, MESSAGE_DONE,
+            ending(late ? "timeout" : "error", late ? "Timeout" : "Interrupted", why, NULL),
+            NO_DEADLINE, err);
+    }
+    int result =
+        execute(guest, kernel, &kernel->process, stream, request, clock_now_ms() - started, err);
+    pthread_mutex_unlock(&kernel->mutex);
+    return result;
 }

@@ -11,6 +11,7 @@
 
 #define GUEST_CHANNEL_FD 3
 #define GUEST_SETUP_FD 4
+#define GUEST_LAYERS_FD 5
 
 #define PYTHON_PATH "/usr/bin/python3"
 /* Isolated from the user's folders, so that nothing there can stand in for the kernel's imports. */

@@ -2,6 +2,7 @@
 #include "guest/shell.h"
 
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "base/io.h"
@@ -39,6 +40,17 @@ static json_t *environment_with(json_t *additions)
     return entries;
 }
 
+static int spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
+                 const json_t *arguments, json_t *variables, struct error *err)
+{
+    cleanup_json json_t *environment = environment_with(variables);
+    cleanup_free char **argv = to_vector(arguments);
+    cleanup_free char **envp = to_vector(environment);
+    if (!argv || !envp)
+        return error_no_memory(err);
+    return process_spawn(spawner, process, theirs, argv, envp, err);
+}
+
 static int pass_as_file(const json_t *code, struct packet_fds *theirs, struct error *err)
 {
     int file = memfd_create("script", MFD_CLOEXEC);
@@ -68,10 +80,17 @@ int shell_start(struct spawner *spawner, const json_t *request, struct process *
         return -1;
     json_array_extend(arguments, json_object_get(request, "args"));
 
-    cleanup_json json_t *environment = environment_with(json_object_get(request, "env"));
-    cleanup_free char **argv = to_vector(arguments);
-    cleanup_free char **envp = to_vector(environment);
-    if (!argv || !envp)
-        return error_no_memory(err);
-    return process_spawn(spawner, process, &theirs, argv, envp, err);
+    return spawn(spawner, process, &theirs, arguments, json_object_get(request, "env"), err);
+}
+
+int shell_start_interactive(struct spawner *spawner, int terminal, const char *term,
+                            struct process *process, struct error *err)
+{
+    if ((process->exit_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        return error_errno(err, "make an eventfd");
+    cleanup_json json_t *arguments = json_pack("[s, s]", "/bin/bash", "-i");
+    cleanup_json json_t *variables =
+        json_pack("{s:s, s:s}", "TERM", term, "PS1", "\\u@\\h:\\w\\$ ");
+    return spawn(spawner, process, &(struct packet_fds){3, {terminal, terminal, terminal}},
+                 arguments, variables, err);
 }

@@ -8,3 +8,7 @@
  * spliced into other text. */
 int shell_start(struct spawner *spawner, const json_t *request, struct process *process,
                 struct error *err);
+
+/* An interactive shell on the slave side of a terminal of the type `term`. */
+int shell_start_interactive(struct spawner *spawner, int terminal, const char *term,
+                            struct process *process, struct error *err);

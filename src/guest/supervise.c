@@ -83,7 +83,7 @@ static int handle_line(struct supervision *run, struct error *err)
         return 0;
 
     size_t length = (size_t)(end - body);
-    if (run->line_too_long || length > run->result_room ||
+    if (!run->stream || run->line_too_long || length > run->result_room ||
         run->results_sent == MESSAGE_MAX_RESULTS) {
         run->results_dropped++;
         return 0;
@@ -140,7 +140,7 @@ static int await_events(struct supervision *run, int64_t until_ms, struct error 
         [CONTROL] = {run->control_closed ? -1 : process->control,
                      sending ? POLLIN | POLLOUT : POLLIN, 0},
         [EXIT] = {process->exit_fd, POLLIN, 0},
-        [SERVICE] = {run->stopped ? -1 : wire_stream_fd(run->stream), POLLIN, 0},
+        [SERVICE] = {run->stopped || !run->stream ? -1 : wire_stream_fd(run->stream), POLLIN, 0},
     };
     if (clock_poll(fds, WATCHED_COUNT, until_ms) < 0)
         return error_errno(err, "poll");

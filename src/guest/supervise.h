@@ -14,7 +14,7 @@ enum stop_reason {
 
 struct supervision {
     /* Given. */
-    struct wire_stream *stream;
+    struct wire_stream *stream; /* NULL if nobody is listening */
     struct process *process;
     struct buf to_kernel; /* the request line; empty for a shell command */
     int64_t deadline_ms;
@@ -26,6 +26,7 @@ struct supervision {
     enum stop_reason stopped;
     json_t *answer; /* the kernel's "done" */
     bool exited;
+    bool killed;
     size_t results_dropped;
 
     /* Private. */
@@ -34,7 +35,6 @@ struct supervision {
     struct buf line;
     bool line_too_long;
     bool control_closed;
-    bool killed;
 };
 
 /* Fails only when the channel does, or memory. */

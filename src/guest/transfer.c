@@ -1,22 +1,13 @@
 /* The put and get operations: files into and out of the home folder. */
 #include <fnmatch.h>
 #include <string.h>
-#include <sys/fsuid.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/util.h"
 #include "base/walk.h"
 #include "guest/guest.h"
-
-/* For this thread alone, which ends with its operation. */
-static int open_home_as_user(struct error *err)
-{
-    setfsgid(WORKLOAD_ID);
-    setfsuid(WORKLOAD_ID);
-    int home = open(SANDBOX_HOME, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return home < 0 ? error_errno(err, "open " SANDBOX_HOME) : home;
-}
+#include "guest/home.h"
 
 static int create_file(int home, const struct buf *message, struct error *err)
 {
@@ -30,20 +21,11 @@ static int create_file(int home, const struct buf *message, struct error *err)
     return io_create_beneath(home, path, executable ? 0755 : 0644, err);
 }
 
-static int blame_request(struct error *err)
-{
-    if (err->errnum == ENOSPC)
-        return error_set(err, ERROR_TOO_LARGE,
-                         "the files do not fit the sandbox's disk (SANDBOX_WORKER_DISK_BYTES)");
-    err->kind = ERROR_INVALID;
-    return -1;
-}
-
 int guest_put(struct guest *guest, struct wire_stream *stream, json_t *request, struct error *err)
 {
     (void)guest;
     (void)request;
-    cleanup_close int home = open_home_as_user(err);
+    cleanup_close int home = home_open_as_user(err);
     cleanup_close int file = -1;
     cleanup_buf struct buf message = {0};
     while (home >= 0) {
@@ -53,11 +35,11 @@ int guest_put(struct guest *guest, struct wire_stream *stream, json_t *request, 
         if (type == MESSAGE_FILE) {
             close_fd(&file);
             if ((file = create_file(home, &message, err)) < 0)
-                return blame_request(err);
+                return home_blame_request(err);
         } else if (type != MESSAGE_DATA) {
             return type < 0 ? -1 : message_refuse(type, &message, err);
         } else if (io_write_all(file, message.data, message.length, err) < 0) {
-            return blame_request(err);
+            return home_blame_request(err);
         }
     }
     return -1;
@@ -96,16 +78,7 @@ static int send_file(struct download *download, const struct walk_entry *entry, 
     download->room -= entry->status.st_size;
 
     /* No more than it held when we looked: a background process may still be writing. */
-    char chunk[FRAME_MAX_BYTES];
-    for (size_t left = (size_t)entry->status.st_size; left;) {
-        ssize_t got = read(file, chunk, MIN(left, sizeof chunk));
-        if (got <= 0)
-            return got ? error_errno(err, "read %s", entry->path) : 0;
-        if (wire_send(download->stream, MESSAGE_DATA, chunk, (size_t)got, NO_DEADLINE, err) < 0)
-            return -1;
-        left -= (size_t)got;
-    }
-    return 0;
+    return home_send_data(download->stream, file, (size_t)entry->status.st_size, err);
 }
 
 static int visit(void *context, const struct walk_entry *entry, struct error *err)
@@ -149,7 +122,7 @@ int guest_get(struct guest *guest, struct wire_stream *stream, json_t *request, 
                                 .room = json_integer_value(json_object_get(request, "max_bytes"))};
 
     /* The code has run, so whatever it did to its home must not cost the caller its output. */
-    cleanup_close int home = open_home_as_user(err);
+    cleanup_close int home = home_open_as_user(err);
     int result = home < 0 ? -1 : walk_tree(home, ".", visit, &download, err);
     if (result < 0)
         message_send_notice(stream, "%s", err->message);

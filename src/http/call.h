@@ -13,6 +13,9 @@ struct http_call {
     const struct http_route *route;
     struct MHD_Connection *connection;
     int client_fd;
+    json_t *identity;
+    json_t *params; /* strings that need not be UTF-8 */
+    json_t *query;
 
     struct buf body;
     size_t received; /* bytes of the body, kept or not */
@@ -24,15 +27,25 @@ struct http_call {
     unsigned status;
     struct MHD_Response *response;
 
-    /* With events the handler has a thread of its own, and the connection's thread sends. */
+    /* To stream, the handler has a thread of its own, and the connection's thread does the I/O. */
     bool wants_events;
+    bool has_thread;
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    bool events_begun;
     bool handler_done;
-    struct buf events;
-    size_t events_sent;
+    bool broken; /* the connection has ended */
+
+    bool wants_body;
+    bool body_ended;
+    const char *inbox; /* the library's buffer, lent until it is empty */
+    size_t inbox_length;
+
+    bool streaming; /* `response` is there, and the handler goes on */
+    bool events_begun;
+    struct buf outbox;
+    size_t outbox_sent;
+    int upgraded_fd;
 };
 
 /* Runs the route's handler, and sees to it that a failure is answered. */
@@ -41,6 +54,17 @@ void call_handle(struct http_call *call);
 /* `allow` is the Allow header of a 405, or NULL. */
 void call_reply_error(struct http_call *call, const struct error *failure, const char *allow);
 
-/* Runs the handler on its own thread, and returns when call->response is there. */
-void events_start_handler(struct http_call *call);
-void events_await_handler(struct http_call *call);
+/* route.c. Fills call->route, params and query. If only the method is wrong, `allow` gets the right
+ * ones. */
+int call_route(struct http_call *call, const char *method, const char *path, struct buf *allow,
+               struct error *err);
+
+/* stream.c, on the connection's thread. */
+void stream_start_handler(struct http_call *call);
+/* Returns true if the handler wants the body, and false if it has answered without. */
+bool stream_await_wish(struct http_call *call);
+/* Returns when the handler has taken all of it, or has ended. */
+void stream_deliver(struct http_call *call, const char *data, size_t size);
+/* Ends the body, and returns when call->response is there. */
+void stream_await_response(struct http_call *call);
+void stream_await_handler(struct http_call *call);

@@ -1,5 +1,8 @@
 /* Answering a call, and the mapping from errors to statuses. */
 
+#include <sys/socket.h>
+
+#include "base/clock.h"
 #include "base/log.h"
 #include "http/call.h"
 
@@ -14,6 +17,9 @@ static const struct {
     [ERROR_INTERNAL] = {500, "internal"},
     [ERROR_INVALID] = {400, "invalid_request"},
     [ERROR_UNAUTHORIZED] = {401, "unauthorized"},
+    [ERROR_FORBIDDEN] = {403, "forbidden"},
+    [ERROR_GONE] = {410, "gone"},
+    [ERROR_DAMAGED] = {500, "snapshot_damaged"},
     [ERROR_NOT_FOUND] = {404, "not_found"},
     [ERROR_CONFLICT] = {409, "conflict"},
     [ERROR_TOO_LARGE] = {413, "too_large"},
@@ -29,6 +35,11 @@ const char *http_header(const struct http_call *call, const char *name)
     return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
 }
 
+const json_t *http_identity(const struct http_call *call)
+{
+    return call->identity;
+}
+
 int http_client_fd(const struct http_call *call)
 {
     return call->client_fd;
@@ -36,6 +47,8 @@ int http_client_fd(const struct http_call *call)
 
 int http_body_json(struct http_call *call, json_t **out, struct error *err)
 {
+    if (!call->body.length)
+        return (*out = json_object()) ? 0 : error_no_memory(err);
     int result = json_parse_object(call->body.data, call->body.length, out, err);
     buf_free(&call->body);
     return result < 0 ? error_wrap(err, "the request's body") : 0;
@@ -54,6 +67,9 @@ int http_reply(struct http_call *call, unsigned status, const char *type, struct
     call->status = status;
     MHD_add_response_header(call->response, "Content-Type", type);
     MHD_add_response_header(call->response, "X-Content-Type-Options", "nosniff");
+    /* An interrupt shuts the reading side, so there can be no next request. */
+    if (clock_poll(&(struct pollfd){.fd = call->client_fd, .events = POLLRDHUP}, 1, 0) > 0)
+        MHD_add_response_header(call->response, "Connection", "close");
     return 0;
 }
 
@@ -109,6 +125,8 @@ void call_handle(struct http_call *call)
         log_warn("%s %s: %s", call->route->method, call->route->path, err.message);
     if (call->events_begun)
         end_events_with_error(call, &err);
+    else if (call->streaming)
+        shutdown(call->client_fd, SHUT_RDWR);
     else
         call_reply_error(call, &err, NULL);
 }

@@ -12,6 +12,7 @@
 #define BODIES_AT_THE_LIMIT 8
 #define LINGER_MS 2000
 #define DISCARD_MAX_BYTES (64 * MIB)
+#define UPLOAD_DISCARD_MAX_BYTES (2048 * MIB)
 
 struct http_server {
     struct MHD_Daemon *daemon;
@@ -21,27 +22,6 @@ struct http_server {
     size_t calls;
     size_t body_bytes;
 };
-
-/* If only the method is wrong, `allow` gets the right ones. */
-static int find_route(struct http_call *call, const char *method, const char *path,
-                      struct buf *allow, struct error *err)
-{
-    const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
-    for (const struct http_route *route = call->config->routes; route->method; route++) {
-        if (strcmp(route->path, path) != 0)
-            continue;
-        if (strcmp(route->method, wanted) == 0) {
-            call->route = route;
-            buf_free(allow);
-            return 0;
-        }
-        buf_printf(allow, "%s%s", allow->length ? ", " : "", route->method);
-    }
-    if (allow->length)
-        return error_set(err, ERROR_INVALID, "%s takes %s, not %.16s", path, allow->data, method);
-    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them",
-                     path);
-}
 
 static const char *bearer_key(const struct http_call *call)
 {
@@ -62,11 +42,13 @@ static int admit(struct http_call *call, const char *method, const char *path, s
                  struct error *err)
 {
     const struct http_config *config = call->config;
-    if (find_route(call, method, path, allow, err) < 0 ||
+    if (call_route(call, method, path, allow, err) < 0 ||
         (call->route->access != HTTP_PUBLIC &&
-         config->authorize(config->context, bearer_key(call), call->route->access, err) < 0))
+         config->authorize(config->context, call, bearer_key(call), call->route->access,
+                           &call->identity, err) < 0))
         return -1;
-    const char *length = http_header(call, "Content-Length");
+    const char *length =
+        call->route->style == HTTP_STREAMS ? NULL : http_header(call, "Content-Length");
     return length && strtoull(length, NULL, 10) > config->body_max_bytes ? too_large(call, err) : 0;
 }
 
@@ -92,6 +74,23 @@ static int keep_body(struct http_server *server, struct http_call *call, const c
     return buf_check(&call->body, err);
 }
 
+static bool has_body(const struct http_call *call)
+{
+    const char *length = http_header(call, "Content-Length");
+    return (length && strtoull(length, NULL, 10)) || http_header(call, "Transfer-Encoding");
+}
+
+/* The handler may first wait for a worker, and that is not the client being idle. */
+static bool start_upload(struct http_call *call)
+{
+    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    stream_start_handler(call);
+    bool wanted = stream_await_wish(call);
+    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                              IDLE_TIMEOUT_SECONDS);
+    return wanted;
+}
+
 static enum MHD_Result send_response(struct http_call *call)
 {
     return call->response ? MHD_queue_response(call->connection, call->status, call->response)
@@ -109,6 +108,7 @@ static enum MHD_Result on_headers(struct http_server *server, struct MHD_Connect
         .connection = connection,
         .client_fd =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .upgraded_fd = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&call->changed);
     *state = call;
@@ -118,10 +118,11 @@ static enum MHD_Result on_headers(struct http_server *server, struct MHD_Connect
 
     struct error err;
     cleanup_buf struct buf allow = {0};
-    if (admit(call, method, path, &allow, &err) == 0)
+    if (admit(call, method, path, &allow, &err) < 0)
+        call_reply_error(call, &err, allow.data);
+    else if (call->route->style != HTTP_STREAMS || !has_body(call) || start_upload(call))
         return MHD_YES;
     call->answered_early = true;
-    call_reply_error(call, &err, allow.data);
     return send_response(call);
 }
 
@@ -137,6 +138,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 
     /* libmicrohttpd cannot answer in mid-upload, so the rest of a refused body is read and dropped.
      */
+    if (*size && call->has_thread) {
+        stream_deliver(call, data, *size);
+        *size = 0;
+        return call->received > UPLOAD_DISCARD_MAX_BYTES ? MHD_NO : MHD_YES;
+    }
     if (*size) {
         call->received += *size;
         if (!call->refused && keep_body(server, call, data, *size, &call->refusal) < 0) {
@@ -149,12 +155,16 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
 
     const char *accept = http_header(call, "Accept");
-    if (call->refused)
+    call->wants_events = call->route->style == HTTP_EVENTS && accept && strcasestr(accept, NDJSON);
+    if (call->refused) {
         call_reply_error(call, &call->refusal, NULL);
-    else if (call->route->has_events && accept && strcasestr(accept, NDJSON))
-        events_start_handler(call);
-    else
+    } else if (call->wants_events || call->route->style == HTTP_STREAMS) {
+        if (!call->has_thread)
+            stream_start_handler(call);
+        stream_await_response(call);
+    } else {
         call_handle(call);
+    }
     return send_response(call);
 }
 
@@ -181,10 +191,9 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         return;
     if (how != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         shutdown(call->client_fd, SHUT_RDWR); /* This is how a running handler learns of it. */
-    else if (call->answered_early &&
-             (http_header(call, "Content-Length") || http_header(call, "Transfer-Encoding")))
+    else if (call->answered_early && has_body(call))
         linger(call->client_fd);
-    events_await_handler(call);
+    stream_await_handler(call);
 
     pthread_mutex_lock(&server->mutex);
     server->body_bytes -= call->counted;
@@ -196,7 +205,10 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         MHD_destroy_response(call->response);
     pthread_cond_destroy(&call->changed);
     buf_free(&call->body);
-    buf_free(&call->events);
+    buf_free(&call->outbox);
+    json_decref(call->identity);
+    json_decref(call->params);
+    json_decref(call->query);
     free(call);
 }
 
@@ -220,7 +232,7 @@ int http_server_start(int listener, const struct http_config *config, struct htt
 
     /* clang-format off */
     server->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | MHD_ALLOW_UPGRADE,
         0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, take_fd(&owned),
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,

@@ -87,12 +87,14 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static int execute(struct init_plan *plan, int executable, struct error *err)
+static int execute(struct init_plan *plan, int executable, int layers, struct error *err)
 {
     const struct jail_program *program = plan->program;
     int count = program->fd_count;
     int fds[IO_ARRANGE_MAX];
     memcpy(fds, program->fds, (size_t)count * sizeof fds[0]);
+    if (!plan->outside)
+        fds[count++] = layers;
     fds[count] = plan->parent;
     fds[count + 1] = executable;
     if (io_arrange_fds(fds, count + 2, err) < 0)
@@ -123,10 +125,11 @@ static int set_up(struct init_plan *plan, struct error *err)
     int executable = open(STAGE_PROGRAM, O_PATH | O_CLOEXEC);
     if (executable < 0 || setsid() < 0)
         return error_errno(err, "prepare to execute");
-    if (rootfs_enter(&plan->rootfs, err) < 0 || set_up_network(err) < 0 ||
+    int layers = rootfs_enter(&plan->rootfs, err);
+    if (layers < 0 || set_up_network(err) < 0 ||
         (plan->outside ? confine_outside(plan, err) : confine_inside(plan, err)) < 0)
         return -1;
-    return plan->program ? execute(plan, executable, err) : 0;
+    return plan->program ? execute(plan, executable, layers, err) : 0;
 }
 
 _Noreturn void init_main(struct init_plan *plan)

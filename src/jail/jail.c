@@ -167,7 +167,7 @@ static int finish_start(struct jail *jail, int result, struct jail **out)
     if (result == 0)
         *out = jail;
     else if (jail_destroy(jail, &ignored) < 0)
-        return -1; /* NOLINT(clang-analyzer-unix.Malloc): its ids must stay claimed. */
+        return -1;
     return result;
 }
 

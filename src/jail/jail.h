@@ -43,8 +43,8 @@ struct jail_program {
     char *const *argv;
     char *const *envp;
     uint64_t caps;  /* what it holds within the jail */
-    const int *fds; /* become descriptors 0, 1, 2 ...; it gets no others */
-    int fd_count;   /* at most 6 */
+    const int *fds; /* become descriptors 0, 1, 2 ... */
+    int fd_count;   /* at most 5. Inside a jail the next is the folder of its writable layers. */
 };
 
 /* Starts the host's program in a new jail, and returns once it has been executed. *cgroup receives

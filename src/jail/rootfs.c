@@ -89,7 +89,8 @@ static int mount_public_usr(int idmapped_usr, struct error *err)
 static int mount_layers(const struct rootfs_spec *spec, struct error *err)
 {
     bool idmapped = spec->idmapped_usr >= 0;
-    unsigned long flags = MS_NODEV | (idmapped ? 0 : MS_NOSUID);
+    /* A snapshot's scan goes by access times to find files written through a mapping. */
+    unsigned long flags = MS_NODEV | MS_STRICTATIME | (idmapped ? 0 : MS_NOSUID);
     char options[OPTIONS_SIZE];
     snprintf(options, sizeof options, "lowerdir=%s/root,upperdir=upper,workdir=work,userxattr",
              spec->skeleton);
@@ -136,7 +137,10 @@ int rootfs_enter(const struct rootfs_spec *spec, struct error *err)
 {
     if (make_scratch(spec, err) < 0 || mount_layers(spec, err) < 0)
         return -1;
-    if (chdir("root") < 0)
+    cleanup_close int layers = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (layers < 0 || chdir("root") < 0)
         return error_errno(err, "enter the new root");
-    return mount_dev(err) < 0 || mount_proc(err) < 0 ? -1 : mount_pivot_here(err);
+    if (mount_dev(err) < 0 || mount_proc(err) < 0 || mount_pivot_here(err) < 0)
+        return -1;
+    return take_fd(&layers);
 }

@@ -22,5 +22,7 @@ struct rootfs_spec {
     int idmapped_usr; /* a detached mount of /usr as owned by the jail's root, or -1 */
 };
 
-/* Makes it the caller's root. Needs all capabilities in the mount namespace's user namespace. */
+/* Makes it the caller's root. Needs all capabilities in the mount namespace's user namespace.
+ * Returns a descriptor of the tmpfs, whose folders "upper" and "upper-usr" are the writable layers.
+ */
 int rootfs_enter(const struct rootfs_spec *spec, struct error *err);

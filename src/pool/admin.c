@@ -47,7 +47,7 @@ int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct
     if (!reply)
         return error_no_memory(err);
     struct pool_event event = {.type = EVENT_POLICY, .policy = &next};
-    if (reserve(pool, &event, err) < 0 || policy_save(pool->data_dir, &next, err) < 0)
+    if (reserve(pool, &event, err) < 0 || policy_save(pool->records, &next, err) < 0)
         return -1;
     publish(pool, &event);
 

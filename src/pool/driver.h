@@ -22,6 +22,7 @@ struct link {
     int references; /* the pool's or a job's, and the lease's */
     bool current;   /* it is in pool->links */
     bool lost;
+    int64_t parked_bytes;
     LIST_ENTRY(link) entry;
 };
 
@@ -29,8 +30,9 @@ TAILQ_HEAD(lease_list, lease);
 
 struct pool {
     struct controller *controller;
-    int data_dir;
+    struct records *records;
     int64_t heartbeat_ms;
+    int64_t parked_budget;
     struct crew *crew;
     pthread_t timer;
     bool timer_started;
@@ -76,6 +78,9 @@ void link_free(struct link *link);
 void leases_settle(struct pool *pool, const struct pool_effect *effect);
 void leases_revoke(struct pool *pool, uint64_t id);
 void leases_heartbeat(struct pool *pool);
+
+/* parked.c, locked */
+void parked_keep_to_budget(struct pool *pool);
 
 /* refusal.c, locked. Returns -1. */
 int refusal_explain(const struct pool *pool, enum obstacle obstacle, struct error *err);

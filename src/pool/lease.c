@@ -22,7 +22,8 @@ struct lease {
     enum lease_state state;
     enum obstacle obstacle; /* when refused */
     struct link *link;      /* when granted */
-    int wake_fd;            /* while its caller waits, or else -1 */
+    bool reclaimed;
+    int wake_fd; /* while its caller waits, or else -1 */
     int64_t asked_us;
     int64_t granted_us;
     TAILQ_ENTRY(lease) entry; /* in pool->waiting or pool->granted */
@@ -48,6 +49,7 @@ void leases_settle(struct pool *pool, const struct pool_effect *effect)
         lease->state = LEASE_GRANTED;
         lease->link = link_find(pool, effect->worker);
         lease->link->references++;
+        lease->reclaimed = effect->reclaimed;
         lease->granted_us = clock_now_us();
         TAILQ_INSERT_TAIL(&pool->granted, lease, entry);
         meter_count(&pool->meter, TALLY_LEASE, pool->machine.clock);
@@ -83,14 +85,19 @@ void pool_abort_leases(struct pool *pool)
 }
 
 /* Sets *position to the ticket's place in the queue, or to 0 if it was granted at once. */
-static int ask(struct lease *lease, const char *member, size_t *position, struct error *err)
+static int ask(struct lease *lease, const struct pool_request *request, size_t *position,
+               struct error *err)
 {
     struct pool *pool = lease->pool;
     const struct pool_machine *m = &pool->machine;
     SCOPED_LOCK(&pool->mutex);
     lease->id = ++pool->last_lease;
     TAILQ_INSERT_TAIL(&pool->waiting, lease, entry);
-    struct pool_event event = {.type = EVENT_ACQUIRE, .lease = lease->id, .member = member};
+    struct pool_event event = {.type = EVENT_ACQUIRE,
+                               .lease = lease->id,
+                               .member = request->member,
+                               .held = request->held,
+                               .reclaim = request->reclaim};
     if (driver_step(pool, &event, err) < 0)
         return -1;
     meter_count(&pool->meter, TALLY_ARRIVAL, m->clock);
@@ -147,7 +154,7 @@ int pool_acquire(struct pool *pool, const struct pool_request *request, struct l
         *lease = (struct lease){.pool = pool, .wake_fd = -1, .asked_us = clock_now_us()};
 
         size_t position;
-        if (ask(lease, request->member, &position, err) < 0)
+        if (ask(lease, request, &position, err) < 0)
             return -1;
         if (position > 0) {
             if (waits++ == 0 && request->on_queued)
@@ -166,7 +173,7 @@ int pool_acquire(struct pool *pool, const struct pool_request *request, struct l
 }
 
 /* Also ends a ticket that was never granted. Returns a link to free. */
-static struct link *end_lease(struct lease *lease)
+static struct link *end_lease(struct lease *lease, enum pool_event_type how, int64_t memory_bytes)
 {
     struct pool *pool = lease->pool;
     SCOPED_LOCK(&pool->mutex);
@@ -175,19 +182,42 @@ static struct link *end_lease(struct lease *lease)
     } else if (lease->state == LEASE_GRANTED) {
         TAILQ_REMOVE(&pool->granted, lease, entry);
         timing_add(&pool->meter.execution, clock_now_us() - lease->granted_us);
+        lease->link->parked_bytes = memory_bytes;
     }
     if (lease->state != LEASE_REFUSED)
-        driver_tell(pool, (struct pool_event){.type = EVENT_RELEASE, .lease = lease->id});
+        driver_tell(pool, (struct pool_event){.type = how, .lease = lease->id});
+    if (how == EVENT_PARK)
+        parked_keep_to_budget(pool);
     return link_unref(lease->link);
 }
 
-void pool_release(struct lease **lease)
+static void let_go(struct lease **lease, enum pool_event_type how, int64_t memory_bytes)
 {
     cleanup_free struct lease *ending = TAKE(*lease);
     if (!ending)
         return;
-    link_free(end_lease(ending));
+    link_free(end_lease(ending, how, memory_bytes));
     close_fd(&ending->wake_fd);
+}
+
+void pool_release(struct lease **lease)
+{
+    let_go(lease, EVENT_RELEASE, 0);
+}
+
+void pool_park(struct lease **lease, int64_t memory_bytes)
+{
+    let_go(lease, EVENT_PARK, memory_bytes);
+}
+
+uint64_t lease_id(const struct lease *lease)
+{
+    return lease->id;
+}
+
+bool lease_reclaimed(const struct lease *lease)
+{
+    return lease->reclaimed;
 }
 
 struct wire_channel *lease_channel(const struct lease *lease)

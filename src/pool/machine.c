@@ -156,6 +156,8 @@ static bool apply(struct pool_machine *m, const struct pool_event *event)
         return workers_end_lease(m, event->lease, WORKER_USED) || queue_cancel(m, event->lease);
     case EVENT_PARK:
         return workers_end_lease(m, event->lease, WORKER_PARKED);
+    case EVENT_UNPARK:
+        return workers_unpark(m, event->lease);
     case EVENT_CREATED:
     case EVENT_RESET:
     case EVENT_DELETED:

@@ -148,6 +148,7 @@ enum pool_event_type {
     EVENT_POLICY,    /* policy */
     EVENT_TEMPLATE,  /* template, revision: adds the template or selects its revision */
     EVENT_DRAIN,
+    EVENT_UNPARK, /* lease: gives up the worker that it parked */
 };
 
 /* Zero is no evidence, so that forgetting to give any cannot pass for success. */

@@ -9,6 +9,7 @@ pool_sources = files(
   'machine.c',
   'meter.c',
   'metrics.c',
+  'parked.c',
   'policy.c',
   'pool.c',
   'queue.c',

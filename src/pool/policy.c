@@ -4,13 +4,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/io.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "store/records.h"
 
-#define FILE_FORMAT 1
-#define FILE_MAX_BYTES (64 * KIB)
+#define SAVED_FORMAT 1
 
 /* Edits count up from a stored version, which must leave them room. */
 #define VERSION_MAX (INT64_MAX / 2)
@@ -140,32 +139,32 @@ json_t *policy_to_json(const struct pool_policy *policy)
     return fields_to_json(policy, UINT32_MAX);
 }
 
-int policy_save(int dir, const struct pool_policy *policy, struct error *err)
+int policy_save(struct records *records, const struct pool_policy *policy, struct error *err)
 {
-    if (dir < 0)
+    if (!records)
         return 0;
-    cleanup_json json_t *file =
-        json_pack("{siso}", "format", FILE_FORMAT, "edits", fields_to_json(policy, policy->edited));
+    cleanup_json json_t *file = json_pack("{siso}", "format", SAVED_FORMAT, "edits",
+                                          fields_to_json(policy, policy->edited));
     cleanup_buf struct buf text = {0};
     json_append(&text, file);
-    buf_puts(&text, "\n");
+
     if (buf_check(&text, err) < 0 ||
-        io_replace_file(dir, POLICY_FILE, text.data, text.length, 0600, err) < 0)
+        records_document_put(records, POLICY_DOCUMENT, text.data, err) < 0)
         return error_wrap(err, "the policy is unchanged, because it could not be saved");
     return 0;
 }
 
-static int overlay_file(struct pool_policy *policy, const struct buf *text, struct error *err)
+static int overlay_saved(struct pool_policy *policy, const struct buf *text, struct error *err)
 {
     cleanup_json json_t *file = NULL;
     int64_t format = 0;
     if (json_parse_object(buf_text(text), text->length, &file, err) < 0 ||
         json_field_integer(file, "format", 1, INT64_MAX, &format, err) < 0)
         return -1;
-    if (format > FILE_FORMAT)
+    if (format > SAVED_FORMAT)
         return error_set(err, ERROR_INVALID,
                          "it has format %" PRId64 ", from a newer Berth; this one reads format %d",
-                         format, FILE_FORMAT);
+                         format, SAVED_FORMAT);
 
     json_t *edits = NULL;
     if (json_field(file, "edits", JSON_OBJECT, &edits, err) < 0)
@@ -188,19 +187,17 @@ static void log_overrides(const struct pool_policy *configured, const struct poo
     }
 }
 
-int policy_load(int dir, const struct settings *settings, struct pool_policy *out,
+int policy_load(struct records *records, const struct settings *settings, struct pool_policy *out,
                 struct error *err)
 {
     const struct pool_policy configured = policy_from_settings(settings);
     *out = configured;
-    if (dir < 0 || (faccessat(dir, POLICY_FILE, F_OK, 0) < 0 && errno == ENOENT))
-        return policy_check(out, err);
-
     cleanup_buf struct buf text = {0};
-    if (io_read_file(dir, POLICY_FILE, FILE_MAX_BYTES, &text, err) < 0 ||
-        overlay_file(out, &text, err) < 0)
-        return error_wrap(err, "cannot use the edits in " POLICY_FILE
-                               " (remove it from the state folder's data/ to drop them)");
+    int saved = records ? records_document_get(records, POLICY_DOCUMENT, &text, err) : 0;
+    if (saved <= 0)
+        return saved < 0 ? -1 : policy_check(out, err);
+    if (overlay_saved(out, &text, err) < 0)
+        return error_wrap(err, "cannot use the saved edits of the pool's policy");
     log_overrides(&configured, out);
     return 0;
 }

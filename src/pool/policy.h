@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 
+struct records;
 struct settings;
 
 struct pool_policy {
@@ -47,10 +48,11 @@ int policy_edit(const struct pool_policy *current, const json_t *edit, struct po
 /* The version and the eight fields, or NULL without memory. */
 json_t *policy_to_json(const struct pool_policy *policy);
 
-#define POLICY_FILE "pool-policy.json"
+/* The name of the document in the records that holds the edits. */
+#define POLICY_DOCUMENT "pool_policy"
 
-/* The policy to start with: the settings, overlaid with the edits saved in the folder `dir`.
- * With a `dir` of -1 nothing is read or written. */
-int policy_load(int dir, const struct settings *settings, struct pool_policy *out,
+/* The policy to start with: the settings, overlaid with the saved edits. With NULL `records`
+ * nothing is read or written. */
+int policy_load(struct records *records, const struct settings *settings, struct pool_policy *out,
                 struct error *err);
-int policy_save(int dir, const struct pool_policy *policy, struct error *err);
+int policy_save(struct records *records, const struct pool_policy *policy, struct error *err);

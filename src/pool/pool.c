@@ -91,25 +91,30 @@ static int start(struct pool *pool, const struct settings *settings, struct erro
 
     struct pool_policy policy;
     char prefix[] = "w-0123456789ab";
-    if (policy_load(pool->data_dir, settings, &policy, err) < 0 ||
+    if (policy_load(pool->records, settings, &policy, err) < 0 ||
         random_hex(prefix + 2, sizeof prefix - 2, err) < 0 ||
         machine_init(&pool->machine, &policy, settings->lease_ttl_seconds * 1000, prefix,
                      clock_now_ms(), err) < 0 ||
         crew_open(&pool->crew, err) < 0 || thread_start(&pool->timer, run_timer, pool, err) < 0)
         return -1;
+    /* Records keep the ids of leases that parked, and outlive us. */
+    pool->last_lease = strtoull(prefix + 2, NULL, 16) << 14;
     pool->timer_started = true;
     return await_inventory(pool, err);
 }
 
-int pool_open(struct controller *controller, const struct settings *settings, int data_dir,
-              struct pool **out, struct error *err)
+int pool_open(struct controller *controller, const struct settings *settings,
+              struct records *records, struct pool **out, struct error *err)
 {
     struct pool *pool = calloc(1, sizeof *pool);
     if (!pool)
         return error_no_memory(err);
     pool->controller = controller;
-    pool->data_dir = data_dir;
+    pool->records = records;
     pool->heartbeat_ms = settings->lease_heartbeat_seconds * 1000;
+    pool->parked_budget = settings->parked_memory_bytes
+                              ? settings->parked_memory_bytes
+                              : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4;
     pthread_mutex_init(&pool->edit_mutex, NULL);
     pthread_mutex_init(&pool->mutex, NULL);
     clock_cond_init(&pool->timer_wake);

@@ -2,12 +2,14 @@
  * Any thread may call. admin.h has its policy and statistics, and machine.h its rules. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
 
 struct controller;
+struct records;
 struct settings;
 struct wire_channel;
 
@@ -16,10 +18,10 @@ struct lease;
 
 #define POOL_MEMBER_MAX 128 /* bytes in a member's name */
 
-/* Asks the controller for its inventory and starts filling the pool. Policy edits are kept in the
- * folder `data_dir`, or nowhere if it is -1. All three are borrowed until pool_close. */
-int pool_open(struct controller *controller, const struct settings *settings, int data_dir,
-              struct pool **out, struct error *err);
+/* Asks the controller for its inventory and starts filling the pool. Policy edits are kept in
+ * `records`, or nowhere if that is NULL. All three are borrowed until pool_close. */
+int pool_open(struct controller *controller, const struct settings *settings,
+              struct records *records, struct pool **out, struct error *err);
 
 /* Waits until the minimum of workers is ready. Fails with the reason of the first failed create. */
 int pool_await_warm(struct pool *pool, int64_t deadline_ms, struct error *err);
@@ -40,6 +42,8 @@ struct pool_request {
     /* Called at most once, on the caller's thread, if it has to wait. May be NULL. */
     void (*on_queued)(void *context, size_t position);
     void *context;
+    bool held; /* for a time to live, so it may not take the workers that are kept for calls */
+    uint64_t reclaim; /* the id of the lease that parked the worker wanted, or 0 */
 };
 
 /* Takes a lease on a worker that has run nothing. ERROR_BUSY names the setting that bound it,
@@ -54,3 +58,17 @@ void pool_release(struct lease **lease);
 
 /* Borrowed until the release. */
 struct wire_channel *lease_channel(const struct lease *lease);
+
+/* Positive as an int64_t, and not used again by this pool or, by all odds, any other. */
+uint64_t lease_id(const struct lease *lease);
+
+/* Whether this is the parked worker that was asked for. If not, it is a clean one. */
+bool lease_reclaimed(const struct lease *lease);
+
+/* Ends the lease like pool_release, but keeps its worker as it is until the room is needed, or
+ * until the parked workers' memory passes its budget. The least recently used go first. */
+void pool_park(struct lease **lease, int64_t memory_bytes);
+
+bool pool_is_parked(struct pool *pool, uint64_t lease);
+/* Gives up the worker that the lease parked, if it is still there. */
+void pool_unpark(struct pool *pool, uint64_t lease);

@@ -27,6 +27,7 @@ void workers_expire(struct pool_machine *m);
 void workers_sweep(struct pool_machine *m);
 bool workers_heartbeat(struct pool_machine *m, uint64_t lease);
 bool workers_end_lease(struct pool_machine *m, uint64_t lease, enum worker_state next);
+bool workers_unpark(struct pool_machine *m, uint64_t lease);
 bool workers_answer(struct pool_machine *m, const struct pool_event *event);
 
 /* queue.c: tickets and members */

@@ -141,6 +141,14 @@ bool workers_end_lease(struct pool_machine *m, uint64_t lease, enum worker_state
     return worker != NULL;
 }
 
+bool workers_unpark(struct pool_machine *m, uint64_t lease)
+{
+    struct pool_worker *parked = worker_of_lease(m, WORKER_PARKED, lease);
+    if (parked)
+        worker_enter(m, parked, WORKER_USED);
+    return parked != NULL;
+}
+
 static void expire(struct pool_machine *m, struct pool_worker *worker)
 {
     if (worker->state == WORKER_LEASED) {

@@ -11,7 +11,6 @@
 
 /* How long past the cell's own deadline the guest may take to kill it and report. */
 #define GUEST_PATIENCE_MS 20000
-#define MAX_NOTICES 32
 
 static const char *const stream_names[2] = {"stdout", "stderr"};
 
@@ -130,7 +129,8 @@ static int on_message(struct execution *run, int type, const struct buf *message
     case MESSAGE_RESULT:
         return on_result(run, message, err);
     case MESSAGE_NOTICE:
-        if (json_array_size(run->notices) == MAX_NOTICES || message->length > ERROR_MESSAGE_MAX)
+        if (json_array_size(run->notices) == MESSAGE_MAX_NOTICES ||
+            message->length > ERROR_MESSAGE_MAX)
             return broke_a_bound(err);
         json_array_append_new(run->notices, json_text(message->data, message->length));
         return 0;
@@ -147,9 +147,9 @@ static json_t *error_of(const json_t *done)
     return error;
 }
 
-static json_t *files_of(const json_t *done)
+static json_t *names_in(const json_t *done, const char *field)
 {
-    json_t *given = json_object_get(done, "files");
+    json_t *given = json_object_get(done, field);
     json_t *files = json_array();
     for (size_t i = 0; i < MIN(json_array_size(given), MESSAGE_MAX_FILES); i++)
         if (json_c_string(json_array_get(given, i)))
@@ -188,7 +188,8 @@ static int make_reply(struct execution *run, const struct buf *message, json_t *
     if (!run->caller->on_event)
         failed |= json_object_set(reply, "results", run->results);
     failed |= json_object_set_new(reply, "error", known ? error_of(done) : json_null());
-    failed |= json_object_set_new(reply, "files", files_of(done));
+    failed |= json_object_set_new(reply, "files", names_in(done, "files"));
+    failed |= json_object_set_new(reply, "lost", names_in(done, "lost"));
     failed |= json_object_set(reply, "notices", run->notices);
     if (failed)
         return error_no_memory(err);
@@ -218,8 +219,8 @@ static int await_message(struct wire_stream *stream, int *cancel_fd, int64_t *de
 int sandbox_execute(struct wire_channel *channel, const struct run_request *request,
                     const struct caller *caller, json_t **reply, struct error *err)
 {
-    size_t output = (size_t)json_integer_value(json_object_get(request->message, "output_bytes"));
-    size_t results = (size_t)json_integer_value(json_object_get(request->message, "result_bytes"));
+    size_t output = (size_t)json_get_integer(request->message, "output_bytes");
+    size_t results = (size_t)json_get_integer(request->message, "result_bytes");
     __attribute__((cleanup(execution_free))) struct execution run = {
         .caller = caller,
         .output_room = {output, output},
@@ -228,8 +229,8 @@ int sandbox_execute(struct wire_channel *channel, const struct run_request *requ
         .notices = json_array()};
     int64_t deadline = clock_now_ms() + request->timeout_ms + GUEST_PATIENCE_MS;
     cleanup_stream struct wire_stream *stream = NULL;
-    if (wire_stream_open(channel, &stream, err) < 0 ||
-        message_send_json(stream, MESSAGE_RUN, json_incref(request->message), deadline, err) < 0)
+    if (message_start(channel, MESSAGE_RUN, json_incref(request->message), &stream, deadline, err) <
+        0)
         return -1;
     if (caller->on_event)
         caller->on_event(caller->context, NULL);

@@ -6,8 +6,9 @@
 
 /* Who is waiting for the result. */
 struct caller {
-    const char *member; /* or NULL */
-    int cancel_fd;      /* POLLRDHUP on it interrupts the code; or -1 */
+    const char *owner; /* of sessions and sandboxes: the hash of the account and the member */
+    bool names_member; /* if not, only the pool as a whole bounds it */
+    int cancel_fd;     /* POLLRDHUP on it interrupts the code; or -1 */
 
     /* If set, output and results go here as they come, and not into the reply. It takes the
      * reference. A NULL event says only that the code is about to start. */

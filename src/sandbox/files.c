@@ -1,143 +1,151 @@
-/* Sending files to a guest, and fetching them from one that is not trusted. */
-#include "sandbox/files.h"
+/* Files of a running sandbox, as streams. */
+#include <string.h>
 
-#include "base/base64.h"
 #include "base/clock.h"
 #include "base/util.h"
-#include "sandbox/path.h"
+#include "sandbox/listing.h"
+#include "sandbox/state.h"
 #include "wire/messages.h"
 
-#define TRANSFER_PATIENCE_MS 60000
+#define LISTING_MAX_BYTES (48 * MIB)
 
-static int send_file(struct wire_stream *stream, const json_t *file, int64_t deadline,
-                     struct error *err)
+static int64_t soon(void)
 {
-    json_t *header = json_pack("{s:O, s:O}", "path", json_object_get(file, "path"), "executable",
-                               json_object_get(file, "executable"));
-    if (message_send_json(stream, MESSAGE_FILE, header, deadline, err) < 0)
-        return -1;
-    const json_t *data = json_object_get(file, "data");
-    size_t length = json_string_length(data);
-    for (size_t at = 0; at < length; at += FRAME_MAX_BYTES)
-        if (wire_send(stream, MESSAGE_DATA, json_string_value(data) + at,
-                      MIN(length - at, FRAME_MAX_BYTES), deadline, err) < 0)
-            return -1;
-    return 0;
+    return clock_now_ms() + GUEST_SILENCE_MS;
 }
 
-int sandbox_put(struct wire_channel *channel, const json_t *files, struct error *err)
+static int start(struct sandbox *sandbox, uint8_t type, json_t *request, const char *path,
+                 struct wire_stream **stream, struct error *err)
 {
-    if (!json_array_size(files))
-        return 0;
-    int64_t deadline = clock_now_ms() + TRANSFER_PATIENCE_MS;
-    cleanup_stream struct wire_stream *stream = NULL;
-    if (wire_stream_open(channel, &stream, err) < 0 ||
-        message_send_json(stream, MESSAGE_PUT, json_object(), deadline, err) < 0)
+    if (message_start(lease_channel(sandbox->lease), type, request, stream, soon(), err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(files); i++)
-        if (send_file(stream, json_array_get(files, i), deadline, err) < 0)
-            return -1;
+    return wire_send(*stream, MESSAGE_PATH, path, strlen(path), soon(), err);
+}
 
+static int await_done(struct wire_stream *stream, struct error *err)
+{
     cleanup_buf struct buf answer = {0};
-    if (wire_send(stream, MESSAGE_END, NULL, 0, deadline, err) < 0)
-        return -1;
-    int type = wire_receive(stream, FRAME_MAX_BYTES, &answer, deadline, err);
-    return type == MESSAGE_DONE ? 0 : type < 0 ? -1 : message_refuse(type, &answer, err);
+    return message_expect(stream, MESSAGE_DONE, KIB, &answer, NULL, soon(), err);
 }
 
-struct download {
-    json_t *files;
-    json_t *errors;
-    struct buf data; /* of the last of `files` */
-    size_t room;
-};
-
-static void download_free(struct download *download)
-{
-    json_decref(download->files);
-    json_decref(download->errors);
-    buf_free(&download->data);
-}
-
-static int finish_file(struct download *download, struct error *err)
-{
-    size_t count = json_array_size(download->files);
-    json_t *data = count ? base64_encode(buf_text(&download->data), download->data.length) : NULL;
-    if (count &&
-        json_object_set_new(json_array_get(download->files, count - 1), "base64", data) < 0)
-        return error_no_memory(err);
-    buf_truncate(&download->data, 0);
-    return buf_check(&download->data, err);
-}
-
-static int start_file(struct download *download, const struct buf *message, struct error *err)
-{
-    cleanup_json json_t *header = NULL;
-    cleanup_buf struct buf clean = {0};
-    const char *path = "";
-    bool executable = false;
-    if (json_parse_object(message->data, message->length, &header, err) < 0 ||
-        json_field_string(header, "path", &path, err) < 0 ||
-        json_field_bool(header, "executable", &executable, err) < 0 ||
-        sandbox_path_clean(path, &clean, err) < 0)
-        return error_set(err, ERROR_LOST, "the guest sent a file with no valid name");
-    json_t *file = json_pack("{s:s, s:b}", "path", clean.data, "executable", executable);
-    return json_array_append_new(download->files, file) < 0 ? error_no_memory(err) : 0;
-}
-
-static int on_message(struct download *download, int type, const struct buf *message,
+static int write_file(struct sandbox *sandbox, const char *path, const struct file_source *source,
                       struct error *err)
 {
-    size_t count = json_array_size(download->files);
-    if (type == MESSAGE_FILE && count < MESSAGE_MAX_TRANSFERS)
-        return finish_file(download, err) < 0 ? -1 : start_file(download, message, err);
-    if (type == MESSAGE_DATA && count && message->length <= download->room) {
-        download->room -= message->length;
-        buf_append(&download->data, message->data, message->length);
-        return 0;
-    }
-    if (type == MESSAGE_NOTICE && message->length <= ERROR_MESSAGE_MAX) {
-        if (json_array_size(download->errors) < MESSAGE_MAX_FILES)
-            json_array_append_new(download->errors, json_text(message->data, message->length));
-        return 0;
-    }
-    return message_refuse(type, message, err);
+    json_t *request = json_pack("{s:b, s:o?}", "folder", source->is_folder, "mode",
+                                source->mode < 0 ? NULL : json_integer(source->mode));
+    cleanup_stream struct wire_stream *stream = NULL;
+    if (start(sandbox, MESSAGE_WRITE, request, path, &stream, err) < 0)
+        return -1;
+
+    char piece[FRAME_MAX_BYTES];
+    ssize_t got = 0;
+    struct pollfd refusal = {.fd = wire_stream_fd(stream), .events = POLLIN};
+    while (!source->is_folder && !clock_poll(&refusal, 1, 0) &&
+           (got = source->read(source->context, piece, sizeof piece, err)) > 0)
+        if (wire_send(stream, MESSAGE_DATA, piece, (size_t)got, soon(), err) < 0)
+            return -1;
+
+    /* When the upload has broken off, wait all the same: no snapshot may catch its draft. */
+    struct error ending;
+    struct error *why = got < 0 ? &ending : err;
+    if (wire_send(stream, got ? MESSAGE_INTERRUPT : MESSAGE_END, NULL, 0, soon(), why) < 0)
+        return -1;
+    return await_done(stream, why) < 0 || got < 0 ? -1 : 0;
 }
 
-static int receive_files(struct wire_channel *channel, json_t *request, struct download *download,
-                         struct error *err)
+int backend_write_file(struct sandbox *sandbox, const char *path, const struct file_source *source,
+                       struct error *err)
 {
-    int64_t deadline = clock_now_ms() + TRANSFER_PATIENCE_MS;
+    return sandbox_checked(sandbox, write_file(sandbox, path, source, err), err);
+}
+
+static int compare_entries(const void *one, const void *other)
+{
+    return strcmp(((const struct manifest_entry *)one)->path,
+                  ((const struct manifest_entry *)other)->path);
+}
+
+static int pass_listing(const struct buf *message, const struct file_sink *sink, struct error *err)
+{
+    cleanup_buf struct buf entries = {0};
+    struct cursor cursor = cursor_of(message);
+    struct manifest_entry entry;
+    int found;
+    while ((found = manifest_next_entry(&cursor, &entry, err)) > 0)
+        buf_append(&entries, &entry, sizeof entry);
+    if (found < 0)
+        return error_set(err, ERROR_LOST, "the guest sent a malformed listing");
+    buf_sort(&entries, sizeof entry, compare_entries);
+
+    cleanup_json json_t *listing = listing_new();
+    const struct manifest_entry *sorted = BUF_ITEMS(&entries, struct manifest_entry);
+    for (size_t i = 0; i < BUF_COUNT(&entries, struct manifest_entry); i++)
+        listing_add(listing, sorted[i].path, &sorted[i]);
+    return buf_check(&entries, err) < 0 ? -1 : sink->list(sink->context, listing, err);
+}
+
+static int read_file(struct sandbox *sandbox, const char *path, const struct file_sink *sink,
+                     struct error *err)
+{
     cleanup_stream struct wire_stream *stream = NULL;
-    if (wire_stream_open(channel, &stream, err) < 0 ||
-        message_send_json(stream, MESSAGE_GET, json_incref(request), deadline, err) < 0)
-        return -1;
     cleanup_buf struct buf message = {0};
-    while (clock_now_ms() < deadline) {
-        int type = wire_receive(stream, FRAME_MAX_BYTES, &message, deadline, err);
+    if (start(sandbox, MESSAGE_READ, json_object(), path, &stream, err) < 0)
+        return -1;
+    int type = wire_receive(stream, LISTING_MAX_BYTES, &message, soon(), err);
+    if (type == MESSAGE_LISTING)
+        return pass_listing(&message, sink, err);
+    if (type != MESSAGE_FILE || message.length > KIB)
+        return type < 0 ? -1 : message_refuse(type, &message, err);
+
+    cleanup_json json_t *header = NULL;
+    int64_t left = 0;
+    if (json_parse_object(message.data, message.length, &header, err) < 0 ||
+        json_field_integer(header, "size", 0, INT64_MAX, &left, err) < 0)
+        return error_set(err, ERROR_LOST, "the guest sent a malformed file");
+    if (!sink->begin)
+        return error_set(err, ERROR_INVALID, "%.300s is not a folder", path);
+    if (sink->begin(sink->context, left, (int)(json_get_integer(header, "mode") & 0777), err) < 0)
+        return -1;
+    for (; left; left -= (int64_t)message.length) {
+        type = wire_receive(stream, (size_t)MIN(left, FRAME_MAX_BYTES), &message, soon(), err);
         if (type == MESSAGE_DONE)
-            return finish_file(download, err);
-        if (type < 0 || on_message(download, type, &message, err) < 0)
+            return error_set(err, ERROR_CONFLICT, "%.300s shrank while it was read", path);
+        if (type != MESSAGE_DATA || !message.length)
+            return type < 0 ? -1 : message_refuse(type, &message, err);
+        if (sink->write(sink->context, message.data, message.length, err) < 0)
             return -1;
     }
-    return error_set(err, ERROR_TIMEOUT, "the guest took too long");
+    return 0;
 }
 
-int sandbox_get(struct wire_channel *channel, json_t *patterns, int64_t max_bytes, json_t *reply,
-                struct error *err)
+int backend_read_file(struct sandbox *sandbox, const char *path, const struct file_sink *sink,
+                      struct error *err)
 {
-    __attribute__((cleanup(download_free))) struct download download = {
-        .files = json_array(), .errors = json_array(), .room = (size_t)max_bytes};
-    cleanup_json json_t *request =
-        json_pack("{s:O, s:I}", "patterns", patterns, "max_bytes", (json_int_t)max_bytes);
+    return sandbox_checked(sandbox, read_file(sandbox, path, sink, err), err);
+}
 
-    /* The code has run, and its output is worth having even if its files are not to be had. */
-    if (receive_files(channel, request, &download, err) < 0) {
-        json_array_clear(download.files);
-        json_array_append_new(download.errors, json_ctext(err->message));
-    }
-    if (json_object_set(reply, "downloads", download.files) < 0 ||
-        json_object_set(reply, "download_errors", download.errors) < 0)
-        return error_no_memory(err);
+static int keep_listing(void *out, json_t *listing, struct error *err)
+{
+    (void)err;
+    *(json_t **)out = json_incref(listing);
     return 0;
+}
+
+int backend_list_files(struct sandbox *sandbox, const char *path, json_t **listing,
+                       struct error *err)
+{
+    return backend_read_file(sandbox, path,
+                             &(struct file_sink){.list = keep_listing, .context = listing}, err);
+}
+
+int sandbox_remove_file(struct sandbox *sandbox, const char *path, struct error *err)
+{
+    if (strcmp(path, ".") == 0)
+        return error_set(err, ERROR_INVALID,
+                         "name a file or a folder; the home folder itself stays");
+    cleanup_stream struct wire_stream *stream = NULL;
+    int result = start(sandbox, MESSAGE_REMOVE, json_object(), path, &stream, err) < 0
+                     ? -1
+                     : await_done(stream, err);
+    return sandbox_checked(sandbox, result, err);
 }

@@ -1,6 +1,9 @@
+sandbox_deps = [pool_dep, store_dep, zstd]
 sandbox_lib = static_library(
   'sandbox',
-  'execute.c', 'files.c', 'path.c', 'request.c', 'run.c', 'text_stream.c',
-  dependencies: pool_dep,
+  'attachments.c', 'chunk_store.c', 'commit.c', 'execute.c', 'files.c', 'lifecycle.c', 'listing.c',
+  'manager.c', 'path.c', 'request.c', 'restore.c', 'run.c', 'stored.c', 'template.c', 'terminal.c',
+  'text_stream.c',
+  dependencies: sandbox_deps,
 )
-sandbox_dep = declare_dependency(link_with: sandbox_lib, dependencies: pool_dep)
+sandbox_dep = declare_dependency(link_with: sandbox_lib, dependencies: sandbox_deps)

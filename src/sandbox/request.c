@@ -212,21 +212,36 @@ static int read_limits(struct run_request *request, const json_t *body,
                          most);
     request->timeout_ms = (int64_t)(seconds * 1000 + 0.5);
     json_t *limits =
-        json_pack("{s:I, s:I, s:I, s:b}", "timeout_ms", (json_int_t)request->timeout_ms,
+        json_pack("{s:I, s:I, s:I, s:b, s:I}", "timeout_ms", (json_int_t)request->timeout_ms,
                   "output_bytes", (json_int_t)settings->cell_output_bytes, "result_bytes",
-                  (json_int_t)settings->cell_result_bytes, "last", true);
+                  (json_int_t)settings->cell_result_bytes, "last", !request->session,
+                  "checkpoint_seconds", (json_int_t)settings->checkpoint_timeout_seconds);
+    request->timeout_ms += request->session ? settings->checkpoint_timeout_seconds * 1000 : 0;
+    request->download_bytes = settings->cell_download_bytes;
     return json_object_update_new(request->message, limits) < 0 ? error_no_memory(err) : 0;
+}
+
+static int read_session(struct run_request *request, const json_t *body, struct error *err)
+{
+    if (json_field_string(body, "session", &request->session, err) < 0 ||
+        json_field_string(body, "turn", &request->turn, err) < 0)
+        return -1;
+    if (request->turn && !request->session)
+        return error_set(err, ERROR_INVALID, "\"turn\" needs the \"session\" that it belongs to");
+    return 0;
 }
 
 int run_request_parse(struct run_request *request, json_t *body, const struct settings *settings,
                       struct error *err)
 {
     static const char *const fields[] = {
-        "language", "code", "timeout_seconds", "env", "filename", "args", "put", "get", NULL};
+        "language", "code", "timeout_seconds", "env",  "filename", "args",
+        "put",      "get",  "session",         "turn", NULL};
     *request = (struct run_request){0};
-    if (json_only_fields(body, fields, err) < 0 || read_code(request, body, err) < 0 ||
-        read_limits(request, body, settings, err) < 0 || read_env(request, body, err) < 0 ||
-        read_args(request, body, err) < 0 || read_put(request, body, err) < 0)
+    if (json_only_fields(body, fields, err) < 0 || read_session(request, body, err) < 0 ||
+        read_code(request, body, err) < 0 || read_limits(request, body, settings, err) < 0 ||
+        read_env(request, body, err) < 0 || read_args(request, body, err) < 0 ||
+        read_put(request, body, err) < 0)
         return -1;
     return read_get(request, body, err);
 }

@@ -5,8 +5,11 @@
 #include "base/settings.h"
 
 struct run_request {
-    json_t *message; /* the guest's RUN */
-    int64_t timeout_ms;
+    json_t *message;     /* the guest's RUN */
+    int64_t timeout_ms;  /* with the time to restore a kernel */
+    const char *session; /* or NULL; these two are borrowed from the body */
+    const char *turn;
+    int64_t download_bytes;
     json_t *put; /* [{path, executable, data}], where data holds raw bytes; the script is last */
     json_t *get; /* patterns; NULL if there are none */
 };

@@ -1,11 +1,8 @@
-/* A one-off run. */
-#include "sandbox/run.h"
-
+/* Running code: in a sandbox that lasts, or in a fresh one for a single call. */
 #include "base/random.h"
 #include "base/util.h"
-#include "sandbox/files.h"
-
-#define SANDBOX_ID_SIZE 21
+#include "sandbox/attachments.h"
+#include "sandbox/state.h"
 
 static void on_queued(void *context, size_t position)
 {
@@ -15,31 +12,65 @@ static void on_queued(void *context, size_t position)
                                                     (json_int_t)position));
 }
 
-int sandbox_run_once(struct pool *pool, const struct settings *settings,
-                     const struct run_request *request, const struct caller *caller, json_t **reply,
-                     struct error *err)
+int sandboxes_acquire(struct sandboxes *all, const struct caller *caller, uint64_t reclaim,
+                      bool held, struct lease **lease, struct error *err)
 {
-    if (!settings->enabled)
-        return error_set(err, ERROR_UNAVAILABLE, "running code is switched off (SANDBOX_ENABLED)");
-    char id[SANDBOX_ID_SIZE];
-    struct pool_request ticket = {caller->member, caller->cancel_fd, on_queued, (void *)caller};
-    cleanup_lease struct lease *lease = NULL;
-    if (random_hex(id, sizeof id, err) < 0 || pool_acquire(pool, &ticket, &lease, err) < 0)
-        return -1;
+    struct pool_request ticket = {.member = caller->names_member ? caller->owner : NULL,
+                                  .cancel_fd = caller->cancel_fd,
+                                  .on_queued = on_queued,
+                                  .context = (void *)caller,
+                                  .held = held,
+                                  .reclaim = reclaim};
+    return pool_acquire(all->pool, &ticket, lease, err);
+}
 
-    struct wire_channel *channel = lease_channel(lease);
+static int run_on(struct wire_channel *channel, const struct run_request *request,
+                  const struct caller *caller, json_t **reply, struct error *err)
+{
     cleanup_json json_t *result = NULL;
     if (sandbox_put(channel, request->put, err) < 0)
         return error_wrap(err, "put the files in the sandbox");
     if (sandbox_execute(channel, request, caller, &result, err) < 0)
-        return error_wrap(err, "the sandbox was lost before the code ended");
+        return err->kind == ERROR_INVALID
+                   ? -1
+                   : error_wrap(err, "the sandbox was lost before the code ended");
     if (request->get &&
-        sandbox_get(channel, request->get, settings->cell_download_bytes, result, err) < 0)
+        sandbox_get(channel, request->get, request->download_bytes, result, err) < 0)
         return -1;
-
-    json_t *identity = json_pack("{s:s, s:b, s:[]}", "sandbox_id", id, "committed", false, "lost");
-    if (json_object_update_new(result, identity) < 0)
-        return error_no_memory(err);
     *reply = TAKE(result);
     return 0;
+}
+
+int sandbox_run_once(struct sandboxes *all, const struct run_request *request,
+                     const struct caller *caller, json_t **reply, struct error *err)
+{
+    if (!all->settings->enabled)
+        return error_set(err, ERROR_UNAVAILABLE, SWITCHED_OFF);
+    char id[SANDBOX_ID_SIZE];
+    cleanup_lease struct lease *lease = NULL;
+    if (random_hex(id, sizeof id, err) < 0 ||
+        sandboxes_acquire(all, caller, 0, false, &lease, err) < 0 ||
+        run_on(lease_channel(lease), request, caller, reply, err) < 0)
+        return -1;
+    json_t *identity = json_pack("{s:s, s:b}", "sandbox_id", id, "committed", false);
+    return json_object_update_new(*reply, identity) < 0 ? error_no_memory(err) : 0;
+}
+
+int sandbox_run(struct sandbox *sandbox, const struct run_request *request,
+                const struct caller *caller, json_t **reply, struct error *err)
+{
+    return sandbox_checked(sandbox,
+                           run_on(lease_channel(sandbox->lease), request, caller, reply, err), err);
+}
+
+int backend_run_python(struct sandbox *sandbox, const struct run_request *request,
+                       const struct caller *caller, json_t **reply, struct error *err)
+{
+    return sandbox_run(sandbox, request, caller, reply, err);
+}
+
+int backend_run_bash(struct sandbox *sandbox, const struct run_request *request,
+                     const struct caller *caller, json_t **reply, struct error *err)
+{
+    return sandbox_run(sandbox, request, caller, reply, err);
 }

@@ -16,6 +16,7 @@
 
 struct service {
     struct controller *controller;
+    struct blobs *blobs;
     struct api api;
     struct http_server *http;
 };
@@ -40,6 +41,7 @@ int service_prepare(const struct settings *settings, struct service **out, struc
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* A limit on file size should fail a commit, not end the service. */
 
     struct controller *controller;
     struct controller_report report;
@@ -71,14 +73,34 @@ static int drop_root(const struct settings *settings, struct error *err)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? error_errno(err, "set no_new_privs") : 0;
 }
 
+static int open_parts(struct service *service, const struct service_access *access,
+                      struct error *err)
+{
+    struct api *api = &service->api;
+    const struct settings *settings = api->settings;
+    if (access->data_dir >= 0 && (records_open(access->data_dir, &api->records, err) < 0 ||
+                                  blobs_open(access->data_dir, &service->blobs, err) < 0))
+        return -1;
+    if (pool_open(service->controller, settings, access->pool_from_settings ? NULL : api->records,
+                  &api->pool, err) < 0 ||
+        sandboxes_open(
+            &(struct sandboxes_config){settings, api->pool, api->records, service->blobs},
+            &api->sandboxes, err) < 0)
+        return -1;
+    if (!api->records)
+        return 0;
+    if (sessions_open(settings, api->records, api->sandboxes, &api->sessions, err) < 0)
+        return -1;
+    return reaper_open(settings, api->records, api->sandboxes, api->sessions, &api->reaper, err);
+}
+
 int service_start(struct service *service, const struct service_access *access, struct error *err)
 {
     cleanup_close int listener = access->listener;
     struct api *api = &service->api;
     api->admin_key = key_digest(access->admin_key);
     api->local_key = key_digest(access->local_key);
-    if (drop_root(api->settings, err) < 0 ||
-        pool_open(service->controller, api->settings, access->data_dir, &api->pool, err) < 0 ||
+    if (drop_root(api->settings, err) < 0 || open_parts(service, access, err) < 0 ||
         pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0)
         return -1;
     struct http_config config = api_http_config(api);
@@ -100,15 +122,25 @@ void service_stop(struct service *service, int64_t grace_ms)
 {
     if (!service)
         return;
-    if (service->api.pool)
-        pool_drain(service->api.pool);
-    if (service->http && !http_server_await_idle(service->http, clock_now_ms() + grace_ms)) {
-        pool_abort_leases(service->api.pool);
+    struct api *api = &service->api;
+    if (api->pool)
+        pool_drain(api->pool);
+    bool idle = !service->http || http_server_await_idle(service->http, clock_now_ms() + grace_ms);
+    /* Sessions' cells are interrupted, and get time to commit, before their workers are taken. */
+    bool interrupted = sessions_shut_down(api->sessions);
+    if (!idle &&
+        !http_server_await_idle(service->http, clock_now_ms() + (interrupted ? grace_ms : 0))) {
+        pool_abort_leases(api->pool);
         /* So that their callers hear why. */
         http_server_await_idle(service->http, clock_now_ms() + ABORT_PATIENCE_MS);
     }
     http_server_stop(service->http);
-    pool_close(service->api.pool);
+    reaper_close(api->reaper);
+    sessions_close(api->sessions);
+    sandboxes_close(api->sandboxes);
+    pool_close(api->pool);
     controller_stop(service->controller);
+    blobs_close(service->blobs);
+    records_close(api->records);
     free(service);
 }

@@ -20,6 +20,7 @@ struct service_access {
     int data_dir; /* borrowed; -1 to keep nothing */
     const char *admin_key;
     const char *local_key;
+    bool pool_from_settings; /* pays no heed to saved edits of the policy */
 };
 
 /* Step two: drops root, fills the pool and starts to answer. */

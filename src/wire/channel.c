@@ -201,7 +201,7 @@ int wire_serve(int fd, void (*on_stream)(void *context, struct wire_stream *stre
     if (channel_write(channel, &(struct frame_header){.length = 4, .type = FRAME_HELLO}, version,
                       err) == 0)
         read_until_lost(channel, err);
-    return -1; /* NOLINT(clang-analyzer-unix.Malloc) */
+    return -1;
 }
 
 bool wire_alive(struct wire_channel *channel)

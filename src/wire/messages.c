@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/util.h"
 
 int message_send_json(struct wire_stream *stream, uint8_t type, json_t *value, int64_t deadline_ms,
                       struct error *err)
@@ -49,6 +50,30 @@ int message_refuse(int type, const struct buf *message, struct error *err)
         return error_set(err, ERROR_LOST, "the peer sent an unexpected message (type %d)", type);
 
     /* A guest may blame the request. It does not get to say that a key is bad or the pool busy. */
-    bool request_at_fault = kind == ERROR_INVALID || kind == ERROR_TOO_LARGE;
+    bool request_at_fault =
+        kind == ERROR_INVALID || kind == ERROR_TOO_LARGE || kind == ERROR_NOT_FOUND;
     return error_set(err, request_at_fault ? (enum error_kind)kind : ERROR_LOST, "%s", text);
+}
+
+int message_expect(struct wire_stream *stream, int wanted, size_t limit, struct buf *out,
+                   json_t *notices, int64_t deadline_ms, struct error *err)
+{
+    for (size_t count = 0;; count++) {
+        /* A failure must fit, however short the wanted message is. */
+        int type = wire_receive(stream, MAX(limit, FRAME_MAX_BYTES), out, deadline_ms, err);
+        if (type < 0 || (type == wanted && out->length <= limit))
+            return type < 0 ? -1 : 0;
+        if (type != MESSAGE_NOTICE || !notices || count == MESSAGE_MAX_NOTICES)
+            return message_refuse(type, out, err);
+        json_array_append_new(notices, json_text(out->data, MIN(out->length, ERROR_MESSAGE_MAX)));
+    }
+}
+
+int message_start(struct wire_channel *channel, uint8_t type, json_t *request,
+                  struct wire_stream **stream, int64_t deadline_ms, struct error *err)
+{
+    cleanup_json json_t *owned = request;
+    if (wire_stream_open(channel, stream, err) < 0)
+        return -1;
+    return message_send_json(*stream, type, TAKE(owned), deadline_ms, err);
 }

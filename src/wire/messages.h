@@ -10,7 +10,33 @@
  *
  *   get   > GET {patterns, max_bytes}
  *         < for each file FILE {path, executable} and its DATA; NOTICE for what was left out
- *         < DONE {} */
+ *         < DONE {}
+ *
+ * For a sandbox that lasts. Paths travel as bytes, since a name need not be UTF-8.
+ *
+ *   attach    > ATTACH {sandbox, epoch, generation, resume}
+ *             < DONE {}
+ *
+ *   restore   > RESTORE {}, MANIFEST
+ *             < WANT chunk_refs, > DATA for each: once for the pages, and once for the files
+ *             < NOTICE, DONE {}
+ *
+ *   snapshot  > SNAPSHOT {epoch, max_bytes, seconds}
+ *             < NOTICE, MANIFEST, CHUNKS chunk_refs, SUMMARY {processes, memory_bytes}
+ *             > WANT chunk_refs, < DATA for each
+ *             > END, if the snapshot was committed. Either way the workload stays frozen.
+ *
+ *   write     > WRITE {mode, folder}, PATH, DATA ..., END or INTERRUPT
+ *             < DONE {}
+ *
+ *   read      > READ {}, PATH
+ *             < FILE {size, mode} and its DATA, or for a folder LISTING (manifest entries); DONE {}
+ *
+ *   remove    > REMOVE {}, PATH
+ *             < DONE {}
+ *
+ *   terminal  > TERMINAL {rows, columns, term}, then DATA, RESIZE {rows, columns}, INTERRUPT
+ *             < DATA ..., DONE {exit_code} */
 #pragma once
 
 #include "base/json.h"
@@ -21,6 +47,13 @@ enum message_type {
     MESSAGE_RUN = FRAME_FIRST_MESSAGE,
     MESSAGE_PUT,
     MESSAGE_GET,
+    MESSAGE_ATTACH,
+    MESSAGE_RESTORE,
+    MESSAGE_SNAPSHOT,
+    MESSAGE_WRITE,
+    MESSAGE_READ,
+    MESSAGE_REMOVE,
+    MESSAGE_TERMINAL,
 
     MESSAGE_DONE = 64,
     MESSAGE_FAILED, /* {kind, message} */
@@ -31,8 +64,15 @@ enum message_type {
     MESSAGE_RESULT, /* {text, html, png, ..., is_main_result} */
     MESSAGE_NOTICE, /* text for the caller */
     MESSAGE_FILE,
-    MESSAGE_DATA, /* bytes of the last FILE, at most FRAME_MAX_BYTES */
+    MESSAGE_DATA, /* a chunk, or else at most FRAME_MAX_BYTES */
     MESSAGE_END,
+    MESSAGE_MANIFEST,
+    MESSAGE_CHUNKS,
+    MESSAGE_SUMMARY,
+    MESSAGE_WANT,
+    MESSAGE_PATH,
+    MESSAGE_LISTING,
+    MESSAGE_RESIZE,
 };
 
 #define SANDBOX_HOME "/home/user"
@@ -44,6 +84,9 @@ enum message_type {
 #define MESSAGE_MAX_RESULTS 1000
 #define MESSAGE_MAX_FILES 1000      /* named in a run's DONE */
 #define MESSAGE_MAX_TRANSFERS 10000 /* files in one put or get */
+
+#define MESSAGE_MAX_NOTICES 64
+#define MESSAGE_MAX_LISTED 10000 /* entries in a LISTING */
 
 /* After an interrupt, the time that code has to stop before it is killed. */
 #define INTERRUPT_GRACE_MS 1000
@@ -58,3 +101,13 @@ void message_send_failure(struct wire_stream *stream, const struct error *failur
 
 /* Turns a message that the reader did not want, FAILED or any other, into its error. */
 int message_refuse(int type, const struct buf *message, struct error *err);
+
+/* Receives a message that must be of type `wanted`. If `notices` is not NULL, those that come first
+ * are added to it. */
+int message_expect(struct wire_stream *stream, int wanted, size_t limit, struct buf *out,
+                   json_t *notices, int64_t deadline_ms, struct error *err);
+
+/* Opens a stream and sends its first message, taking the reference to `request`. The caller closes
+ * *stream whatever the result. */
+int message_start(struct wire_channel *channel, uint8_t type, json_t *request,
+                  struct wire_stream **stream, int64_t deadline_ms, struct error *err);

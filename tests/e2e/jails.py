@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
 from harness import require, wait_for
 
 QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": "", "SANDBOX_WARM_POOL_MIN": 1}

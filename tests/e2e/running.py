@@ -5,8 +5,9 @@ import io
 import zipfile
 from contextlib import closing
 
-from harness import Service
 from hypothesis import HealthCheck, settings
+
+from harness import Service
 
 # A service that starts at once, for tests that need no preloaded Python.
 QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": "", "SANDBOX_WARM_POOL_MIN": 1}

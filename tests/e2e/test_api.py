@@ -4,9 +4,10 @@ import json
 from contextlib import closing
 
 import pytest
-from harness import KEY, Response
 from hypothesis import given
 from hypothesis import strategies as st
+
+from harness import KEY, Response
 from running import quick_service, refusal, seeded
 
 BODY_LIMIT = 5 << 20

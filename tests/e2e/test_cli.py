@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
+
 from harness import KEY, PATIENCE, assert_no_sanitizer_report, wait_for
 from running import PNG, quick_service
 

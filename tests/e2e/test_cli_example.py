@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from harness import ROOT
 from running import PNG, pictures
 

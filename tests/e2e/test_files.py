@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from running import downloads, quick_service, refusal, seeded, upload
 
 NAMES = st.text(

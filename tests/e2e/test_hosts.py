@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+
 from harness import PATIENCE, Service
 from jails import QUICK, Cgroup, without_cgroups
 

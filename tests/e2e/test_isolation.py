@@ -11,6 +11,7 @@ import subprocess
 import termios
 
 import pytest
+
 from harness import KEY, Service, require
 from jails import LIGHT, Process, everywhere, outcome, places, read, syscall, unique, write
 

@@ -8,6 +8,7 @@ import signal
 import time
 
 import pytest
+
 from harness import Service, require
 from jails import (
     LIGHT,

@@ -1,6 +1,7 @@
 """JavaScript and TypeScript in a real jail. tests/kernels has the kernel's finer points."""
 
 import pytest
+
 from running import value_of
 
 MODULES = [

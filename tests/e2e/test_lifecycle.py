@@ -5,6 +5,7 @@ import signal
 from contextlib import suppress
 
 import pytest
+
 from harness import Service, wait_for
 from jails import LIGHT, QUICK, Cgroup, Family, held
 

@@ -4,6 +4,7 @@ import shlex
 from contextlib import contextmanager
 
 import pytest
+
 from harness import Service, wait_for
 from jails import LIGHT, MIB, QUICK, Cgroup, Family, held, places, read, without_cgroups
 

@@ -7,9 +7,10 @@ import socket
 from contextlib import closing
 
 import pytest
-from harness import wait_for
 from hypothesis import example, given
 from hypothesis import strategies as st
+
+from harness import wait_for
 from running import next_of, quick_service, seeded, upload
 
 MIB = 1 << 20

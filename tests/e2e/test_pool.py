@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
+
 from harness import ROOT, require, wait_for
 from running import next_of, quick_service, refusal
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from running import pictures, value_of
 
 PLOT = "import matplotlib.pyplot as plt\nfigure, axes = plt.subplots()\naxes.plot([1, 2])\n"

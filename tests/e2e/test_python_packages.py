@@ -1,6 +1,7 @@
 """Installing packages, preloading them, and doing without the zygote."""
 
 import pytest
+
 from running import pictures, quick_service, value_of, wheel
 
 HELLO = wheel("hello", "1.0", "def main(): print('hello')")

@@ -4,6 +4,7 @@ import re
 import socket
 
 import pytest
+
 from running import QUICK, quick_service
 
 

@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from running import seeded
 
 WORDS = st.text(st.characters(blacklist_categories=["Cs"], blacklist_characters="\0"))

@@ -57,7 +57,7 @@ static void trace_event(const struct sim *sim, const struct pool_event *event)
 {
     static const char *const types[] = {"tick",    "acquire",  "heartbeat", "release", "park",
                                         "created", "reset",    "deleted",   "died",    "inventory",
-                                        "policy",  "template", "drain"};
+                                        "policy",  "template", "drain",     "unpark"};
     static const char *const outcomes[] = {"unknown", "failed", "done"};
     printf("%" PRIu64 " at %" PRId64 " ms: %s", sim->step, sim->now, types[event->type]);
     if (event->lease)

@@ -140,7 +140,8 @@ static bool on_lease_event(struct sim *sim, const struct pool_event *event)
     struct model *model = &sim->model;
     for (size_t i = 0; i < model->record_count; i++) {
         struct record *record = &model->records[i];
-        if (record->phase != OWNED || record->owner.lease != event->lease)
+        if (record->phase != (event->type == EVENT_UNPARK ? PARKED : OWNED) ||
+            record->owner.lease != event->lease)
             continue;
         if (event->type == EVENT_HEARTBEAT)
             record->deadline = sim->now + LEASE_TTL_MS;
@@ -262,6 +263,7 @@ bool model_event(struct sim *sim, const struct pool_event *event)
     case EVENT_HEARTBEAT:
     case EVENT_RELEASE:
     case EVENT_PARK:
+    case EVENT_UNPARK:
         return on_lease_event(sim, event);
     case EVENT_INVENTORY:
         return on_inventory(sim, event);

@@ -158,8 +158,12 @@ static void deliver(struct sim *sim, const struct happening *happening)
         for (size_t i = 0; i < world->jail_count; i++)
             world->jails[i].occupied &= world->jails[i].user != event.lease;
     }
-    if (event.type == EVENT_PARK)
+    if (event.type == EVENT_PARK) {
         world->parked[event.lease % ARRAY_SIZE(world->parked)] = event.lease;
+        if (!world->calm && one_in(sim, 4))
+            post(sim, up_to(sim, 500),
+                 (struct pool_event){.type = EVENT_UNPARK, .lease = event.lease});
+    }
     event.names = happening->names.data;
     event.names_length = happening->names.length;
     sim_send(sim, event);

@@ -1,11 +1,13 @@
 /* The pool with its real threads and channels. The three controller_ functions here take the place
  * of the client's at link time, so that creates can be made to fail or hang. */
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <cmocka.h>
@@ -16,6 +18,7 @@
 #include "base/util.h"
 #include "controller/client.h"
 #include "pool/admin.h"
+#include "scratch.h"
 #include "wire/channel.h"
 #include "wire/frame.h"
 
@@ -44,6 +47,7 @@ struct controller {
 struct fixture {
     struct controller controller;
     struct settings settings;
+    struct scratch scratch;
     struct pool *pool;
     struct error err;
     atomic_int served, refused;
@@ -117,12 +121,13 @@ static void kill_guests(struct controller *controller)
     }
 }
 
-static void open_pool(struct fixture *f, int64_t minimum, int64_t ceiling, int data_dir)
+static void open_pool(struct fixture *f, int64_t minimum, int64_t ceiling)
 {
     f->settings.warm_pool_min = minimum;
     f->settings.pool_max_allocated = ceiling;
     f->settings.pool_target_idle = 0;
-    assert_int_equal(pool_open(&f->controller, &f->settings, data_dir, &f->pool, &f->err), 0);
+    assert_int_equal(pool_open(&f->controller, &f->settings, f->scratch.records, &f->pool, &f->err),
+                     0);
 }
 
 static int acquire(struct fixture *f, struct lease **lease)
@@ -160,7 +165,7 @@ static void a_crowd_is_served_or_refused_and_the_pool_returns_to_its_minimum(voi
     struct fixture *f = *state;
     f->settings.acquire_queue_max = CROWD / 2;
     f->settings.burst_idle_ttl_seconds = 0;
-    open_pool(f, 2, 4, -1);
+    open_pool(f, 2, 4);
     pthread_t threads[CROWD];
     for (size_t i = 0; i < CROWD; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, call_repeatedly, f), 0);
@@ -176,7 +181,7 @@ static void a_crowd_is_served_or_refused_and_the_pool_returns_to_its_minimum(voi
 static void dead_idle_workers_are_replaced_without_a_caller(void **state)
 {
     struct fixture *f = *state;
-    open_pool(f, 2, 2, -1);
+    open_pool(f, 2, 2);
     assert_int_equal(pool_await_warm(f->pool, NO_DEADLINE, &f->err), 0);
     kill_guests(&f->controller);
     AWAIT(status_of(f, "evictions", "died") == 2 && status_of(f, NULL, "idle") == 2);
@@ -186,7 +191,7 @@ static void a_create_whose_reply_is_lost_is_found_and_deleted(void **state)
 {
     struct fixture *f = *state;
     f->controller.lose_one_reply = true;
-    open_pool(f, 0, 1, -1);
+    open_pool(f, 0, 1);
     cleanup_lease struct lease *lease = NULL;
     assert_int_equal(acquire(f, &lease), 0);
     assert_int_equal(status_of(f, "evictions", "create_unconfirmed"), 1);
@@ -197,7 +202,7 @@ static void failing_creates_are_reported_with_their_cause_until_they_mend(void *
 {
     struct fixture *f = *state;
     f->controller.refuse = true;
-    open_pool(f, 1, 1, -1);
+    open_pool(f, 1, 1);
     assert_int_equal(pool_await_warm(f->pool, NO_DEADLINE, &f->err), -1);
     cleanup_lease struct lease *lease = NULL;
     assert_int_equal(acquire(f, &lease), -1);
@@ -218,7 +223,7 @@ static void hang_up(void *context, size_t position)
 static void a_caller_that_hangs_up_gives_up_its_ticket(void **state)
 {
     struct fixture *f = *state;
-    open_pool(f, 1, 1, -1);
+    open_pool(f, 1, 1);
     cleanup_lease struct lease *first = NULL;
     assert_int_equal(acquire(f, &first), 0);
 
@@ -238,7 +243,7 @@ static void heartbeats_keep_a_lease_while_a_wait_for_it_runs_out(void **state)
     f->settings.lease_heartbeat_seconds = 1;
     f->settings.lease_ttl_seconds = 3;
     f->settings.acquire_wait_seconds = 4;
-    open_pool(f, 1, 1, -1);
+    open_pool(f, 1, 1);
     cleanup_lease struct lease *first = NULL;
     cleanup_lease struct lease *second = NULL;
     assert_int_equal(acquire(f, &first), 0);
@@ -251,7 +256,7 @@ static void heartbeats_keep_a_lease_while_a_wait_for_it_runs_out(void **state)
 static void a_drained_pool_refuses_callers_and_builds_nothing(void **state)
 {
     struct fixture *f = *state;
-    open_pool(f, 1, 1, -1);
+    open_pool(f, 1, 1);
     struct lease *lease = NULL;
     assert_int_equal(acquire(f, &lease), 0);
     pool_drain(f->pool);
@@ -270,7 +275,7 @@ static void a_guest_that_never_greets_delays_neither_others_nor_closing(void **s
     struct fixture *f = *state;
     f->controller.mute = true;
     int64_t started = clock_now_ms();
-    open_pool(f, 1, 2, -1);
+    open_pool(f, 1, 2);
     AWAIT(f->controller.creates == 1);
     f->controller.mute = false;
 
@@ -287,16 +292,18 @@ static void a_guest_that_never_greets_delays_neither_others_nor_closing(void **s
 static void an_edit_that_cannot_be_saved_changes_nothing(void **state)
 {
     struct fixture *f = *state;
-    cleanup_free char *path = NULL;
-    assert_true(asprintf(&path, "%s/berth-pool-XXXXXX", getenv("TMPDIR") ?: "/tmp") > 0);
-    assert_non_null(mkdtemp(path));
-    cleanup_close int removed = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    assert_int_equal(rmdir(path), 0);
-    open_pool(f, 0, 1, removed);
+    assert_int_equal(scratch_open(&f->scratch), 0);
+    open_pool(f, 0, 1);
 
     cleanup_json json_t *edit = json_pack("{si}", "pool_max_allocated", 2);
     cleanup_json json_t *policy = NULL;
-    assert_int_equal(pool_edit_policy(f->pool, edit, &policy, &f->err), -1);
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, before.rlim_max});
+    int result = pool_edit_policy(f->pool, edit, &policy, &f->err);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_int_equal(result, -1);
     assert_int_equal(status_of(f, "policy", "version"), 1);
     assert_int_equal(status_of(f, "policy", "pool_max_allocated"), 1);
 }
@@ -314,6 +321,7 @@ static int tear_down(void **state)
 {
     cleanup_free struct fixture *f = *state;
     pool_close(f->pool);
+    scratch_close(&f->scratch);
     kill_guests(&f->controller);
     settings_free(&f->settings);
     return 0;

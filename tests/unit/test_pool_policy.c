@@ -7,14 +7,13 @@
 
 #include <cmocka.h>
 
-#include "base/io.h"
 #include "base/settings.h"
 #include "base/util.h"
 #include "pool/policy.h"
+#include "scratch.h"
 
 struct fixture {
-    char *path;
-    int dir;
+    struct scratch scratch;
     struct pool_policy policy;
     struct error err;
 };
@@ -25,7 +24,7 @@ static int load(struct fixture *f, const char *variable)
     struct settings settings;
     char *const environment[] = {(char *)variable, NULL};
     assert_int_equal(settings_load(&settings, NULL, environment, &f->err), 0);
-    int result = policy_load(f->dir, &settings, &f->policy, &f->err);
+    int result = policy_load(f->scratch.records, &settings, &f->policy, &f->err);
     settings_free(&settings);
     return result;
 }
@@ -44,9 +43,9 @@ static void assert_error(const struct fixture *f, enum error_kind kind, const ch
         fail_msg("\"%s\" is not in \"%s\"", part, f->err.message);
 }
 
-static void write_file(struct fixture *f, const char *text)
+static void save_text(struct fixture *f, const char *text)
 {
-    assert_int_equal(io_replace_file(f->dir, POLICY_FILE, text, strlen(text), 0600, &f->err), 0);
+    assert_int_equal(records_document_put(f->scratch.records, POLICY_DOCUMENT, text, &f->err), 1);
 }
 
 static void the_defaults_are_version_one(void **state)
@@ -109,10 +108,10 @@ static void after_a_restart_edits_win_and_other_fields_follow_the_environment(vo
 {
     struct fixture *f = *state;
     assert_int_equal(edit(f, "{\"warm_pool_min\":5}"), 0);
-    assert_int_equal(policy_save(f->dir, &f->policy, &f->err), 0);
+    assert_int_equal(policy_save(f->scratch.records, &f->policy, &f->err), 0);
     assert_int_equal(load(f, NULL), 0);
     assert_int_equal(edit(f, "{\"acquire_queue_max\":9}"), 0);
-    assert_int_equal(policy_save(f->dir, &f->policy, &f->err), 0);
+    assert_int_equal(policy_save(f->scratch.records, &f->policy, &f->err), 0);
 
     assert_int_equal(load(f, "SANDBOX_WARM_POOL_MIN=7"), 0);
     assert_int_equal(f->policy.version, 3);
@@ -122,46 +121,39 @@ static void after_a_restart_edits_win_and_other_fields_follow_the_environment(vo
     assert_int_equal(f->policy.acquire_queue_max, 9);
 }
 
-static void saved_edits_that_contradict_the_environment_name_their_file(void **state)
+static void saved_edits_that_contradict_the_environment_are_named(void **state)
 {
     struct fixture *f = *state;
-    write_file(f, "{\"format\":1,\"edits\":{\"version\":2,\"warm_pool_min\":9}}");
+    save_text(f, "{\"format\":1,\"edits\":{\"version\":2,\"warm_pool_min\":9}}");
     assert_int_equal(load(f, "SANDBOX_POOL_MAX_ALLOCATED=4"), -1);
-    assert_error(f, ERROR_INVALID, POLICY_FILE);
+    assert_error(f, ERROR_INVALID, "saved edits");
 }
 
-static void a_newer_or_damaged_file_is_refused(void **state)
+static void newer_or_damaged_edits_are_refused(void **state)
 {
     struct fixture *f = *state;
-    write_file(f, "{\"format\":2,\"edits\":[]}");
+    save_text(f, "{\"format\":2,\"edits\":[]}");
     assert_int_equal(load(f, NULL), -1);
     assert_error(f, ERROR_INVALID, "format 2");
 
     static const char *const damaged[] = {"", "{", "{}", "{\"format\":1}", "{\"edits\":{}}"};
     for (size_t i = 0; i < ARRAY_SIZE(damaged); i++) {
-        write_file(f, damaged[i]);
+        save_text(f, damaged[i]);
         assert_int_equal(load(f, NULL), -1);
-        assert_error(f, ERROR_INVALID, POLICY_FILE);
+        assert_error(f, ERROR_INVALID, "saved edits");
     }
 }
 
 static int set_up(void **state)
 {
     struct fixture *f = *state = calloc(1, sizeof *f);
-    if (!f || asprintf(&f->path, "%s/berth-policy-XXXXXX", getenv("TMPDIR") ?: "/tmp") < 0 ||
-        !mkdtemp(f->path))
-        return -1;
-    f->dir = open(f->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return f->dir < 0 ? -1 : load(f, NULL);
+    return !f || scratch_open(&f->scratch) < 0 ? -1 : load(f, NULL);
 }
 
 static int tear_down(void **state)
 {
     cleanup_free struct fixture *f = *state;
-    cleanup_free char *path = f->path;
-    unlinkat(f->dir, POLICY_FILE, 0);
-    close_fd(&f->dir);
-    return rmdir(path);
+    return scratch_close(&f->scratch);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -174,8 +166,8 @@ int main(void)
         TEST(a_bad_edit_names_its_fault_and_changes_nothing),
         TEST(a_ceiling_below_the_default_minimum_names_both_variables),
         TEST(after_a_restart_edits_win_and_other_fields_follow_the_environment),
-        TEST(saved_edits_that_contradict_the_environment_name_their_file),
-        TEST(a_newer_or_damaged_file_is_refused),
+        TEST(saved_edits_that_contradict_the_environment_are_named),
+        TEST(newer_or_damaged_edits_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

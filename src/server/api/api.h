@@ -2,23 +2,46 @@
 #pragma once
 
 #include "auth/key.h"
-#include "base/settings.h"
 #include "http/server.h"
-#include "pool/pool.h"
+#include "sandbox/native.h"
+#include "session/reaper.h"
 
 /* The context of every route. Read-only while the server runs. */
 struct api {
     const struct settings *settings;
     struct pool *pool;
+    struct sandboxes *sandboxes;
     struct key_digest admin_key;
     struct key_digest local_key; /* for commands on this machine; lasts as long as the process */
+
+    /* All NULL in a service that keeps nothing. */
+    struct records *records;
+    struct sessions *sessions;
+    struct reaper *reaper;
 };
 
 struct http_config api_http_config(struct api *api);
 
+int api_authorize(void *context, const struct http_call *call, const char *key,
+                  enum http_access access, json_t **identity, struct error *err);
+
+struct caller api_caller(struct http_call *call);
+
+/* Refuses the call in a service that keeps nothing. */
+int api_need_records(const struct api *api, struct error *err);
+
+/* The body of a call that needs the records, with none but the NULL-terminated `fields`. */
+int api_body(const struct api *api, struct http_call *call, const char *const fields[],
+             json_t **body, struct error *err);
+
+/* Leaves `value` alone if the query does not have `name`. */
+int api_query_number(const struct http_call *call, const char *name, int base, int64_t min,
+                     int64_t max, int64_t *value, struct error *err);
+
 http_handler api_run;
-http_handler api_pool_status;
-http_handler api_get_policy;
-http_handler api_put_policy;
-http_handler api_metrics;
-http_handler api_ready;
+http_handler api_pool_status, api_get_policy, api_put_policy, api_metrics, api_ready;
+http_handler api_list_sessions, api_get_session, api_delete_session, api_begin_turn, api_end_turn,
+    api_interrupt, api_suspend, api_fork, api_reap;
+http_handler api_get_file, api_put_file, api_delete_file;
+http_handler api_terminal;
+http_handler api_list_keys, api_create_key, api_revoke_key;

@@ -19,37 +19,42 @@ static int openapi(void *context, struct http_call *call, struct error *err)
     return http_reply(call, 200, "application/json", &body, err);
 }
 
+#define SESSION "/v1/sessions/{name}"
+
 static const struct http_route routes[] = {
-    {"GET", "/healthz", HTTP_PUBLIC, health, false},
-    {"GET", "/readyz", HTTP_PUBLIC, api_ready, false},
-    {"GET", "/openapi.json", HTTP_PUBLIC, openapi, false},
-    {"GET", "/metrics", HTTP_KEY, api_metrics, false},
-    {"POST", "/v1/run", HTTP_KEY, api_run, true},
-    {"GET", "/v1/pool", HTTP_KEY, api_pool_status, false},
-    {"GET", "/v1/pool/policy", HTTP_KEY, api_get_policy, false},
-    {"PUT", "/v1/pool/policy", HTTP_ADMIN, api_put_policy, false},
+    {"GET", "/healthz", HTTP_PUBLIC, health, HTTP_PLAIN},
+    {"GET", "/readyz", HTTP_PUBLIC, api_ready, HTTP_PLAIN},
+    {"GET", "/openapi.json", HTTP_PUBLIC, openapi, HTTP_PLAIN},
+    {"GET", "/metrics", HTTP_KEY, api_metrics, HTTP_PLAIN},
+    {"POST", "/v1/run", HTTP_RUN, api_run, HTTP_EVENTS},
+    {"GET", "/v1/pool", HTTP_KEY, api_pool_status, HTTP_PLAIN},
+    {"GET", "/v1/pool/policy", HTTP_KEY, api_get_policy, HTTP_PLAIN},
+    {"PUT", "/v1/pool/policy", HTTP_ADMIN, api_put_policy, HTTP_PLAIN},
+
+    {"GET", "/v1/sessions", HTTP_RUN, api_list_sessions, HTTP_PLAIN},
+    {"GET", SESSION, HTTP_RUN, api_get_session, HTTP_PLAIN},
+    {"DELETE", SESSION, HTTP_RUN, api_delete_session, HTTP_PLAIN},
+    {"POST", SESSION "/turns", HTTP_RUN, api_begin_turn, HTTP_PLAIN},
+    {"POST", SESSION "/turns/{turn}/end", HTTP_RUN, api_end_turn, HTTP_PLAIN},
+    {"POST", SESSION "/interrupt", HTTP_RUN, api_interrupt, HTTP_PLAIN},
+    {"POST", SESSION "/suspend", HTTP_RUN, api_suspend, HTTP_PLAIN},
+    {"POST", SESSION "/fork", HTTP_RUN, api_fork, HTTP_PLAIN},
+    {"GET", SESSION "/files/{path*}", HTTP_RUN, api_get_file, HTTP_STREAMS},
+    {"PUT", SESSION "/files/{path*}", HTTP_RUN, api_put_file, HTTP_STREAMS},
+    {"DELETE", SESSION "/files/{path*}", HTTP_RUN, api_delete_file, HTTP_PLAIN},
+    {"GET", SESSION "/terminal", HTTP_RUN, api_terminal, HTTP_STREAMS},
+    {"POST", "/v1/reap", HTTP_ADMIN, api_reap, HTTP_PLAIN},
+    {"GET", "/v1/keys", HTTP_ADMIN, api_list_keys, HTTP_PLAIN},
+    {"POST", "/v1/keys", HTTP_ADMIN, api_create_key, HTTP_PLAIN},
+    {"DELETE", "/v1/keys/{name}", HTTP_ADMIN, api_revoke_key, HTTP_PLAIN},
     {0},
 };
-
-static int authorize(void *context, const char *key, enum http_access access, struct error *err)
-{
-    (void)access; /* Both keys are admin keys. */
-    const struct api *api = context;
-    if (!key)
-        return error_set(err, ERROR_UNAUTHORIZED, "send the header \"Authorization: Bearer KEY\"");
-    struct key_digest given = key_digest(key);
-    if (key_digests_equal(&given, &api->admin_key) || key_digests_equal(&given, &api->local_key))
-        return 0;
-    return error_set(err, ERROR_UNAUTHORIZED,
-                     "unknown key; use the service's SANDBOX_API_KEY, or the file `key` in its "
-                     "state folder");
-}
 
 struct http_config api_http_config(struct api *api)
 {
     return (struct http_config){.routes = routes,
                                 .context = api,
-                                .authorize = authorize,
+                                .authorize = api_authorize,
                                 .body_max_bytes = (size_t)api->settings->request_max_bytes,
                                 .max_connections = (unsigned)api->settings->max_connections};
 }

@@ -1,6 +1,4 @@
 /* POST /v1/run */
-#include "sandbox/run.h"
-
 #include <string.h>
 
 #include "server/api/api.h"
@@ -13,23 +11,36 @@ static void send_event(void *call, json_t *event)
         http_events_begin(call);
 }
 
+static int run_in_session(const struct api *api, const struct run_request *request,
+                          const struct caller *caller, json_t **reply, struct error *err)
+{
+    struct visit *visit;
+    if (api_need_records(api, err) < 0 ||
+        session_enter(api->sessions, request->session, request->turn, VISIT_CODE, caller, &visit,
+                      err) < 0)
+        return -1;
+    const char *language = json_get_text(request->message, "language");
+    code_runner *run = strcmp(language, "python") == 0 ? backend_run_python
+                       : strcmp(language, "bash") == 0 ? backend_run_bash
+                                                       : sandbox_run;
+    int result = run(visit_sandbox(visit), request, caller, reply, err);
+    return session_leave(visit, result, *reply, err);
+}
+
 int api_run(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
-    struct caller caller = {.member = http_header(call, "Berth-Member"),
-                            .cancel_fd = http_client_fd(call),
-                            .on_event = http_wants_events(call) ? send_event : NULL,
-                            .context = call};
-    if (caller.member && strlen(caller.member) > POOL_MEMBER_MAX)
-        return error_set(err, ERROR_INVALID, "Berth-Member is longer than %d bytes",
-                         POOL_MEMBER_MAX);
+    struct caller caller = api_caller(call);
+    caller.on_event = http_wants_events(call) ? send_event : NULL;
+    caller.context = call;
 
     cleanup_json json_t *body = NULL;
     cleanup_json json_t *reply = NULL;
     __attribute__((cleanup(run_request_free))) struct run_request request = {0};
     if (http_body_json(call, &body, err) < 0 ||
         run_request_parse(&request, body, api->settings, err) < 0 ||
-        sandbox_run_once(api->pool, api->settings, &request, &caller, &reply, err) < 0)
+        (request.session ? run_in_session(api, &request, &caller, &reply, err)
+                         : sandbox_run_once(api->sandboxes, &request, &caller, &reply, err)) < 0)
         return -1;
     if (!caller.on_event)
         return http_reply_json(call, 200, reply, err);

@@ -1,0 +1,318 @@
+/* Scanning the writable layers. */
+#include "guest/scan.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/xattr.h>
+
+#include "base/io.h"
+#include "base/util.h"
+#include "base/walk.h"
+
+#define XATTRS_MAX_BYTES (256 * KIB)
+#define OVERLAY_XATTR "user.overlay."
+
+/* The names that src/jail/rootfs.c gives them. */
+#define ROOT_LAYER "upper"
+#define USR_LAYER "upper-usr"
+
+struct collection {
+    struct buf *items;
+    const char *prefix;
+};
+
+void scan_free(struct scan *scan)
+{
+    struct scanned *items = BUF_ITEMS(&scan->items, struct scanned);
+    for (size_t i = 0; i < BUF_COUNT(&scan->items, struct scanned); i++) {
+        free(items[i].path);
+        free(items[i].target);
+        buf_free(&items[i].xattrs);
+        buf_free(&items[i].extents);
+    }
+    buf_free(&scan->items);
+}
+
+static int compare_paths(const void *one, const void *other)
+{
+    return strcmp(((const struct scanned *)one)->path, ((const struct scanned *)other)->path);
+}
+
+static int open_in_layer(const char *path, int layers, int flags, struct error *err)
+{
+    bool in_usr = strncmp(path, "usr/", 4) == 0;
+    cleanup_close int layer = openat(layers, in_usr ? USR_LAYER : ROOT_LAYER, O_PATH | O_CLOEXEC);
+    return io_open_beneath(layer, in_usr ? path + 4 : path, flags | O_NOFOLLOW, 0, err);
+}
+
+int scanned_open(const struct scanned *item, int layers, struct error *err)
+{
+    return open_in_layer(item->path, layers, O_RDONLY | O_NOATIME | O_NONBLOCK, err);
+}
+
+static int collect(void *context, const struct walk_entry *entry, struct error *err)
+{
+    const struct collection *collection = context;
+    mode_t mode = entry->status.st_mode;
+    if (S_ISSOCK(mode) || (!*collection->prefix && strcmp(entry->path, "tmp") == 0))
+        return WALK_SKIP;
+    if (entry->closed || strlen(collection->prefix) + strlen(entry->path) > MANIFEST_PATH_MAX)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "/%s%.100s... is more than %d folders deep, or longer than %d bytes",
+                         collection->prefix, entry->path, WALK_MAX_DEPTH - 1, MANIFEST_PATH_MAX);
+    if (BUF_COUNT(collection->items, struct scanned) == MANIFEST_MAX_ENTRIES)
+        return error_set(err, ERROR_TOO_LARGE, "the workspace has more than %d files and folders",
+                         MANIFEST_MAX_ENTRIES);
+
+    struct scanned item = {.status = entry->status};
+    char target[PATH_MAX];
+    ssize_t length = S_ISLNK(mode) ? readlinkat(entry->dir, entry->name, target, sizeof target) : 0;
+    if (length < 0)
+        return error_errno(err, "read the link %s", entry->path);
+    if (!buf_reserve(collection->items, sizeof item) ||
+        asprintf(&item.path, "%s%s", collection->prefix, entry->path) < 0)
+        return error_no_memory(err);
+    item.target = length ? strndup(target, (size_t)length) : NULL;
+    buf_append(collection->items, &item, sizeof item);
+    return length && !item.target ? error_no_memory(err) : WALK_ON;
+}
+
+static int compare_inodes(const void *one, const void *other)
+{
+    const struct scanned *left = *(struct scanned *const *)one;
+    const struct scanned *right = *(struct scanned *const *)other;
+    if (left->status.st_ino != right->status.st_ino)
+        return left->status.st_ino < right->status.st_ino ? -1 : 1;
+    return compare_paths(left, right);
+}
+
+/* Each later name of a file gets the first as its target. */
+static int find_hard_links(struct scan *scan, struct error *err)
+{
+    cleanup_buf struct buf shared = {0};
+    struct scanned *items = BUF_ITEMS(&scan->items, struct scanned);
+    for (size_t i = 0; i < BUF_COUNT(&scan->items, struct scanned); i++)
+        if (S_ISREG(items[i].status.st_mode) && items[i].status.st_nlink > 1)
+            buf_append(&shared, &(void *){&items[i]}, sizeof(void *));
+    buf_sort(&shared, sizeof(void *), compare_inodes);
+
+    const struct scanned *first = NULL;
+    for (size_t i = 0; i < BUF_COUNT(&shared, void *); i++) {
+        struct scanned *item = BUF_ITEMS(&shared, void *)[i];
+        if (!first || first->status.st_ino != item->status.st_ino)
+            first = item;
+        else if (!(item->target = strdup(first->path)))
+            return error_no_memory(err);
+    }
+    return buf_check(&shared, err);
+}
+
+static bool has_data(const struct scanned *item)
+{
+    return S_ISREG(item->status.st_mode) && !item->target;
+}
+
+static int64_t data_bytes(const struct scanned *item)
+{
+    return has_data(item) ? MIN(item->status.st_size, item->status.st_blocks * 512) : 0;
+}
+
+static int check_size(const struct scan *scan, int64_t max_bytes, struct error *err)
+{
+    const struct scanned *items = BUF_ITEMS(&scan->items, struct scanned);
+    const struct scanned *largest = items;
+    int64_t bytes = 0;
+    for (size_t i = 0; i < BUF_COUNT(&scan->items, struct scanned); i++) {
+        bytes += data_bytes(&items[i]);
+        if (data_bytes(&items[i]) > data_bytes(largest))
+            largest = &items[i];
+    }
+    if (bytes <= max_bytes)
+        return 0;
+    return error_set(err, ERROR_TOO_LARGE,
+                     "the workspace holds %.1f MiB, over the limit of %g MiB "
+                     "(SANDBOX_WORKSPACE_MAX_BYTES); delete files or variables, or move files to "
+                     "/tmp. The largest is /%.300s",
+                     in_mib(bytes), in_mib(max_bytes), largest->path);
+}
+
+static int read_xattrs(struct scanned *item, int fd, struct error *err)
+{
+    char names[XATTR_LIST_MAX];
+    char value[XATTR_SIZE_MAX];
+    ssize_t total = flistxattr(fd, names, sizeof names);
+    if (total < 0 && errno != ENOTSUP)
+        return error_errno(err, "list the attributes of /%s", item->path);
+
+    for (const char *name = names; name < names + total; name += strlen(name) + 1) {
+        bool ours = strncmp(name, OVERLAY_XATTR, strlen(OVERLAY_XATTR)) == 0;
+        bool users = strncmp(name, "user.", 5) == 0 ||
+                     strncmp(name, "system.posix_acl_", 17) == 0 ||
+                     strcmp(name, "security.capability") == 0;
+        ssize_t length = users ? fgetxattr(fd, name, value, sizeof value) : -1;
+        if (ours) {
+            item->opaque |=
+                strcmp(name, OVERLAY_XATTR "opaque") == 0 && length == 1 && *value == 'y';
+        } else if (length >= 0) {
+            buf_put_string(&item->xattrs, name);
+            buf_put_block(&item->xattrs, value, (size_t)length);
+        }
+    }
+    if (item->xattrs.length > XATTRS_MAX_BYTES)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "/%.300s has more than %zu KiB of extended attributes", item->path,
+                         XATTRS_MAX_BYTES / KIB);
+    return buf_check(&item->xattrs, err);
+}
+
+/* One extent for each aligned MiB that has data: from its first data to its last. */
+static int read_extents(struct scanned *item, int fd, char *room, struct error *err)
+{
+    const off_t step = (off_t)CHUNK_FILE_BYTES;
+    for (off_t start = 0; (start = lseek(fd, start, SEEK_DATA)) >= 0;) {
+        off_t window_end = start + MIN(step - start % step, item->status.st_size - start);
+        off_t end = start;
+        for (off_t data = start; data >= 0 && data < window_end; data = lseek(fd, end, SEEK_DATA))
+            if ((end = lseek(fd, data, SEEK_HOLE)) <= data)
+                break;
+        end = MIN(end, window_end);
+        if (end <= start || pread(fd, room, (size_t)(end - start), start) != end - start)
+            return error_set(err, ERROR_INVALID, "/%.300s changed while it was read", item->path);
+        struct manifest_extent extent = {(uint64_t)start,
+                                         chunk_ref_of(room, (size_t)(end - start))};
+        manifest_put_extent(&item->extents, &extent);
+        start = window_end;
+    }
+    return errno == ENXIO ? buf_check(&item->extents, err)
+                          : error_errno(err, "read /%s", item->path);
+}
+
+/* The kernel grants a read lease only then, and only to the file's owner. */
+static bool nobody_is_writing(const struct scanned *item, int fd)
+{
+    uid_t before = (uid_t)setfsuid(item->status.st_uid);
+    bool granted = fcntl(fd, F_SETLEASE, F_RDLCK) == 0;
+    setfsuid(before);
+    return granted;
+}
+
+static bool same_time(struct timespec one, struct timespec other)
+{
+    return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
+}
+
+static bool unchanged(const struct scanned *before, const struct scanned *now)
+{
+    return before && before->settled && before->status.st_ino == now->status.st_ino &&
+           before->status.st_size == now->status.st_size &&
+           same_time(before->status.st_ctim, now->status.st_ctim) &&
+           same_time(before->status.st_atim, now->status.st_atim);
+}
+
+static int examine(struct scanned *item, const struct scan *previous, int layers, char *room,
+                   struct error *err)
+{
+    if (!has_data(item) && !S_ISDIR(item->status.st_mode))
+        return 0;
+    struct scanned *before = buf_search(&previous->items, item, sizeof *item, compare_paths);
+    if (has_data(item) && unchanged(before, item)) {
+        item->xattrs = before->xattrs;
+        item->extents = before->extents;
+        before->xattrs = before->extents = (struct buf){0};
+        before->settled = false;
+        item->settled = true;
+        return 0;
+    }
+    cleanup_close int fd = scanned_open(item, layers, err);
+    if (fd < 0 || read_xattrs(item, fd, err) < 0)
+        return -1;
+    if (!has_data(item))
+        return 0;
+    item->settled = nobody_is_writing(item, fd);
+    return read_extents(item, fd, room, err);
+}
+
+static bool is_before(struct timespec one, struct timespec other)
+{
+    return one.tv_sec != other.tv_sec ? one.tv_sec < other.tv_sec : one.tv_nsec < other.tv_nsec;
+}
+
+void scan_settle(struct scan *scan)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    struct scanned *items = BUF_ITEMS(&scan->items, struct scanned);
+    for (size_t i = 0; i < BUF_COUNT(&scan->items, struct scanned); i++)
+        items[i].settled &=
+            is_before(items[i].status.st_ctim, now) && is_before(items[i].status.st_atim, now);
+}
+
+int scan_layers(struct scan *scan, int layers, int64_t max_bytes, struct error *err)
+{
+    __attribute__((cleanup(scan_free))) struct scan other = {0};
+    if (walk_tree(layers, ROOT_LAYER, collect, &(struct collection){&other.items, ""}, err) < 0 ||
+        walk_tree(layers, USR_LAYER, collect, &(struct collection){&other.items, "usr/"}, err) < 0)
+        return -1;
+    buf_sort(&other.items, sizeof(struct scanned), compare_paths);
+    if (find_hard_links(&other, err) < 0 || check_size(&other, max_bytes, err) < 0)
+        return -1;
+
+    cleanup_free char *room = malloc(CHUNK_FILE_BYTES);
+    if (!room)
+        return error_no_memory(err);
+    for (size_t i = 0; i < BUF_COUNT(&other.items, struct scanned); i++)
+        if (examine(&BUF_ITEMS(&other.items, struct scanned)[i], scan, layers, room, err) < 0)
+            return -1;
+    scan_settle(&other);
+
+    struct scan fresh = other;
+    other = *scan;
+    *scan = fresh;
+    return 0;
+}
+
+void scan_seed(struct scan *scan, int layers, const struct manifest_entry *entry)
+{
+    struct error ignored; /* The first scan then reads the file. */
+    struct scanned item = {0};
+    cleanup_close int fd = open_in_layer(entry->path, layers, O_PATH, &ignored);
+    if (fd < 0 || fstat(fd, &item.status) < 0 || !buf_reserve(&scan->items, sizeof item) ||
+        !(item.path = strdup(entry->path)))
+        return;
+    buf_append(&item.xattrs, entry->xattrs.data, entry->xattrs.left);
+    buf_append(&item.extents, entry->extents.data, entry->extents.left);
+    item.settled = !item.xattrs.failed && !item.extents.failed;
+    buf_append(&scan->items, &item, sizeof item);
+}
+
+struct manifest_entry entry_of_status(const char *path, const struct stat *status)
+{
+    mode_t mode = status->st_mode;
+    return (struct manifest_entry){.path = path,
+                                   .type = S_ISDIR(mode)   ? ENTRY_FOLDER
+                                           : S_ISREG(mode) ? ENTRY_FILE
+                                           : S_ISLNK(mode) ? ENTRY_SYMLINK
+                                           : S_ISCHR(mode) ? ENTRY_DELETED /* a whiteout */
+                                                           : ENTRY_FIFO,
+                                   .mode = mode & 07777,
+                                   .uid = status->st_uid,
+                                   .gid = status->st_gid,
+                                   .modified = status->st_mtim,
+                                   .size = S_ISREG(mode) ? (uint64_t)status->st_size : 0,
+                                   .target = ""};
+}
+
+struct manifest_entry scanned_entry(const struct scanned *item)
+{
+    struct manifest_entry entry = entry_of_status(item->path, &item->status);
+    entry.opaque = item->opaque;
+    entry.xattrs = cursor_of(&item->xattrs);
+    entry.extents = cursor_of(&item->extents);
+    if (item->target) {
+        entry.target = item->target;
+        entry.type = entry.type == ENTRY_FILE ? ENTRY_HARD_LINK : entry.type;
+    }
+    return entry;
+}

@@ -1,0 +1,45 @@
+/* What the sandbox has written: a scan of its writable layers, outside /tmp.
+ *
+ * A file is read only if it may have changed since the scan before. Times alone cannot tell that:
+ * a write through a shared mapping changes none, and a write within the same clock tick leaves them
+ * equal. So the access time counts too, since mapping a file sets it; and a file is read again next
+ * time if somebody has it open for writing, or if its times are not yet in the past. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "wire/manifest.h"
+
+struct scanned {
+    char *path; /* from the sandbox's root */
+    struct stat status;
+    bool opaque;
+    bool settled; /* while `status` stays the same, so does the rest */
+    char *target; /* of a symbolic or hard link, or NULL */
+    struct buf xattrs;
+    struct buf extents;
+};
+
+/* Zero-initialise it. */
+struct scan {
+    struct buf items; /* of struct scanned, sorted by path */
+};
+
+void scan_free(struct scan *scan);
+
+/* Replaces `scan`, which is the one before. The workload must be frozen. `layers` is the folder
+ * that holds the writable layers. More than `max_bytes` is ERROR_TOO_LARGE. */
+int scan_layers(struct scan *scan, int layers, int64_t max_bytes, struct error *err);
+
+/* After a restore: notes a file's content, so that the first scan need not read it. Call it in the
+ * order of paths, and then scan_settle. */
+void scan_seed(struct scan *scan, int layers, const struct manifest_entry *entry);
+void scan_settle(struct scan *scan);
+
+struct manifest_entry scanned_entry(const struct scanned *item);
+
+/* Opens it for reading, without setting its access time. */
+int scanned_open(const struct scanned *item, int layers, struct error *err);
+
+/* The entry for a file of that status, with nothing but its attributes. */
+struct manifest_entry entry_of_status(const char *path, const struct stat *status);

@@ -1,0 +1,120 @@
+/* The terminal operation: an interactive bash on a pseudo-terminal. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "guest/guest.h"
+#include "guest/shell.h"
+
+#define HANGUP_PATIENCE_MS 1000
+
+struct terminal {
+    struct wire_stream *stream;
+    struct process process;
+    int master;
+    struct buf typed; /* not yet taken by the terminal */
+};
+
+static void resize(int master, const json_t *size)
+{
+    struct winsize window = {.ws_row = (unsigned short)json_get_integer(size, "rows"),
+                             .ws_col = (unsigned short)json_get_integer(size, "columns")};
+    ioctl(master, TIOCSWINSZ, &window);
+}
+
+static int start(struct guest *guest, struct terminal *terminal, const json_t *request,
+                 struct error *err)
+{
+    int master = terminal->master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    cleanup_close int slave = master < 0 || unlockpt(master) < 0
+                                  ? -1
+                                  : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (slave < 0 || fchown(slave, WORKLOAD_ID, WORKLOAD_ID) < 0)
+        return error_errno(err, "open a terminal");
+    resize(master, request);
+    return shell_start_interactive(&guest->spawner, slave, json_get_text(request, "term"),
+                                   &terminal->process, err);
+}
+
+/* Returns 1 if it passed something on. */
+static int pass_output(struct terminal *terminal, struct error *err)
+{
+    char piece[FRAME_MAX_BYTES];
+    ssize_t got = read(terminal->master, piece, sizeof piece);
+    if (got <= 0)
+        return 0;
+    return wire_send(terminal->stream, MESSAGE_DATA, piece, (size_t)got, NO_DEADLINE, err) < 0 ? -1
+                                                                                               : 1;
+}
+
+/* Returns 1 if the service hangs up. */
+static int take_message(struct terminal *terminal, struct error *err)
+{
+    cleanup_json json_t *size = NULL;
+    int type = wire_receive(terminal->stream, FRAME_MAX_BYTES, &terminal->typed, NO_DEADLINE, err);
+    if (type == MESSAGE_DATA)
+        return 0;
+    if (type == MESSAGE_INTERRUPT)
+        return 1;
+    if (type != MESSAGE_RESIZE ||
+        json_parse_object(terminal->typed.data, terminal->typed.length, &size, err) < 0)
+        return error_set(err, ERROR_LOST, "the terminal was closed");
+    resize(terminal->master, size);
+    buf_truncate(&terminal->typed, 0);
+    return 0;
+}
+
+static int pump(struct terminal *terminal, struct error *err)
+{
+    for (bool open = true;;) {
+        struct buf *typed = &terminal->typed;
+        struct pollfd fds[] = {
+            {open ? terminal->master : -1, typed->length ? POLLIN | POLLOUT : POLLIN, 0},
+            {typed->length ? -1 : wire_stream_fd(terminal->stream), POLLIN, 0},
+            {terminal->process.exit_fd, POLLIN, 0}};
+        /* Input that nobody reads is dropped in the end, or we would never see the stream close. */
+        int ready =
+            clock_poll(fds, ARRAY_SIZE(fds), typed->length ? clock_now_ms() + 5000 : NO_DEADLINE);
+        int passed = fds[0].revents || fds[2].revents ? pass_output(terminal, err) : 0;
+        int hung_up = passed < 0 ? -1 : fds[1].revents ? take_message(terminal, err) : 0;
+        if (hung_up)
+            return hung_up;
+        for (int rest = 0; fds[2].revents && passed > 0 && rest < 32; rest++)
+            passed = pass_output(terminal, err);
+        if (fds[2].revents)
+            return 0;
+        open = open && (passed || !(fds[0].revents & POLLHUP));
+
+        ssize_t taken = ready <= 0 ? (ssize_t)typed->length
+                        : fds[0].revents & POLLOUT
+                            ? write(terminal->master, typed->data, typed->length)
+                            : 0;
+        buf_consume(typed, (size_t)MAX(taken, 0));
+    }
+}
+
+int guest_terminal(struct guest *guest, struct wire_stream *stream, json_t *request,
+                   struct error *err)
+{
+    struct terminal terminal = {.stream = stream, .process = PROCESS_NONE, .master = -1};
+    int result = start(guest, &terminal, request, err) < 0 ? -1 : pump(&terminal, err);
+
+    /* Closing it hangs the shell up. */
+    close_fd(&terminal.master);
+    struct pollfd exit = {.fd = terminal.process.exit_fd, .events = POLLIN};
+    if (terminal.process.pid && clock_poll(&exit, 1, clock_now_ms() + HANGUP_PATIENCE_MS) == 0) {
+        kill(terminal.process.pid, SIGKILL);
+        clock_poll(&exit, 1, clock_now_ms() + HANGUP_PATIENCE_MS);
+    }
+    int status = terminal.process.status;
+    process_release(&guest->spawner, &terminal.process);
+    buf_free(&terminal.typed);
+    if (result < 0)
+        return -1;
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return message_send_json(stream, MESSAGE_DONE, json_pack("{s:i}", "exit_code", code),
+                             NO_DEADLINE, err);
+}

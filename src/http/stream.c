@@ -1,0 +1,226 @@
+/* Handlers that stream. libmicrohttpd pulls and pushes by callback, so the handler runs on a thread
+ * of its own, and the two meet here under the call's mutex. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "base/util.h"
+#include "http/call.h"
+
+#define KEEPALIVE_MS 10000
+#define BLOCK_BYTES (256 * KIB)
+#define OUTBOX_FULL_BYTES MIB
+
+static void wait_for_change(struct http_call *call)
+{
+    pthread_cond_wait(&call->changed, &call->mutex);
+}
+
+static int client_gone(struct error *err)
+{
+    return error_set(err, ERROR_CANCELLED, "the client's connection has ended");
+}
+
+static ssize_t next_block(void *context, uint64_t position, char *block, size_t size)
+{
+    (void)position;
+    struct http_call *call = context;
+    struct buf *outbox = &call->outbox;
+    SCOPED_LOCK(&call->mutex);
+    int64_t quiet_until = call->events_begun ? clock_now_ms() + KEEPALIVE_MS : NO_DEADLINE;
+    while (!outbox->length && !outbox->failed && !call->handler_done)
+        if (!clock_cond_wait(&call->changed, &call->mutex, quiet_until) && !call->handler_done)
+            buf_puts(outbox, "{\"type\":\"keepalive\"}\n");
+    if (outbox->failed || (!outbox->length && !call->events_begun))
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    if (!outbox->length)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+
+    size_t length = MIN(size, outbox->length - call->outbox_sent);
+    memcpy(block, outbox->data + call->outbox_sent, length);
+    call->outbox_sent += length;
+    if (call->outbox_sent == outbox->length) {
+        buf_truncate(outbox, 0);
+        call->outbox_sent = 0;
+        pthread_cond_broadcast(&call->changed);
+    }
+    return (ssize_t)length;
+}
+
+/* With the mutex held. `headers` are names and values in turn, ended by NULL. */
+static void publish(struct http_call *call, unsigned status, struct MHD_Response *response,
+                    const char *const headers[])
+{
+    for (size_t i = 0; response && headers[i]; i += 2)
+        MHD_add_response_header(response, headers[i], headers[i + 1]);
+    call->status = status;
+    call->response = response;
+    call->streaming = true;
+    pthread_cond_broadcast(&call->changed);
+}
+
+bool http_wants_events(const struct http_call *call)
+{
+    return call->wants_events;
+}
+
+void http_events_begin(struct http_call *call)
+{
+    /* Without the last, nginx would hold the events back until the end. */
+    static const char *const headers[] = {
+        "Content-Type", NDJSON, "Cache-Control", "no-store", "X-Accel-Buffering", "no", NULL};
+    SCOPED_LOCK(&call->mutex);
+    if (!call->events_begun)
+        publish(
+            call, 200,
+            MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 32 * KIB, next_block, call, NULL),
+            headers);
+    call->events_begun = true;
+}
+
+void http_event(struct http_call *call, json_t *event)
+{
+    http_events_begin(call);
+    SCOPED_LOCK(&call->mutex);
+    json_append(&call->outbox, event);
+    buf_puts(&call->outbox, "\n");
+    json_decref(event);
+    pthread_cond_broadcast(&call->changed);
+}
+
+int http_body_begin(struct http_call *call, int64_t length, const char *header, const char *value,
+                    struct error *err)
+{
+    const char *const headers[] = {"Content-Type",
+                                   "application/octet-stream",
+                                   "X-Content-Type-Options",
+                                   "nosniff",
+                                   header,
+                                   value,
+                                   NULL};
+    SCOPED_LOCK(&call->mutex);
+    publish(
+        call, 200,
+        MHD_create_response_from_callback((uint64_t)length, BLOCK_BYTES, next_block, call, NULL),
+        headers);
+    return call->response ? 0 : error_no_memory(err);
+}
+
+int http_write(struct http_call *call, const char *data, size_t size, struct error *err)
+{
+    SCOPED_LOCK(&call->mutex);
+    while (call->outbox.length >= OUTBOX_FULL_BYTES && !call->broken)
+        wait_for_change(call);
+    if (call->broken)
+        return client_gone(err);
+    buf_append(&call->outbox, data, size);
+    pthread_cond_broadcast(&call->changed);
+    return buf_check(&call->outbox, err);
+}
+
+ssize_t http_read(struct http_call *call, char *data, size_t size, struct error *err)
+{
+    SCOPED_LOCK(&call->mutex);
+    call->wants_body = true;
+    pthread_cond_broadcast(&call->changed);
+    while (!call->inbox_length && !call->body_ended && !call->broken)
+        wait_for_change(call);
+    if (!call->inbox_length)
+        return call->body_ended ? 0 : client_gone(err);
+
+    size_t length = MIN(size, call->inbox_length);
+    memcpy(data, call->inbox, length);
+    call->inbox += length;
+    call->inbox_length -= length;
+    pthread_cond_broadcast(&call->changed);
+    return (ssize_t)length;
+}
+
+static void on_upgrade(void *context, struct MHD_Connection *connection, void *state,
+                       const char *extra, size_t extra_size, MHD_socket socket,
+                       struct MHD_UpgradeResponseHandle *handle)
+{
+    (void)connection;
+    (void)state;
+    (void)extra;
+    (void)extra_size;
+    struct http_call *call = context;
+    pthread_mutex_lock(&call->mutex);
+    call->upgraded_fd = socket;
+    pthread_cond_broadcast(&call->changed);
+    while (!call->handler_done)
+        wait_for_change(call);
+    pthread_mutex_unlock(&call->mutex);
+    MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+}
+
+int http_upgrade(struct http_call *call, const char *protocol, struct error *err)
+{
+    SCOPED_LOCK(&call->mutex);
+    publish(call, MHD_HTTP_SWITCHING_PROTOCOLS, MHD_create_response_for_upgrade(on_upgrade, call),
+            (const char *const[]){"Upgrade", protocol, NULL});
+    while (call->upgraded_fd < 0 && !call->broken)
+        wait_for_change(call);
+    return call->upgraded_fd < 0 ? client_gone(err) : call->upgraded_fd;
+}
+
+static void set_flag(struct http_call *call, bool *flag)
+{
+    SCOPED_LOCK(&call->mutex);
+    *flag = true;
+    pthread_cond_broadcast(&call->changed);
+}
+
+static void *handler_main(void *argument)
+{
+    struct http_call *call = argument;
+    call_handle(call);
+    set_flag(call, &call->handler_done);
+    return NULL;
+}
+
+void stream_start_handler(struct http_call *call)
+{
+    struct error err;
+    call->has_thread = thread_start(&call->thread, handler_main, call, &err) == 0;
+    if (!call->has_thread) {
+        call_reply_error(call, &err, NULL);
+        call->handler_done = true;
+    }
+}
+
+bool stream_await_wish(struct http_call *call)
+{
+    SCOPED_LOCK(&call->mutex);
+    while (!call->wants_body && !call->streaming && !call->handler_done)
+        wait_for_change(call);
+    return call->wants_body;
+}
+
+void stream_deliver(struct http_call *call, const char *data, size_t size)
+{
+    SCOPED_LOCK(&call->mutex);
+    call->inbox = data;
+    call->inbox_length = size;
+    pthread_cond_broadcast(&call->changed);
+    while (call->inbox_length && !call->handler_done)
+        wait_for_change(call);
+    call->received += call->inbox_length; /* dropped */
+    call->inbox_length = 0;
+}
+
+void stream_await_response(struct http_call *call)
+{
+    set_flag(call, &call->body_ended);
+    SCOPED_LOCK(&call->mutex);
+    while (!call->streaming && !call->handler_done)
+        wait_for_change(call);
+}
+
+void stream_await_handler(struct http_call *call)
+{
+    if (!call->has_thread)
+        return;
+    set_flag(call, &call->broken);
+    pthread_join(call->thread, NULL);
+}

@@ -1,0 +1,249 @@
+/* Opening and suspending a sandbox.
+ *
+ *     open      kept after a failed commit?  take it up again
+ *               else a lease: the parked worker if it is still there, or a clean one and a restore
+ *     suspend   commit, then park or release; if the commit fails, keep the lease for a while */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+#include "sandbox/state.h"
+#include "wire/messages.h"
+
+const char *backend_id(const struct sandbox *sandbox)
+{
+    return sandbox->record.id;
+}
+
+bool backend_is_lost(struct sandbox *sandbox)
+{
+    return !wire_alive(lease_channel(sandbox->lease));
+}
+
+int sandbox_checked(struct sandbox *sandbox, int result, const struct error *err)
+{
+    if (result < 0 && (err->kind == ERROR_LOST || err->kind == ERROR_TIMEOUT))
+        wire_abort(lease_channel(sandbox->lease));
+    return result;
+}
+
+void backend_take_notices(struct sandbox *sandbox, json_t *notices)
+{
+    SCOPED_LOCK(&sandbox->all->mutex);
+    json_array_extend(notices, sandbox->notices);
+    json_array_clear(sandbox->notices);
+}
+
+static int attach(struct sandbox *sandbox, bool resume, struct error *err)
+{
+    const struct sandbox_record *record = &sandbox->record;
+    json_t *request =
+        json_pack("{s:s, s:I, s:I, s:b}", "sandbox", record->id, "epoch", (json_int_t)record->epoch,
+                  "generation", (json_int_t)record->generation, "resume", resume);
+    int64_t deadline = clock_now_ms() + GUEST_SILENCE_MS;
+    cleanup_stream struct wire_stream *stream = NULL;
+    cleanup_buf struct buf answer = {0};
+    if (message_start(lease_channel(sandbox->lease), MESSAGE_ATTACH, request, &stream, deadline,
+                      err) < 0)
+        return -1;
+    return message_expect(stream, MESSAGE_DONE, FRAME_MAX_BYTES, &answer, NULL, deadline, err);
+}
+
+static void enlist(struct sandbox *sandbox)
+{
+    SCOPED_LOCK(&sandbox->all->mutex);
+    LIST_INSERT_HEAD(&sandbox->all->running, sandbox, entry);
+}
+
+void backend_close(struct sandbox **pointer)
+{
+    struct sandbox *sandbox = TAKE(*pointer);
+    if (!sandbox)
+        return;
+    pthread_mutex_lock(&sandbox->all->mutex);
+    LIST_REMOVE(sandbox, entry);
+    pthread_mutex_unlock(&sandbox->all->mutex);
+    sandbox_free(sandbox);
+}
+
+#define cleanup_sandbox __attribute__((cleanup(backend_close)))
+
+/* Takes a lease for it, and puts it in the list. */
+static int begin(struct sandboxes *all, const struct sandbox_record *record,
+                 const struct caller *caller, struct sandbox **out, struct error *err)
+{
+    cleanup_lease struct lease *lease = NULL;
+    if (sandboxes_acquire(all, caller, (uint64_t)record->parked, !all->settings->workspace_persist,
+                          &lease, err) < 0)
+        return -1;
+    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    if (!sandbox)
+        return error_no_memory(err);
+    *sandbox = (struct sandbox){
+        .all = all, .record = *record, .lease = TAKE(lease), .notices = json_array()};
+    enlist(sandbox);
+    *out = sandbox;
+    return 0;
+}
+
+static int create(struct sandboxes *all, const struct caller *caller, struct sandbox **out,
+                  struct error *err)
+{
+    /* The record comes after the lease, so that a refused caller leaves none. */
+    cleanup_sandbox struct sandbox *sandbox = NULL;
+    struct sandbox_record record = {.parked = 0};
+    if (begin(all, &record, caller, &sandbox, err) < 0 ||
+        records_sandbox_create(all->records, caller->owner, all->settings->deployment_id,
+                               clock_wall_ms(), &record, err) < 0)
+        return -1;
+    pthread_mutex_lock(&all->mutex);
+    sandbox->record = record;
+    pthread_mutex_unlock(&all->mutex);
+
+    struct error ignored;
+    if (attach(sandbox, false, err) < 0) {
+        backend_kill(all, record.id, &ignored);
+        return -1;
+    }
+    *out = TAKE(sandbox);
+    return 0;
+}
+
+static void tell_what_a_restore_lost(struct sandbox *sandbox)
+{
+    const struct sandbox_record *record = &sandbox->record;
+    json_push_text(sandbox->notices,
+                   "The sandbox was restored from its snapshot, so /tmp is empty.");
+    if (record->processes)
+        json_push_text(sandbox->notices, "Its %d background process(es) were lost.",
+                       (int)record->processes);
+    if (record->unsaved)
+        json_push_text(sandbox->notices, "Work that was not committed was lost with its worker.");
+    if (record->template != sandbox->all->template_revision)
+        json_push_text(sandbox->notices, "The template has changed since the snapshot was made, so "
+                                         "packages may have other versions.");
+}
+
+/* Returns 0 if the parked worker turns out not to match the record, and has been discarded. */
+static int resume(struct sandboxes *all, const char *id, const struct caller *caller,
+                  struct sandbox **out, struct error *err)
+{
+    struct sandbox_record record;
+    cleanup_buf struct buf manifest = {0};
+    if (records_sandbox_get(all->records, id, &record, &manifest, err) < 0)
+        return -1;
+    if (!record.generation || strcmp(record.owner, caller->owner) != 0)
+        return error_set(err, ERROR_NOT_FOUND, "the sandbox %s has no snapshot", id);
+
+    cleanup_sandbox struct sandbox *sandbox = NULL;
+    if (begin(all, &record, caller, &sandbox, err) < 0 ||
+        records_sandbox_claim(all->records, &sandbox->record, err) < 0)
+        return -1;
+    if (lease_reclaimed(sandbox->lease)) {
+        if (attach(sandbox, true, err) < 0)
+            return 0;
+    } else {
+        tell_what_a_restore_lost(sandbox);
+        if (attach(sandbox, false, err) < 0 ||
+            sandbox_restore(sandbox, &manifest, sandbox->notices, err) < 0) {
+            /* Whatever is missing, the sandbox is not: it must not be replaced by an empty one. */
+            err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_DAMAGED : err->kind;
+            return error_wrap(err, "restore the sandbox");
+        }
+    }
+    *out = TAKE(sandbox);
+    return 1;
+}
+
+static struct sandbox *take_kept(struct sandboxes *all, const char *id)
+{
+    SCOPED_LOCK(&all->mutex);
+    struct sandbox *sandbox = sandboxes_find(all, id);
+    if (!sandbox || !sandbox->keep_until_ms)
+        return NULL;
+    sandbox->keep_until_ms = 0;
+    return sandbox;
+}
+
+int backend_open(struct sandboxes *all, const char *id, const struct caller *caller,
+                 struct sandbox **out, struct error *err)
+{
+    if (!all->settings->enabled)
+        return error_set(err, ERROR_UNAVAILABLE, SWITCHED_OFF);
+    if (!id)
+        return create(all, caller, out, err);
+
+    /* This needs nothing of the records, which may be the very thing that is failing. */
+    cleanup_sandbox struct sandbox *kept = take_kept(all, id);
+    if (kept && attach(kept, true, err) == 0) {
+        *out = TAKE(kept);
+        return 0;
+    }
+    backend_close(&kept);
+
+    /* The first try's claim has cleared the record's parked worker, so there is no third. */
+    int result = resume(all, id, caller, out, err);
+    return (result ? result : resume(all, id, caller, out, err)) > 0 ? 0 : -1;
+}
+
+static void keep(struct sandbox **pointer, int64_t seconds)
+{
+    struct sandboxes *all = (*pointer)->all;
+    pthread_mutex_lock(&all->mutex);
+    if (!(*pointer)->killed)
+        TAKE(*pointer)->keep_until_ms = clock_now_ms() + seconds * 1000;
+    pthread_mutex_unlock(&all->mutex);
+    backend_close(pointer);
+}
+
+static void park(struct sandbox *sandbox, int64_t memory_bytes)
+{
+    /* One step under the mutex, or a kill between the two would leave the worker parked. */
+    struct sandboxes *all = sandbox->all;
+    pthread_mutex_lock(&all->mutex);
+    LIST_REMOVE(sandbox, entry);
+    if (!sandbox->killed)
+        pool_park(&sandbox->lease, memory_bytes);
+    pthread_mutex_unlock(&all->mutex);
+    sandbox_free(sandbox);
+}
+
+int backend_suspend(struct sandbox **pointer, bool keep_memory, json_t *notices, struct error *err)
+{
+    cleanup_sandbox struct sandbox *sandbox = TAKE(*pointer);
+    const struct settings *settings = sandbox->all->settings;
+    backend_take_notices(sandbox, notices);
+    if (backend_is_lost(sandbox))
+        return error_set(err, ERROR_LOST,
+                         "the worker was lost, with all work since the last commit");
+    if (!settings->workspace_persist) {
+        keep(&sandbox, settings->session_timeout_seconds);
+        return 0;
+    }
+
+    int64_t memory_bytes;
+    if (sandbox_checked(sandbox, sandbox_commit(sandbox, keep_memory, &memory_bytes, notices, err),
+                        err) < 0) {
+        if (backend_is_lost(sandbox)) {
+            err->kind = ERROR_LOST;
+            return error_wrap(err, "the worker was lost, with all work since the last commit");
+        }
+        json_push_text(
+            notices,
+            "The last commit is intact. The live state is kept for %d s "
+            "(SANDBOX_FAILED_COMMIT_KEEP_SECONDS): mend the cause, and the next call commits it.",
+            (int)settings->failed_commit_keep_seconds);
+        keep(&sandbox, settings->failed_commit_keep_seconds);
+        return -1;
+    }
+    if (sandbox->record.processes)
+        json_push_text(notices,
+                       keep_memory
+                           ? "%d background process(es) are frozen until the next call, and "
+                             "are lost if the worker is needed for others."
+                           : "%d background process(es) were ended.",
+                       (int)sandbox->record.processes);
+    if (keep_memory)
+        park(TAKE(sandbox), memory_bytes);
+    return 1;
+}

@@ -1,0 +1,180 @@
+/* The manager of sandboxes: the list of running ones, and the janitor that clears up after them. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "base/util.h"
+#include "sandbox/state.h"
+
+#define JANITOR_INTERVAL_MS 1000
+#define COLLECT_BATCH 256 /* small, since the records are locked meanwhile */
+#define LIST_PAGE 500
+
+struct sandbox *sandboxes_find(struct sandboxes *all, const char *id)
+{
+    struct sandbox *sandbox = LIST_FIRST(&all->running);
+    while (sandbox && strcmp(sandbox->record.id, id) != 0)
+        sandbox = LIST_NEXT(sandbox, entry);
+    return sandbox;
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    if (!sandbox)
+        return;
+    pool_release(&sandbox->lease);
+    json_decref(sandbox->notices);
+    free(sandbox);
+}
+
+static struct sandbox *take_expired(struct sandboxes *all, int64_t now_ms)
+{
+    SCOPED_LOCK(&all->mutex);
+    struct sandbox *sandbox = LIST_FIRST(&all->running);
+    while (sandbox && !(sandbox->keep_until_ms && sandbox->keep_until_ms <= now_ms))
+        sandbox = LIST_NEXT(sandbox, entry);
+    if (sandbox)
+        LIST_REMOVE(sandbox, entry);
+    return sandbox;
+}
+
+/* Returns 1 if there may be more. */
+static int collect(struct sandboxes *all, struct error *err)
+{
+    cleanup_buf struct buf keys = {0};
+    int more = records_collect(all->records, COLLECT_BATCH, &keys, err);
+    for (size_t at = 0; more >= 0 && at < keys.length; at += BLOB_KEY_SIZE)
+        if (blobs_delete(all->blobs, keys.data + at, err) < 0)
+            return -1;
+    return more < 0 || records_forget_blobs(all->records, &keys, err) < 0 ? -1 : more;
+}
+
+static bool pause_unless_closing(struct sandboxes *all, int64_t ms)
+{
+    SCOPED_LOCK(&all->mutex);
+    if (!all->closing)
+        clock_cond_wait(&all->closing_changed, &all->mutex, clock_now_ms() + ms);
+    return !all->closing;
+}
+
+static void *janitor_main(void *argument)
+{
+    struct sandboxes *all = argument;
+    for (int result = 0; pause_unless_closing(all, result > 0 ? 1 : JANITOR_INTERVAL_MS);) {
+        for (struct sandbox *expired; (expired = take_expired(all, clock_now_ms()));)
+            sandbox_free(expired);
+        struct error err;
+        bool was_failing = result < 0;
+        if ((result = collect(all, &err)) < 0 && !was_failing)
+            log_warn("cannot collect unused chunks: %s", err.message);
+    }
+    return NULL;
+}
+
+int sandboxes_open(const struct sandboxes_config *config, struct sandboxes **out, struct error *err)
+{
+    cleanup_free struct sandboxes *all = malloc(sizeof *all);
+    if (!all)
+        return error_no_memory(err);
+    *all = (struct sandboxes){.settings = config->settings,
+                              .pool = config->pool,
+                              .records = config->records,
+                              .blobs = config->blobs,
+                              .template_revision = template_revision(config->settings),
+                              .mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .has_janitor = config->records != NULL};
+    clock_cond_init(&all->closing_changed);
+    if (all->has_janitor && thread_start(&all->janitor, janitor_main, all, err) < 0)
+        return -1;
+    *out = TAKE(all);
+    return 0;
+}
+
+void sandboxes_close(struct sandboxes *all)
+{
+    if (!all)
+        return;
+    pthread_mutex_lock(&all->mutex);
+    all->closing = true;
+    pthread_cond_signal(&all->closing_changed);
+    pthread_mutex_unlock(&all->mutex);
+    if (all->has_janitor)
+        pthread_join(all->janitor, NULL);
+
+    for (struct sandbox *kept; (kept = take_expired(all, NO_DEADLINE));)
+        sandbox_free(kept);
+    /* A command's own service may never live long enough for the janitor to come round. */
+    struct error ignored;
+    if (all->has_janitor)
+        collect(all, &ignored);
+    free(all);
+}
+
+int backend_kill(struct sandboxes *all, const char *id, struct error *err)
+{
+    int64_t parked;
+    if (records_sandbox_delete(all->records, id, &parked, err) < 0)
+        return -1;
+
+    pthread_mutex_lock(&all->mutex);
+    struct sandbox *sandbox = sandboxes_find(all, id);
+    struct sandbox *unused = sandbox && sandbox->keep_until_ms ? sandbox : NULL;
+    if (sandbox) {
+        sandbox->killed = true;
+        wire_abort(lease_channel(sandbox->lease));
+    }
+    if (unused)
+        LIST_REMOVE(unused, entry);
+    pthread_mutex_unlock(&all->mutex);
+
+    sandbox_free(unused);
+    pool_unpark(all->pool, (uint64_t)parked);
+    return 0;
+}
+
+static struct sandbox_info info_of(struct sandboxes *all, const struct sandbox_record *record)
+{
+    struct sandbox_info info = {.bytes = record->bytes, .created_at = record->created_at};
+    memcpy(info.id, record->id, sizeof info.id);
+    SCOPED_LOCK(&all->mutex);
+    const struct sandbox *running = sandboxes_find(all, record->id);
+    info.uncommitted = running && running->keep_until_ms;
+    info.state = running                                               ? SANDBOX_RUNNING
+                 : pool_is_parked(all->pool, (uint64_t)record->parked) ? SANDBOX_PARKED
+                                                                       : SANDBOX_STORED;
+    return info;
+}
+
+int backend_describe(struct sandboxes *all, const char *id, struct sandbox_info *info,
+                     struct error *err)
+{
+    struct sandbox_record record;
+    if (records_sandbox_get(all->records, id, &record, NULL, err) < 0)
+        return -1;
+    *info = info_of(all, &record);
+    return 0;
+}
+
+int backend_list_paused(struct sandboxes *all, const char *deployment, char cursor[SANDBOX_ID_SIZE],
+                        struct buf *out, struct error *err)
+{
+    cleanup_buf struct buf page = {0};
+    if (records_sandbox_list(all->records, deployment, cursor, LIST_PAGE, &page, err) < 0)
+        return -1;
+    size_t count = BUF_COUNT(&page, struct sandbox_record);
+    for (size_t i = 0; i < count; i++) {
+        struct sandbox_info info = info_of(all, &BUF_ITEMS(&page, struct sandbox_record)[i]);
+        if (info.state != SANDBOX_RUNNING)
+            buf_append(out, &info, sizeof info);
+        memcpy(cursor, info.id, SANDBOX_ID_SIZE);
+    }
+    return buf_check(out, err) < 0 ? -1 : count == LIST_PAGE;
+}
+
+int sandbox_fork(struct sandboxes *all, const char *id, char new_id[SANDBOX_ID_SIZE],
+                 struct error *err)
+{
+    return records_sandbox_fork(all->records, id, all->settings->deployment_id,
+                                all->settings->member_storage_bytes, clock_wall_ms(), new_id, err);
+}

@@ -1,0 +1,23 @@
+/* The revision of the one template, which is the host's /usr and the modules preloaded from it. */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "base/util.h"
+#include "sandbox/state.h"
+
+int64_t template_revision(const struct settings *settings)
+{
+    static const char *const witnesses[] = {"/var/lib/dpkg/status",
+                                            "/usr/lib/sysimage/rpm/rpmdb.sqlite",
+                                            "/usr/bin/python3", "/usr/bin/node"};
+    uint64_t hash =
+        hash_bytes(HASH_START, settings->python_preload, strlen(settings->python_preload));
+    for (size_t i = 0; i < ARRAY_SIZE(witnesses); i++) {
+        struct stat status = {0};
+        stat(witnesses[i], &status);
+        const int64_t facts[] = {status.st_size, status.st_mtim.tv_sec};
+        hash = hash_bytes(hash, facts, sizeof facts);
+    }
+    return (int64_t)(hash >> 1);
+}

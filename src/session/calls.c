@@ -1,0 +1,214 @@
+/* What a caller does with a session: calls, and the beginning and end of turns. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/util.h"
+#include "session/live.h"
+
+static int refuse_closed_turn(const struct session_record *record, const char *id, bool is_ending,
+                              struct error *err)
+{
+    bool latest = *id && (strcmp(id, record->turn) == 0 || strcmp(id, record->step) == 0);
+    const char *why = !latest ? "is not the session's latest, or never was one"
+                      : record->turn_state == TURN_TIMED_OUT
+                          ? "was suspended for you: it passed "
+                            "SANDBOX_SESSION_TIMEOUT_SECONDS, or the service stopped"
+                      : record->turn_state == TURN_ENDED || is_ending
+                          ? "has ended"
+                          : "lost its worker, and with it all work since the last commit";
+    return error_set(err, ERROR_CONFLICT, "that turn %s; begin another", why);
+}
+
+/* Joins the open turn that `id` names: as a call inside it, or `to_end` it. Returns 1 for its
+ * owner, and 0 for a step. */
+static int join_turn(struct visit *visit, const char *id, bool to_end, struct error *err)
+{
+    struct live *live = visit->live;
+    struct turn *turn = &live->turn;
+    pthread_mutex_lock(&visit->sessions->mutex);
+    bool is_owner = *id && strcmp(id, turn->id) == 0;
+    bool is_ending = turn->ending;
+    bool joined = (is_owner || (*id && strcmp(id, turn->step) == 0)) && !is_ending;
+    visit->inside = joined && !to_end;
+    turn->ending |= joined && to_end && is_owner;
+    pthread_mutex_unlock(&visit->sessions->mutex);
+
+    struct session_record record;
+    if (!joined)
+        return records_session_get(visit->sessions->records, live->owner, live->name, &record,
+                                   err) < 0
+                   ? -1
+                   : refuse_closed_turn(&record, id, is_ending, err);
+    if (to_end && !is_owner)
+        return error_set(err, ERROR_FORBIDDEN,
+                         "a step cannot end or suspend its turn; only the turn's id can");
+    return is_owner;
+}
+
+static void mark(struct visit *visit, enum visit_kind kind, bool inside)
+{
+    SCOPED_LOCK(&visit->sessions->mutex);
+    visit->kind = kind;
+    visit->inside |= inside;
+}
+
+static int finish_own_turn(struct visit *visit, bool ok, bool keep_memory, json_t *reply,
+                           struct error *err)
+{
+    pthread_mutex_lock(&visit->sessions->mutex);
+    visit->live->turn.ending = true;
+    pthread_mutex_unlock(&visit->sessions->mutex);
+    return turn_finish(visit, (struct turn_ending){ok, keep_memory, false, TURN_ENDED}, reply, err);
+}
+
+/* Keeps *err, unless the real cause was that the session went away. */
+static int abandon_own_turn(struct visit *visit, struct error *err)
+{
+    cleanup_json json_t *unused = json_object();
+    struct error ending;
+    if (visit->own_turn && finish_own_turn(visit, false, true, unused, &ending) < 0 &&
+        ending.kind == ERROR_GONE)
+        *err = ending;
+    return -1;
+}
+
+int session_enter(struct sessions *sessions, const char *name, const char *turn,
+                  enum visit_kind kind, const struct caller *caller, struct visit **out,
+                  struct error *err)
+{
+    cleanup_visit struct visit *visit = NULL;
+    struct session_record record;
+    if (visit_begin(sessions, name, turn != NULL, caller, &visit, &record, err) < 0)
+        return -1;
+    mark(visit, kind, false);
+    int may_open = turn                              ? join_turn(visit, turn, false, err)
+                   : visit_take_turn(visit, err) < 0 ? -1
+                                                     : 1;
+    if (may_open < 0)
+        return -1;
+    mark(visit, kind, true);
+    if (turn_use_sandbox(visit, may_open, caller, err) < 0)
+        return abandon_own_turn(visit, err);
+    *out = TAKE(visit);
+    return 0;
+}
+
+struct sandbox *visit_sandbox(const struct visit *visit)
+{
+    return visit->live->turn.sandbox; /* It cannot change while a visit is inside. */
+}
+
+int session_leave(struct visit *given, int result, json_t *reply, struct error *err)
+{
+    cleanup_visit struct visit *visit = given;
+    if (result < 0)
+        return abandon_own_turn(visit, err);
+    if (!visit->own_turn) {
+        if (reply) /* Or the notices wait for the turn's next reply. */
+            turn_describe(visit, reply);
+        return 0;
+    }
+    /* Even if the worker was lost in the commit, the caller gets its output, and is told. */
+    return finish_own_turn(visit, true, true, reply, err) < 0 && err->kind == ERROR_GONE ? -1 : 0;
+}
+
+int session_begin_turn(struct sessions *sessions, const char *name, bool open,
+                       const struct caller *caller, json_t *reply, struct error *err)
+{
+    cleanup_visit struct visit *visit = NULL;
+    struct session_record record;
+    char id[RECORD_ID_SIZE];
+    char step[RECORD_ID_SIZE];
+    if (random_hex(id, sizeof id, err) < 0 || random_hex(step, sizeof step, err) < 0 ||
+        visit_begin(sessions, name, false, caller, &visit, &record, err) < 0 ||
+        visit_take_turn(visit, err) < 0)
+        return -1;
+    if ((open && turn_use_sandbox(visit, true, caller, err) < 0) ||
+        records_session_set_turn(sessions->records, record.id, id, step, TURN_OPEN, clock_wall_ms(),
+                                 err) < 0)
+        return abandon_own_turn(visit, err);
+
+    json_object_update_new(reply, json_pack("{s:s, s:s}", "turn", id, "step", step));
+    if (open) {
+        turn_describe(visit, reply);
+        json_object_del(reply, "committed");
+    }
+    pthread_mutex_lock(&sessions->mutex);
+    struct turn *turn = &visit->live->turn;
+    bool too_late = visit->live->deleted || sessions->closing;
+    if (!too_late) {
+        memcpy(turn->id, id, sizeof id);
+        memcpy(turn->step, step, sizeof step);
+        turn->deadline_ms = clock_now_ms() + sessions->settings->session_timeout_seconds * 1000;
+    }
+    pthread_mutex_unlock(&sessions->mutex);
+    if (!too_late)
+        return 0;
+    error_format(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
+    return abandon_own_turn(visit, err);
+}
+
+static int end_named_turn(struct visit *visit, struct turn_ending how, json_t *reply,
+                          struct error *err)
+{
+    if (turn_finish(visit, how, reply, err) == 0 || (err->kind == ERROR_LOST && !how.ok))
+        return 0;
+    err->kind = err->kind == ERROR_LOST ? ERROR_CONFLICT : err->kind;
+    return error_wrap(err, "the turn has ended without a commit");
+}
+
+int session_end_turn(struct sessions *sessions, const char *name, const char *turn, bool ok,
+                     const struct caller *caller, json_t *reply, struct error *err)
+{
+    cleanup_visit struct visit *visit = NULL;
+    struct session_record record;
+    if (visit_begin(sessions, name, true, caller, &visit, &record, err) < 0 ||
+        join_turn(visit, turn, true, err) < 0)
+        return -1;
+    return end_named_turn(visit, (struct turn_ending){ok, true, !ok, TURN_ENDED}, reply, err);
+}
+
+/* Returns true if there was a turn with an id, which is now the caller's to finish. */
+static bool seize_turn(struct visit *visit)
+{
+    SCOPED_LOCK(&visit->sessions->mutex);
+    struct turn *turn = &visit->live->turn;
+    bool seized = *turn->id && !turn->ending;
+    turn->ending |= seized;
+    return seized;
+}
+
+int session_suspend(struct sessions *sessions, const char *name, const char *turn, bool force,
+                    bool keep_memory, const struct caller *caller, json_t *reply, struct error *err)
+{
+    cleanup_visit struct visit *visit = NULL;
+    struct session_record record;
+    if (visit_begin(sessions, name, true, caller, &visit, &record, err) < 0 ||
+        (turn && join_turn(visit, turn, true, err) < 0))
+        return -1;
+    if (turn || (force && seize_turn(visit))) {
+        if (end_named_turn(visit, (struct turn_ending){true, keep_memory, force, TURN_ENDED}, reply,
+                           err) < 0)
+            return -1;
+        /* A turn that ran nothing has left a parked worker as it was. */
+        if (json_is_string(json_object_get(reply, "sandbox_id")))
+            return 0;
+    }
+
+    struct session_view view;
+    if (visit_take_turn(visit, err) < 0)
+        return -1;
+    if (session_look(sessions, caller->owner, name, &view, err) < 0)
+        return abandon_own_turn(visit, err);
+    bool needs_worker =
+        view.has_sandbox &&
+        (view.sandbox.uncommitted || (view.sandbox.state == SANDBOX_PARKED && !keep_memory));
+    if (needs_worker && turn_use_sandbox(visit, true, caller, err) < 0)
+        return abandon_own_turn(visit, err);
+    if (finish_own_turn(visit, true, keep_memory, reply, err) < 0)
+        return -1;
+    if (!needs_worker && view.has_sandbox)
+        json_object_set_new(reply, "sandbox_id", json_string(view.sandbox.id));
+    return 0;
+}

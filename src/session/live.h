@@ -1,0 +1,101 @@
+/* A session in use, for the files of this folder. One that nobody is using is only a record.
+ *
+ * One mutex guards all of this, and is never held across a call to the backend or the records. The
+ * session's lock is having its turn: callers line up for that, and only then ask the pool. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "session/session.h"
+
+struct visit {
+    struct sessions *sessions;
+    struct live *live;
+    int cancel_fd;
+    enum visit_kind kind;
+    bool waiting; /* in line for the session */
+    bool inside;  /* using the turn's sandbox */
+    bool own_turn;
+    TAILQ_ENTRY(visit) entry;
+};
+
+struct turn {
+    bool open;
+    char id[RECORD_ID_SIZE]; /* "" for a single call's */
+    char step[RECORD_ID_SIZE];
+    bool is_terminal;
+    int64_t deadline_ms;
+    struct sandbox *sandbox; /* NULL until it is needed */
+    bool opening;
+    bool created;  /* the sandbox is this turn's making */
+    bool replaced; /* and the caller has yet to hear that the one before is gone */
+    bool ending;
+};
+
+struct live {
+    char id[RECORD_ID_SIZE];
+    char owner[OWNER_SIZE];
+    char name[SESSION_NAME_MAX + 1];
+    bool deleted;
+    struct turn turn;
+    TAILQ_HEAD(, visit)
+    visits; /* in order of arrival; each keeps this alive, as an open turn does */
+    pthread_cond_t changed;
+    LIST_ENTRY(live) entry;
+};
+
+struct sessions {
+    const struct settings *settings;
+    struct records *records;
+    struct sandboxes *sandboxes;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t closing_changed;
+    LIST_HEAD(, live) lives;
+    bool closing;
+    pthread_t timer;
+};
+
+/* live.c. "Locked" ones are called with the mutex held. */
+
+/* Counts as use, and creates the session unless it `must_exist`. *record may be stale at once. */
+int visit_begin(struct sessions *sessions, const char *name, bool must_exist,
+                const struct caller *caller, struct visit **out, struct session_record *record,
+                struct error *err);
+void visit_end(struct visit **visit);
+#define cleanup_visit __attribute__((cleanup(visit_end)))
+
+/* Locked. A visit of our own, which keeps a live session from being freed. */
+void visit_join(struct visit *visit, struct sessions *sessions, struct live *live);
+void visit_part(struct visit *visit);
+
+/* Waits in line, and opens a turn with no id that the visit owns. */
+int visit_take_turn(struct visit *visit, struct error *err);
+
+/* Locked. */
+struct live *live_find(struct sessions *sessions, const char *id);
+/* Locked. Returns how many visits it interrupted: those inside, or with `all` also those in line.
+ */
+int live_interrupt(struct live *live, bool only_code, bool all);
+int live_refuse_deleted(struct error *err);
+
+/* turn.c */
+
+/* Makes sure that the turn has its sandbox, which only its owner may open. */
+int turn_use_sandbox(struct visit *visit, bool may_open, const struct caller *caller,
+                     struct error *err);
+
+struct turn_ending {
+    bool ok;
+    bool keep_memory;
+    bool interrupt;
+    enum turn_state state;
+};
+
+/* For the one who has set turn.ending. Waits for the turn's calls, suspends or destroys its sandbox
+ * and frees the session. Fails only if the worker was lost; `reply` is filled either way. */
+int turn_finish(struct visit *visit, struct turn_ending how, json_t *reply, struct error *err);
+
+/* Adds sandbox_id, and the notices so far, to the reply of a call inside a turn. */
+void turn_describe(struct visit *visit, json_t *reply);

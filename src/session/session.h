@@ -1,0 +1,87 @@
+/* Sessions and their turns. A session has at most one sandbox, and one turn at a time. A call
+ * outside any turn is a turn of its own, which commits before its reply.
+ *
+ * This layer sees a sandbox only through sandbox/backend.h. Any thread may call. */
+#pragma once
+
+#include "sandbox/backend.h"
+#include "store/records.h"
+
+struct sessions;
+
+/* Borrows all three. */
+int sessions_open(const struct settings *settings, struct records *records,
+                  struct sandboxes *sandboxes, struct sessions **out, struct error *err);
+/* Interrupts every call, and commits every open turn. Returns whether there was a call.
+ * Accepts NULL, as does sessions_close. */
+bool sessions_shut_down(struct sessions *sessions);
+/* Shuts down if that has not been done. No call may be in progress. */
+void sessions_close(struct sessions *sessions);
+
+int session_check_name(const char *name, struct error *err);
+
+/* A visit is one call's use of the session's sandbox. */
+struct visit;
+
+enum visit_kind {
+    VISIT_CODE, /* session_interrupt ends it */
+    VISIT_FILES,
+    VISIT_TERMINAL, /* may last for hours, so others are refused in place of waiting behind it */
+};
+
+/* Creates the session at its first use, waits for earlier calls, and opens the sandbox. `turn` is a
+ * turn's id or its step id, or NULL. To end a visit from outside, the session shuts down the
+ * reading side of caller->cancel_fd, as the caller would by leaving. */
+int session_enter(struct sessions *sessions, const char *name, const char *turn,
+                  enum visit_kind kind, const struct caller *caller, struct visit **out,
+                  struct error *err);
+struct sandbox *visit_sandbox(const struct visit *visit);
+
+/* Ends the visit, and outside a turn commits. `result` is that of the work; if it failed, its error
+ * is in *err and is what this returns. Otherwise `reply` gets sandbox_id, committed, notices, and
+ * after a failed commit commit_error. It may be NULL. */
+int session_leave(struct visit *visit, int result, json_t *reply, struct error *err);
+
+/* `reply` gets turn and step, and with `open` also sandbox_id and notices. */
+int session_begin_turn(struct sessions *sessions, const char *name, bool open,
+                       const struct caller *caller, json_t *reply, struct error *err);
+
+/* Waits for the turn's calls, or if it has failed interrupts them. Fills `reply` as session_leave.
+ */
+int session_end_turn(struct sessions *sessions, const char *name, const char *turn, bool ok,
+                     const struct caller *caller, json_t *reply, struct error *err);
+
+/* An open turn is ended if `turn` is its id, or with `force`. */
+int session_suspend(struct sessions *sessions, const char *name, const char *turn, bool force,
+                    bool keep_memory, const struct caller *caller, json_t *reply,
+                    struct error *err);
+
+/* Returns how many cells it interrupted. */
+int session_interrupt(struct sessions *sessions, const char *owner, const char *name,
+                      struct error *err);
+
+/* Returns once the record, the sandbox and the session's calls are gone. */
+int session_delete(struct sessions *sessions, const char *owner, const char *name,
+                   struct error *err);
+
+struct session_view {
+    struct session_record record;
+    bool has_sandbox;
+    struct sandbox_info sandbox;
+    bool turn_open;
+};
+
+/* None of these three counts as use. */
+int session_look(struct sessions *sessions, const char *owner, const char *name,
+                 struct session_view *view, struct error *err);
+json_t *session_view_json(const struct session_view *view);
+/* `reply` gets sessions, and next if there may be more. */
+int session_list(struct sessions *sessions, const char *owner, const char *after, int64_t limit,
+                 json_t *reply, struct error *err);
+
+/* Makes a session that owns `sandbox_id`, which may be "". */
+int session_adopt(struct sessions *sessions, const char *owner, const char *name,
+                  const char *sandbox_id, struct error *err);
+
+/* Whether a call or a turn is using the session of that record. */
+bool session_is_busy(struct sessions *sessions, const char *id);

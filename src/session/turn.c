@@ -1,0 +1,201 @@
+/* A turn's sandbox: opening it at first use, and what becomes of it at the turn's end. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "session/live.h"
+
+static int store_sandbox_id(const struct visit *visit, const char *id, struct error *err)
+{
+    return records_session_set_sandbox(visit->sessions->records, visit->live->id, id,
+                                       clock_wall_ms(), err);
+}
+
+static void destroy(struct sessions *sessions, struct sandbox **sandbox)
+{
+    char id[SANDBOX_ID_SIZE];
+    struct error err;
+    memcpy(id, backend_id(*sandbox), sizeof id);
+    backend_close(sandbox);
+    if (backend_kill(sessions->sandboxes, id, &err) < 0)
+        log_warn("the sandbox %s is left for the reaper: %s", id, err.message);
+}
+
+/* Fills in the sandbox, `created` and `replaced` of *opened. */
+static int open_sandbox(struct visit *visit, const struct caller *caller, struct turn *opened,
+                        struct error *err)
+{
+    struct sessions *sessions = visit->sessions;
+    const struct live *live = visit->live;
+    struct session_record record;
+    int found = records_session_get(sessions->records, live->owner, live->name, &record, err);
+    if (found < 0 ? err->kind == ERROR_NOT_FOUND : strcmp(record.id, live->id) != 0)
+        return live_refuse_deleted(err);
+    if (found < 0)
+        return -1;
+
+    if (*record.sandbox_id) {
+        if (backend_open(sessions->sandboxes, record.sandbox_id, caller, &opened->sandbox, err) ==
+            0)
+            return 0;
+        /* After a timeout or a refusal the old one is still there. A new id must mean it is not. */
+        if (err->kind != ERROR_NOT_FOUND ||
+            backend_kill(sessions->sandboxes, record.sandbox_id, err) < 0)
+            return -1;
+        opened->replaced = true;
+    }
+    if (backend_open(sessions->sandboxes, NULL, caller, &opened->sandbox, err) < 0)
+        return -1;
+    opened->created = true;
+    if (store_sandbox_id(visit, backend_id(opened->sandbox), err) >= 0)
+        return 0;
+    destroy(sessions, &opened->sandbox);
+    return -1;
+}
+
+int turn_use_sandbox(struct visit *visit, bool may_open, const struct caller *caller,
+                     struct error *err)
+{
+    struct live *live = visit->live;
+    struct turn *turn = &live->turn;
+    pthread_mutex_t *mutex = &visit->sessions->mutex;
+    SCOPED_LOCK(mutex);
+    while (turn->opening)
+        pthread_cond_wait(&live->changed, mutex);
+
+    int result = 0;
+    if (!turn->sandbox && !may_open)
+        return error_set(err, ERROR_CONFLICT,
+                         "a step only attaches, and the turn's sandbox is not open; begin the turn "
+                         "with \"open\": true, or let its owner run something first");
+    if (!turn->sandbox) {
+        struct turn opened = {0};
+        turn->opening = true;
+        pthread_mutex_unlock(mutex);
+        result = open_sandbox(visit, caller, &opened, err);
+        pthread_mutex_lock(mutex);
+        turn->sandbox = opened.sandbox;
+        turn->created = opened.created;
+        turn->replaced |= opened.replaced;
+        turn->opening = false;
+        pthread_cond_broadcast(&live->changed);
+    }
+    if (live->deleted)
+        return live_refuse_deleted(err);
+    if (result == 0 && backend_is_lost(turn->sandbox))
+        return error_set(err, ERROR_CONFLICT,
+                         "the turn's worker was lost, with all work since the last commit; end the "
+                         "turn and begin another");
+    return result;
+}
+
+static json_t *notices_of(json_t *reply)
+{
+    if (!json_object_get(reply, "notices"))
+        json_object_set_new(reply, "notices", json_array());
+    return json_object_get(reply, "notices");
+}
+
+void turn_describe(struct visit *visit, json_t *reply)
+{
+    SCOPED_LOCK(&visit->sessions->mutex);
+    struct turn *turn = &visit->live->turn;
+    /* What happened at the resume comes before what the code caused. */
+    json_t *notices = json_array();
+    if (turn->replaced && turn->sandbox)
+        json_push_text(notices,
+                       "The session's sandbox is gone for good, so this is a new, empty one.");
+    turn->replaced = false;
+    if (turn->sandbox)
+        backend_take_notices(turn->sandbox, notices);
+    json_array_extend(notices, notices_of(reply));
+    json_object_set_new(reply, "notices", notices);
+    json_object_set_new(reply, "sandbox_id",
+                        turn->sandbox ? json_string(backend_id(turn->sandbox)) : json_null());
+    json_object_set_new(reply, "committed", json_false());
+}
+
+static void forget_sandbox(struct visit *visit, struct sandbox **sandbox, json_t *reply)
+{
+    /* The id first. If we stop in between, the sandbox is an orphan and not a false promise. */
+    struct error ignored;
+    store_sandbox_id(visit, "", &ignored);
+    destroy(visit->sessions, sandbox);
+    json_object_set_new(reply, "kept", json_false());
+}
+
+static int settle_sandbox(struct visit *visit, struct sandbox *sandbox, bool created,
+                          struct turn_ending how, json_t *reply, struct error *err)
+{
+    /* A resumed sandbox holds earlier turns' work, and one failed turn must not cost that. One that
+     * this turn made holds nothing that anybody was promised. */
+    bool lost = backend_is_lost(sandbox);
+    if (!visit->sessions->settings->session_persist || (created && (!how.ok || lost))) {
+        forget_sandbox(visit, &sandbox, reply);
+        return lost ? error_set(err, ERROR_LOST, "the worker was lost, and the sandbox with it")
+                    : 0;
+    }
+
+    cleanup_json json_t *notices = json_array();
+    int committed = backend_suspend(&sandbox, how.keep_memory, notices, err);
+    json_object_set_new(reply, "committed", json_boolean(committed > 0));
+    if (committed < 0) {
+        json_object_set_new(reply, "commit_error", json_ctext(err->message));
+        json_push_text(notices_of(reply), "Not committed: %s.", err->message);
+        log_warn("a commit failed: %s", err->message);
+    }
+    json_array_extend(notices_of(reply), notices);
+    return committed < 0 && err->kind == ERROR_LOST ? -1 : 0;
+}
+
+static bool has_calls(const struct live *live)
+{
+    const struct visit *visit = TAILQ_FIRST(&live->visits);
+    while (visit && !visit->inside)
+        visit = TAILQ_NEXT(visit, entry);
+    return visit != NULL;
+}
+
+static void await_calls(struct visit *visit, bool interrupt)
+{
+    struct live *live = visit->live;
+    SCOPED_LOCK(&visit->sessions->mutex);
+    visit->inside = false;
+    if (interrupt)
+        live_interrupt(live, false, false);
+    while (has_calls(live))
+        pthread_cond_wait(&live->changed, &visit->sessions->mutex);
+}
+
+int turn_finish(struct visit *visit, struct turn_ending how, json_t *reply, struct error *err)
+{
+    struct sessions *sessions = visit->sessions;
+    struct live *live = visit->live;
+    await_calls(visit, how.interrupt);
+    turn_describe(visit, reply);
+
+    pthread_mutex_lock(&sessions->mutex);
+    struct turn turn = live->turn;
+    bool deleted = live->deleted;
+    live->turn.sandbox = NULL;
+    pthread_mutex_unlock(&sessions->mutex);
+
+    int result = 0;
+    if (turn.sandbox && deleted)
+        destroy(sessions, &turn.sandbox);
+    else if (turn.sandbox)
+        result = settle_sandbox(visit, turn.sandbox, turn.created, how, reply, err);
+    else /* It ran nothing, so there is nothing that is not committed. */
+        json_object_set_new(reply, "committed", json_true());
+
+    struct error ignored; /* A late call is then told that the turn's work may be lost. */
+    if (*turn.id)
+        records_session_set_turn(sessions->records, live->id, turn.id, turn.step,
+                                 result < 0 ? TURN_LOST : how.state, clock_wall_ms(), &ignored);
+    SCOPED_LOCK(&sessions->mutex);
+    live->turn = (struct turn){0};
+    visit->own_turn = false;
+    pthread_cond_broadcast(&live->changed);
+    return live->deleted ? live_refuse_deleted(err) : result;
+}

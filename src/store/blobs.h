@@ -1,0 +1,23 @@
+/* The blobs: bytes by key, as files in a folder. Keys are 32 hex digits. Any thread may call. */
+#pragma once
+
+#include "base/buf.h"
+
+struct blobs;
+
+/* Uses blobs/ in the folder `dir`, and removes what a crash left half-written there. */
+int blobs_open(int dir, struct blobs **out, struct error *err);
+void blobs_close(struct blobs *blobs);
+
+/* Atomic. It is durable once blobs_sync has returned for its key. */
+int blobs_put(struct blobs *blobs, const char *key, const void *data, size_t size,
+              struct error *err);
+/* `keys` holds each key and a NUL. */
+int blobs_sync(struct blobs *blobs, const struct buf *keys, struct error *err);
+
+/* Appends it. A missing one is ERROR_NOT_FOUND. */
+int blobs_get(struct blobs *blobs, const char *key, size_t limit, struct buf *out,
+              struct error *err);
+
+/* A missing one is no error. */
+int blobs_delete(struct blobs *blobs, const char *key, struct error *err);

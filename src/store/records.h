@@ -1,0 +1,182 @@
+/* The records: everything durable but the larger chunks. No SQL shows here, so that another
+ * database can serve the same calls.
+ *
+ * Any thread may call. Each call is one transaction. Those marked "synced" are on disk when they
+ * return, with all before them; the others survive the death of the process, not of the machine. */
+#pragma once
+
+#include "base/json.h"
+#include "wire/chunk.h"
+
+#define RECORD_ID_SIZE 21 /* 20 hex digits */
+#define OWNER_SIZE 33
+#define SESSION_NAME_MAX 128
+#define BLOB_KEY_SIZE 33
+
+struct records;
+
+/* Opens records.db in the folder, which is borrowed, and applies the migrations that it lacks. */
+int records_open(int dir, struct records **out, struct error *err);
+void records_close(struct records *records);
+
+/* Documents: small texts by name. Get returns 0 if there is none. Put is synced. */
+int records_document_get(struct records *records, const char *name, struct buf *value,
+                         struct error *err);
+int records_document_put(struct records *records, const char *name, const char *value,
+                         struct error *err);
+
+/* Keys, as objects {name, account, admin, run, tools, created_at}. Writes are synced. */
+#define RECORDS_MAX_KEYS 1000
+int records_key_insert(struct records *records, const json_t *key, const void *digest, size_t size,
+                       struct error *err);
+/* Appends the key of that digest to the array `keys`, or all if `digest` is NULL. */
+int records_key_find(struct records *records, const void *digest, size_t size, json_t *keys,
+                     struct error *err);
+int records_key_delete(struct records *records, const char *name, struct error *err);
+
+/* Sessions. A write to one that is retired or deleted is ERROR_GONE. */
+
+/* Stored, so the numbers must stay. */
+enum turn_state {
+    TURN_NONE = 0,
+    TURN_OPEN = 1,
+    TURN_ENDED = 2,
+    TURN_TIMED_OUT = 3,
+    TURN_LOST = 4
+};
+
+struct session_record {
+    char id[RECORD_ID_SIZE];
+    char name[SESSION_NAME_MAX + 1];
+    char sandbox_id[RECORD_ID_SIZE]; /* or "" */
+    char turn[RECORD_ID_SIZE];
+    char step[RECORD_ID_SIZE];
+    enum turn_state turn_state;
+    int64_t created_at, updated_at;
+    bool retiring;
+};
+
+/* Creates the session, or moves its updated_at on unless it has been claimed. */
+int records_session_use(struct records *records, const char *owner, const char *name, int64_t now,
+                        struct session_record *out, struct error *err);
+/* Synced. A name in use is ERROR_CONFLICT. */
+int records_session_insert(struct records *records, const char *owner, const char *name,
+                           const char *sandbox_id, int64_t now, struct error *err);
+int records_session_get(struct records *records, const char *owner, const char *name,
+                        struct session_record *out, struct error *err);
+/* These two append struct session_record: by name, and half-retired ones and then the oldest. */
+int records_session_list(struct records *records, const char *owner, const char *after,
+                         int64_t limit, struct buf *out, struct error *err);
+int records_session_list_idle(struct records *records, int64_t before, int64_t limit,
+                              struct buf *out, struct error *err);
+/* Synced. */
+int records_session_set_sandbox(struct records *records, const char *id, const char *sandbox_id,
+                                int64_t now, struct error *err);
+int records_session_set_turn(struct records *records, const char *id, const char *turn,
+                             const char *step, enum turn_state state, int64_t now,
+                             struct error *err);
+/* Synced. Returns 1 if the session is now retiring, or 0 if it has been used since `updated_at`. */
+int records_session_claim(struct records *records, const char *id, int64_t updated_at, int64_t now,
+                          struct error *err);
+/* Synced. Gives the sandbox that it had last. */
+int records_session_delete(struct records *records, const char *id, char sandbox_id[RECORD_ID_SIZE],
+                           struct error *err);
+/* Returns 1 if any record owns the sandbox. */
+int records_sandbox_is_owned(struct records *records, const char *sandbox_id, struct error *err);
+
+/* Sandboxes. */
+
+struct sandbox_record {
+    char id[RECORD_ID_SIZE];
+    char owner[OWNER_SIZE];
+    int64_t created_at;
+    int64_t epoch;
+    int64_t generation;
+    bool unsaved;
+    int64_t bytes;
+    int64_t processes;
+    int64_t template;
+    int64_t parked;
+};
+
+/* Fills *out with a new id, owned by the caller at epoch 1. */
+int records_sandbox_create(struct records *records, const char *owner, const char *deployment,
+                           int64_t now, struct sandbox_record *out, struct error *err);
+/* `manifest` may be NULL. */
+int records_sandbox_get(struct records *records, const char *id, struct sandbox_record *out,
+                        struct buf *manifest, struct error *err);
+/* Appends struct sandbox_record, by id. */
+int records_sandbox_list(struct records *records, const char *deployment, const char *after,
+                         int64_t limit, struct buf *out, struct error *err);
+/* Makes the caller the owner, and raises sandbox->epoch, unless somebody else has since it was
+ * read. */
+int records_sandbox_claim(struct records *records, struct sandbox_record *sandbox,
+                          struct error *err);
+/* Synced. A new sandbox with the same snapshot. `quota` is on the owner's total, or 0. */
+int records_sandbox_fork(struct records *records, const char *id, const char *deployment,
+                         int64_t quota, int64_t now, char new_id[RECORD_ID_SIZE],
+                         struct error *err);
+/* Synced. That there is none is no error. Gives the lease that parked it, or 0. */
+int records_sandbox_delete(struct records *records, const char *id, int64_t *parked,
+                           struct error *err);
+
+/* Chunks and commits. A call that takes a sandbox_record is fenced: it is ERROR_CONFLICT unless the
+ * record still has that epoch and generation. */
+
+struct chunk_record {
+    struct chunk_ref ref;
+    int64_t id;
+    bool ready;                   /* its bytes are stored */
+    char blob_key[BLOB_KEY_SIZE]; /* "" if they are kept in the records */
+};
+
+/* Appends struct chunk_record for all that the sandbox holds. */
+int records_chunks_held(struct records *records, const char *sandbox_id, struct buf *out,
+                        struct error *err);
+
+/* Makes the sandbox hold each chunk, of which only `ref` is given, and fills in the rest. Synced if
+ * any is to be a blob, so that no blob is ever without a record. */
+int records_chunks_pin(struct records *records, const struct sandbox_record *sandbox,
+                       struct chunk_record *chunks, size_t count, struct error *err);
+
+/* `filling` holds pairs of an 8-byte id and a block, for chunks that have no blob. */
+int records_chunks_fill(struct records *records, const struct buf *filling, struct error *err);
+
+/* Appends the data too, if the chunk has no blob. */
+int records_chunk_read(struct records *records, const char *owner, const struct chunk_ref *ref,
+                       struct chunk_record *out, struct buf *data, struct error *err);
+/* So that the next commit that has these bytes stores them anew. */
+int records_chunk_mark_damaged(struct records *records, int64_t id, struct error *err);
+
+struct commit_record {
+    const struct buf *manifest;
+    const struct buf *stored;  /* int64_t ids of the chunks that are now ready */
+    const struct buf *dropped; /* and of those that the sandbox no longer holds */
+    int64_t bytes, processes, template, parked;
+    int64_t quota; /* on the owner's total, or 0 */
+};
+
+/* ERROR_TOO_LARGE if growing the sandbox to `bytes` would take its owner past the quota. */
+int records_check_quota(struct records *records, const struct sandbox_record *sandbox,
+                        int64_t bytes, int64_t quota, struct error *err);
+
+/* Synced. Brings *sandbox up to date. */
+int records_commit(struct records *records, struct sandbox_record *sandbox,
+                   const struct commit_record *commit, struct error *err);
+
+/* Collection. While there is a hold on a sandbox, no chunk that it lets go of is collected. */
+
+struct records_hold {
+    struct records *records;
+    int64_t id;
+};
+int records_hold(struct records *records, const char *sandbox_id, struct records_hold *hold,
+                 struct error *err);
+void records_release_hold(struct records_hold *hold);
+#define cleanup_hold __attribute__((cleanup(records_release_hold)))
+
+/* Forgets up to `limit` chunks that nothing holds, and appends the keys of blobs to delete, each
+ * BLOB_KEY_SIZE long. Synced if there are any. Returns 1 if there may be more to do. */
+int records_collect(struct records *records, int64_t limit, struct buf *blob_keys,
+                    struct error *err);
+int records_forget_blobs(struct records *records, const struct buf *blob_keys, struct error *err);

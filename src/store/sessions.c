@@ -1,0 +1,133 @@
+/* The records of sessions. */
+#include "base/random.h"
+#include "store/db.h"
+
+static void read_session(sqlite3_stmt *row, void *out)
+{
+    struct session_record *session = out;
+    *session = (struct session_record){.turn_state = (enum turn_state)sqlite3_column_int(row, 5),
+                                       .created_at = sqlite3_column_int64(row, 6),
+                                       .updated_at = sqlite3_column_int64(row, 7),
+                                       .retiring = sqlite3_column_type(row, 8) != SQLITE_NULL};
+    db_copy_text(row, 0, session->id, sizeof session->id);
+    db_copy_text(row, 1, session->name, sizeof session->name);
+    db_copy_text(row, 2, session->sandbox_id, sizeof session->sandbox_id);
+    db_copy_text(row, 3, session->turn, sizeof session->turn);
+    db_copy_text(row, 4, session->step, sizeof session->step);
+}
+
+static void append_session(sqlite3_stmt *row, void *out)
+{
+    struct session_record session;
+    read_session(row, &session);
+    buf_append(out, &session, sizeof session);
+}
+
+static int or_gone(int changed, struct error *err)
+{
+    return changed ? changed
+                   : error_set(err, ERROR_GONE,
+                               "the session has been retired or deleted; use another name");
+}
+
+/* The condition is in the write. Read first, and a claim could slip in between. */
+static int use(struct records *records, const char *owner, const char *name, int64_t now,
+               struct session_record *out, struct error *err)
+{
+    char id[RECORD_ID_SIZE];
+    if (random_hex(id, sizeof id, err) < 0 ||
+        or_gone(db_run(records, "session_use", VALUES(TEXT(id), TEXT(owner), TEXT(name), INT(now)),
+                       NULL, NULL, err),
+                err) < 0)
+        return -1;
+    return db_run(records, "session_get", VALUES(TEXT(owner), TEXT(name)), read_session, out, err);
+}
+
+int records_session_use(struct records *records, const char *owner, const char *name, int64_t now,
+                        struct session_record *out, struct error *err)
+{
+    return DB_TRANSACTION(records, DB_WRITE, err, use(records, owner, name, now, out, err));
+}
+
+int records_session_insert(struct records *records, const char *owner, const char *name,
+                           const char *sandbox_id, int64_t now, struct error *err)
+{
+    char id[RECORD_ID_SIZE];
+    if (random_hex(id, sizeof id, err) < 0)
+        return -1;
+    int added = db_once(records, DB_SYNCED, "session_insert",
+                        VALUES(TEXT(id), TEXT(owner), TEXT(name), INT(now), TEXT(sandbox_id)), NULL,
+                        NULL, err);
+    return added ? added : error_set(err, ERROR_CONFLICT, "a session named %s exists", name);
+}
+
+int records_session_get(struct records *records, const char *owner, const char *name,
+                        struct session_record *out, struct error *err)
+{
+    int found = db_once(records, DB_READ, "session_get", VALUES(TEXT(owner), TEXT(name)),
+                        read_session, out, err);
+    return found ? found : error_set(err, ERROR_NOT_FOUND, "there is no session named %s", name);
+}
+
+int records_session_list(struct records *records, const char *owner, const char *after,
+                         int64_t limit, struct buf *out, struct error *err)
+{
+    if (db_once(records, DB_READ, "session_list", VALUES(TEXT(owner), TEXT(after), INT(limit)),
+                append_session, out, err) < 0)
+        return -1;
+    return buf_check(out, err);
+}
+
+int records_session_list_idle(struct records *records, int64_t before, int64_t limit,
+                              struct buf *out, struct error *err)
+{
+    int begun = db_once(records, DB_READ, "session_list_retiring", VALUES(INT(limit)),
+                        append_session, out, err);
+    if (begun < 0 || db_once(records, DB_READ, "session_list_idle",
+                             VALUES(INT(before), INT(limit - begun)), append_session, out, err) < 0)
+        return -1;
+    return buf_check(out, err);
+}
+
+int records_session_set_sandbox(struct records *records, const char *id, const char *sandbox_id,
+                                int64_t now, struct error *err)
+{
+    return or_gone(db_once(records, DB_SYNCED, "session_set_sandbox",
+                           VALUES(TEXT(id), TEXT(sandbox_id), INT(now)), NULL, NULL, err),
+                   err);
+}
+
+int records_session_set_turn(struct records *records, const char *id, const char *turn,
+                             const char *step, enum turn_state state, int64_t now,
+                             struct error *err)
+{
+    return or_gone(db_once(records, DB_WRITE, "session_set_turn",
+                           VALUES(TEXT(id), TEXT(turn), TEXT(step), INT(state), INT(now)), NULL,
+                           NULL, err),
+                   err);
+}
+
+int records_session_claim(struct records *records, const char *id, int64_t updated_at, int64_t now,
+                          struct error *err)
+{
+    return db_once(records, DB_SYNCED, "session_claim", VALUES(TEXT(id), INT(updated_at), INT(now)),
+                   NULL, NULL, err);
+}
+
+static void read_id(sqlite3_stmt *row, void *out)
+{
+    db_copy_text(row, 0, out, RECORD_ID_SIZE);
+}
+
+int records_session_delete(struct records *records, const char *id, char sandbox_id[RECORD_ID_SIZE],
+                           struct error *err)
+{
+    *sandbox_id = '\0';
+    return db_once(records, DB_SYNCED, "session_delete", VALUES(TEXT(id)), read_id, sandbox_id,
+                   err);
+}
+
+int records_sandbox_is_owned(struct records *records, const char *sandbox_id, struct error *err)
+{
+    return db_once(records, DB_READ, "session_owns", VALUES(TEXT(sandbox_id)), NULL, NULL, err);
+}

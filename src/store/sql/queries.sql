@@ -1,0 +1,127 @@
+-- Each statement follows a line that names it.
+
+-- name: document_get
+SELECT value FROM documents WHERE name = ?1;
+-- name: document_put
+INSERT INTO documents VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2;
+
+-- name: key_insert
+INSERT INTO keys VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING;
+-- name: key_find
+SELECT name, account, admin, run, tools, created_at FROM keys WHERE digest = ?1;
+-- name: key_list
+SELECT name, account, admin, run, tools, created_at FROM keys ORDER BY name;
+-- name: key_count
+SELECT count(*) FROM keys;
+-- name: key_delete
+DELETE FROM keys WHERE name = ?1;
+
+-- name: session_use
+INSERT INTO sessions (id, owner, name, created_at, updated_at) VALUES (?1, ?2, ?3, ?4, ?4)
+ON CONFLICT (owner, name) DO UPDATE SET updated_at = max(?4, updated_at + 1)
+WHERE retiring_at IS NULL;
+-- name: session_insert
+INSERT INTO sessions (id, owner, name, created_at, updated_at, sandbox_id)
+VALUES (?1, ?2, ?3, ?4, ?4, ?5) ON CONFLICT DO NOTHING;
+-- name: session_get
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+FROM sessions WHERE owner = ?1 AND name = ?2;
+-- name: session_list
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+FROM sessions WHERE owner = ?1 AND name > ?2 ORDER BY name LIMIT ?3;
+-- name: session_list_retiring
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+FROM sessions WHERE retiring_at IS NOT NULL ORDER BY retiring_at LIMIT ?1;
+-- name: session_list_idle
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+FROM sessions WHERE retiring_at IS NULL AND updated_at < ?1 ORDER BY updated_at LIMIT ?2;
+-- name: session_set_sandbox
+UPDATE sessions SET sandbox_id = ?2, updated_at = max(?3, updated_at + 1)
+WHERE id = ?1 AND retiring_at IS NULL;
+-- name: session_set_turn
+UPDATE sessions SET turn = ?2, step = ?3, turn_state = ?4, updated_at = max(?5, updated_at + 1)
+WHERE id = ?1 AND retiring_at IS NULL;
+-- name: session_claim
+UPDATE sessions SET retiring_at = ?3 WHERE id = ?1 AND updated_at = ?2;
+-- name: session_delete
+DELETE FROM sessions WHERE id = ?1 RETURNING sandbox_id;
+-- name: session_owns
+SELECT 1 FROM sessions WHERE sandbox_id = ?1 LIMIT 1;
+
+-- name: sandbox_insert
+INSERT INTO sandboxes (id, owner, deployment, created_at, epoch, unsaved)
+VALUES (?1, ?2, ?3, ?4, 1, 1);
+-- name: sandbox_get
+SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked
+FROM sandboxes WHERE id = ?1;
+-- name: sandbox_list
+SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked
+FROM sandboxes WHERE deployment = ?1 AND id > ?2 ORDER BY id LIMIT ?3;
+-- name: sandbox_manifest
+SELECT manifest FROM sandboxes WHERE id = ?1;
+-- name: sandbox_claim
+UPDATE sandboxes SET epoch = epoch + 1, unsaved = 1, parked = 0 WHERE id = ?1 AND epoch = ?2;
+-- name: sandbox_fenced
+SELECT 1 FROM sandboxes WHERE id = ?1 AND epoch = ?2 AND generation = ?3;
+-- name: sandbox_commit
+UPDATE sandboxes SET generation = generation + 1, unsaved = 0, manifest = ?2, bytes = ?3,
+    processes = ?4, template = ?5, parked = ?6
+WHERE id = ?1;
+-- name: sandbox_fork
+INSERT INTO sandboxes (id, owner, deployment, created_at, generation, bytes, template, manifest)
+SELECT ?2, owner, ?3, ?4, 1, bytes, template, manifest FROM sandboxes
+WHERE id = ?1 AND generation > 0;
+-- name: sandbox_delete
+DELETE FROM sandboxes WHERE id = ?1 RETURNING parked;
+-- name: owner_bytes_of_others
+SELECT coalesce(sum(bytes), 0) FROM sandboxes WHERE owner = ?1 AND id <> ?2;
+
+-- name: holdings_list
+SELECT digest, size, id, ready, blob_key FROM holdings JOIN chunks ON id = chunk WHERE sandbox = ?1;
+-- name: holdings_fork
+INSERT INTO holdings SELECT ?2, chunk FROM holdings WHERE sandbox = ?1;
+-- name: holdings_loosen
+INSERT INTO loose SELECT chunk, sandbox FROM holdings WHERE sandbox = ?1 ON CONFLICT DO NOTHING;
+-- name: holdings_clear
+DELETE FROM holdings WHERE sandbox = ?1;
+-- name: holding_insert
+INSERT INTO holdings VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+-- name: holding_delete
+DELETE FROM holdings WHERE sandbox = ?1 AND chunk = ?2;
+
+-- name: chunk_insert
+INSERT INTO chunks (owner, digest, size, blob_key) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING;
+-- name: chunk_find
+SELECT digest, size, id, ready, blob_key FROM chunks WHERE owner = ?1 AND digest = ?2 AND size = ?3;
+-- name: chunk_read
+SELECT digest, size, id, ready, blob_key, data FROM chunks LEFT JOIN chunk_data ON chunk = id
+WHERE owner = ?1 AND digest = ?2 AND size = ?3;
+-- name: chunk_fill
+INSERT INTO chunk_data SELECT id, ?2 FROM chunks WHERE id = ?1
+ON CONFLICT (chunk) DO UPDATE SET data = ?2;
+-- name: chunk_set_ready
+UPDATE chunks SET ready = ?2 WHERE id = ?1;
+-- name: chunk_delete
+DELETE FROM chunks WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE chunk = ?1)
+    AND NOT EXISTS (SELECT 1 FROM loose WHERE chunk = ?1)
+RETURNING blob_key;
+-- name: chunk_data_delete
+DELETE FROM chunk_data WHERE chunk = ?1;
+
+-- name: loose_insert
+INSERT INTO loose VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+-- name: loose_list
+SELECT chunk FROM loose WHERE sandbox NOT IN (SELECT sandbox FROM holds) LIMIT ?1;
+-- name: loose_delete
+DELETE FROM loose WHERE chunk = ?1 AND sandbox NOT IN (SELECT sandbox FROM holds);
+-- name: trash_insert
+INSERT INTO trash VALUES (?1) ON CONFLICT DO NOTHING;
+-- name: trash_list
+SELECT blob_key FROM trash LIMIT ?1;
+-- name: trash_delete
+DELETE FROM trash WHERE blob_key = ?1;
+
+-- name: hold_insert
+INSERT INTO holds (sandbox) VALUES (?1) RETURNING id;
+-- name: hold_delete
+DELETE FROM holds WHERE id = ?1;

@@ -1,0 +1,49 @@
+/* Naming chunks. */
+#include "wire/chunk.h"
+
+/* The EVP interface would pull most of OpenSSL into the static guest. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <string.h>
+
+struct chunk_ref chunk_ref_of(const void *data, size_t size)
+{
+    struct chunk_ref ref = {.size = (uint32_t)size};
+    SHA256_CTX state;
+    SHA256_Init(&state);
+    SHA256_Update(&state, data, size);
+    SHA256_Final(ref.digest, &state);
+    return ref;
+}
+
+int chunk_ref_compare(const void *one, const void *other)
+{
+    const struct chunk_ref *left = one;
+    const struct chunk_ref *right = other;
+    int order = memcmp(left->digest, right->digest, CHUNK_DIGEST_BYTES);
+    return order ? order : (left->size > right->size) - (left->size < right->size);
+}
+
+void buf_put_chunk_ref(struct buf *buf, const struct chunk_ref *ref)
+{
+    buf_append(buf, ref->digest, CHUNK_DIGEST_BYTES);
+    buf_put_number(buf, ref->size, 4);
+}
+
+struct chunk_ref cursor_chunk_ref(struct cursor *cursor)
+{
+    struct chunk_ref ref;
+    cursor_copy(cursor, ref.digest, CHUNK_DIGEST_BYTES);
+    ref.size = (uint32_t)cursor_number(cursor, 4);
+    cursor->failed |= !ref.size || ref.size > CHUNK_MAX_BYTES;
+    return ref;
+}
+
+struct chunk_name chunk_name(const struct chunk_ref *ref)
+{
+    struct chunk_name name;
+    for (size_t i = 0; i < sizeof name.text / 2; i++)
+        snprintf(name.text + 2 * i, 3, "%02x", ref->digest[i]);
+    return name;
+}
