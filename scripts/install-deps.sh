@@ -19,7 +19,7 @@ packages_of() {
             node-acorn esbuild git curl procps sudo
         ;;
     test) echo libcmocka-dev python3-pytest python3-hypothesis util-linux ;;
-    bench) echo bubblewrap ;;
+    bench) echo bubblewrap python3-ipykernel ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;
     esac

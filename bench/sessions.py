@@ -1,0 +1,140 @@
+"""Sessions: a durable cell, a commit, a restore, and many conversations on a few workers."""
+
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from jupyter_client.manager import start_new_kernel
+from measure import CORES, Client, Service, latency_row, milliseconds, row, run_checked, service
+
+PYTHON = "/usr/bin/python3"
+FILES, FILE_BYTES = 1000, 100_000
+MAKE_FILES = (
+    f"import os\nfor i in range({FILES}): open(f'f{{i}}', 'wb').write(os.urandom({FILE_BYTES}))"
+)
+MAKE_TABLE = """import numpy as np, pandas as pd
+df = pd.DataFrame(np.random.default_rng(1).random((1_250_000, 5)), columns=list("abcde"))
+"""
+SAMPLED_RESUMES = 200
+
+
+def durable_cell(berth: Service) -> None:
+    """Every cell changes a variable, so every commit has something to sync."""
+    client = berth.connect()
+    manager, kernel = start_new_kernel(stderr=subprocess.DEVNULL)
+    ours, theirs = [], []
+    try:
+        for start in range(0, 550, 50):
+            cells = [f"x = {number}" for number in range(start, start + 50)]
+            ours += [milliseconds(partial(client.run, "python", c, session="cell")) for c in cells]
+            theirs += [milliseconds(partial(kernel.execute_interactive, c)) for c in cells]
+    finally:
+        kernel.stop_channels()
+        manager.shutdown_kernel(now=True)
+    latency_row("Small durable cell, parked sandbox", ours[50:], "warm ipykernel", theirs[50:])
+
+
+def commit(berth: Service, scratch: Path) -> None:
+    client = berth.connect()
+    client.run("python", MAKE_FILES, session="files")
+    folder = scratch / "files"
+    folder.mkdir()
+    subprocess.run([PYTHON, "-c", MAKE_FILES], cwd=folder, check=True)
+
+    ours, written = [], []
+    for number in range(30):
+        turn = client.call("POST", "/v1/sessions/files/turns")["turn"]
+        change = f"head -c {FILE_BYTES} /dev/urandom > f{number}"
+        client.run("bash", change, session="files", turn=turn)
+        before = berth.figure("io", "wchar")
+        ours.append(
+            milliseconds(partial(client.call, "POST", f"/v1/sessions/files/turns/{turn}/end"))
+        )
+        written.append(berth.figure("io", "wchar") - before)
+    tar = partial(run_checked, ["tar", "-czf", str(scratch / "all.tgz"), "-C", str(folder), "."])
+    title = "Commit after changing one of 1,000 files (100 MB)"
+    latency_row(title, ours, "tar+gzip", [milliseconds(tar) for _ in range(3)])
+
+    mean, whole = statistics.mean(written), (scratch / "all.tgz").stat().st_size
+    row(
+        "Bytes that it writes",
+        f"{mean / 1e3:.0f} kB",
+        "tar+gzip",
+        f"{whole / 1e6:.0f} MB",
+        f"{mean / whole:.2%}",
+    )
+
+
+def restore(berth: Service, scratch: Path) -> None:
+    client = berth.connect()
+    client.run("python", MAKE_TABLE, session="table")
+    pickle = scratch / "table.pickle"
+    run_checked([PYTHON, "-c", f"{MAKE_TABLE}df.to_pickle({str(pickle)!r})"])
+    cell, expected = "print(df.shape, df.a.iloc[-1] < 1)", "(1250000, 5) True"
+    fresh = [PYTHON, "-c", f"import pandas as pd\ndf = pd.read_pickle({str(pickle)!r})\n{cell}"]
+
+    ours, theirs = [], []
+    for _ in range(15):
+        client.call("POST", "/v1/sessions/table/suspend", {"keep_memory": False})
+        client.settle()
+        ours.append(milliseconds(partial(client.run, "python", cell, expected, session="table")))
+        theirs.append(milliseconds(partial(run_checked, fresh, expected)))
+    latency_row("Stored session with a 50 MB DataFrame", ours, "fresh Python, unpickling", theirs)
+
+
+def begin(client: Client, number: int) -> None:
+    client.run("python", f"x = {number}\nopen('n', 'w').write('{-number}')", session=f"s{number}")
+
+
+def resume(client: Client, number: int) -> None:
+    code = "print('<', x, open('n').read(), '>')"
+    client.run("python", code, f"< {number} {-number} >", session=f"s{number}")
+
+
+def many(build: Path, count: int) -> None:
+    with service(build, SANDBOX_POOL_MAX_ALLOCATED="8") as berth:
+
+        def visit_all(work: Callable[[Client, int], None], numbers: range) -> None:
+            def share(offset: int) -> None:
+                client = berth.connect()
+                for number in numbers[offset :: 2 * CORES]:
+                    work(client, number)
+
+            with ThreadPoolExecutor(2 * CORES) as threads:
+                list(threads.map(share, range(2 * CORES)))
+
+        def sample(total: int) -> tuple[float, int]:
+            client, times = berth.connect(), []
+            for number in range(0, total, max(total // SAMPLED_RESUMES, 1)):
+                client.settle()
+                times.append(milliseconds(partial(resume, client, number)))
+            return statistics.median(times), berth.figure("status", "RssAnon")
+
+        few = count // 10
+        visit_all(begin, range(few))
+        few_ms, few_kib = sample(few)
+        visit_all(begin, range(few, count))
+        visit_all(resume, range(count))
+        ms, kib = sample(count)
+
+    peer = f"the same at {few:,}"
+    title = f"Resume of one of {count:,} sessions on 8 workers; all resumed correctly"
+    row(title, f"{ms:.1f} ms", peer, f"{few_ms:.1f} ms", f"{ms / few_ms:.2f} of it")
+    row(
+        "The service's memory then",
+        f"{kib / 1024:.1f} MiB",
+        peer,
+        f"{few_kib / 1024:.1f} MiB",
+        f"{kib / few_kib:.2f} of it",
+    )
+
+
+def main(build: Path) -> None:
+    with service(build) as berth, tempfile.TemporaryDirectory(dir=build) as scratch:
+        durable_cell(berth)
+        commit(berth, Path(scratch))
+        restore(berth, Path(scratch))
