@@ -1,5 +1,6 @@
 """Sessions: a durable cell, a commit, a restore, and many conversations on a few workers."""
 
+import os
 import statistics
 import subprocess
 import tempfile
@@ -25,6 +26,7 @@ SAMPLED_RESUMES = 200
 def durable_cell(berth: Service) -> None:
     """Every cell changes a variable, so every commit has something to sync."""
     client = berth.connect()
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # or its debugger warns on our terminal
     manager, kernel = start_new_kernel(stderr=subprocess.DEVNULL)
     ours, theirs = [], []
     try:

@@ -151,6 +151,9 @@ static void check_jail(struct findings *findings, const struct settings *given)
              report.privileged ? "use Linux 5.19 or later, with /usr on ext4, XFS or Btrfs"
                                : "start Berth as root, if sandboxes need sudo",
              "sudo does not work in sandboxes: %s", report.features.why_no_sudo.message);
+    if (report.features.usr_mounts_left_out)
+        note(findings, WARNING, "if sandboxes need it, move it onto /usr's own file system",
+             "something is mounted below /usr, and sandboxes do not see it");
     if (!report.features.usr_writable)
         note(findings, WARNING, "start Berth as root; pip works either way",
              "something is mounted below /usr, so sandboxes cannot write to /usr/local");

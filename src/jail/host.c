@@ -2,12 +2,15 @@
 #include <linux/securebits.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #include "base/io.h"
 #include "base/util.h"
 #include "jail/jail_state.h"
 #include "jail/stage.h"
+
+#define MOUNTS_MAX_BYTES (16 * MIB)
 
 static int become_root_of_own_namespace(struct error *err)
 {
@@ -56,6 +59,15 @@ static bool try_with_sudo(struct jail_host *host)
     return features->sudo;
 }
 
+static bool has_mounts_below_usr(void)
+{
+    cleanup_buf struct buf mounts = {0};
+    struct error ignored;
+    io_read_file(AT_FDCWD, "/proc/self/mounts", MOUNTS_MAX_BYTES, &mounts, &ignored);
+    /* A line begins "SOURCE TARGET ", and spaces within either are escaped. */
+    return strstr(buf_text(&mounts), " /usr/") != NULL;
+}
+
 static int set_up(struct jail_host *host, struct error *err)
 {
     const struct jail_host_config *config = &host->config;
@@ -70,6 +82,7 @@ static int set_up(struct jail_host *host, struct error *err)
         return -1;
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, "make a mount namespace");
+    host->features.usr_mounts_left_out = config->privileged && has_mounts_below_usr();
     struct stage_spec stage = {config->privileged, config->program, config->extras};
     if (stage_enter(&stage, &host->features.usr_writable, err) < 0)
         return -1;

@@ -24,6 +24,7 @@ struct jail_host_config {
 /* What this host lets jails have. */
 struct jail_features {
     bool usr_writable;
+    bool usr_mounts_left_out; /* something is mounted below /usr, and jails do not see it */
     bool sudo;
     struct error why_no_sudo;
 };

@@ -6,6 +6,10 @@
 #include "base/util.h"
 
 #define COMPRESSION_LEVEL 1
+/* Arrays of floats shrink by a few percent, and are much slower to unpack for it. What does
+ * not save an eighth is packed at a level that unpacks as fast as a copy. */
+#define WORTHWHILE_SAVING 8
+#define FASTEST_LEVEL (-5)
 #define ROWS_BATCH_BYTES MIB
 
 void chunk_store_free(struct chunk_store *store)
@@ -44,6 +48,9 @@ int chunk_store_put(struct chunk_store *store, const struct chunk_record *chunk,
         return error_no_memory(err);
     size_t size = ZSTD_compressCCtx(store->compressor, room, bound, data->data, data->length,
                                     COMPRESSION_LEVEL);
+    if (!ZSTD_isError(size) && size > data->length - data->length / WORTHWHILE_SAVING)
+        size = ZSTD_compressCCtx(store->compressor, room, bound, data->data, data->length,
+                                 FASTEST_LEVEL);
     if (ZSTD_isError(size))
         return error_set(err, ERROR_INTERNAL, "compress: %s", ZSTD_getErrorName(size));
 

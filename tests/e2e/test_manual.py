@@ -1,0 +1,62 @@
+"""The manual and the API's description say what the program does."""
+
+import re
+
+import pytest
+
+from harness import ROOT, Service
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(scope="module")
+def api(user):
+    with Service(user, SANDBOX_ZYGOTE="false", SANDBOX_PYTHON_PRELOAD="") as running:
+        yield running
+
+
+def test_the_settings_page_is_the_table_in_the_program(user):
+    tables = user.berth("settings", "--markdown").stdout
+    assert "SANDBOX_LISTEN" in tables
+    assert (ROOT / "docs/settings.md").read_text().endswith(tables), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_names_only_settings_and_places_that_exist(page):
+    text = page.read_text()
+    known = set(re.findall(r"SANDBOX_\w+", (ROOT / "src/base/settings_table.c").read_text()))
+    assert set(re.findall(r"SANDBOX_[A-Z_]+[A-Z]", text)) <= known
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = (page.parent / file if file else page).read_text()
+        headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]
+
+
+def test_the_description_has_exactly_the_routes_of_the_table(api):
+    paths = api.request("GET", "/openapi.json", key=None).json["paths"]
+    described = {
+        (m.upper(), path) for path, item in paths.items() for m in item if m != "parameters"
+    }
+    table = (ROOT / "src/server/api/routes.c").read_text()
+    routed = {
+        (method, ("/v1/sessions/{name}" if session else "") + path.replace("*", ""))
+        for method, session, path in re.findall(r'\{"([A-Z]+)", (SESSION)? ?"?([^",]*)"?,', table)
+    }
+    assert described == routed
+
+
+def test_replies_have_only_the_fields_that_are_described(api):
+    schemas = api.request("GET", "/openapi.json", key=None).json["components"]["schemas"]
+    reply = api.run("touch a; exit 3", "bash", session="described", get=["a"])
+    assert (
+        set(schemas["RunReply"]["required"]) <= set(reply) <= set(schemas["RunReply"]["properties"])
+    )
+    for name, path in [
+        ("Session", "/v1/sessions/described"),
+        ("Listing", "/v1/sessions/described/files/"),
+        ("Pool", "/v1/pool"),
+        ("Policy", "/v1/pool/policy"),
+    ]:
+        assert set(api.request("GET", path).json) == set(schemas[name]["properties"])
