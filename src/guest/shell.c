@@ -88,7 +88,9 @@ int shell_start_interactive(struct spawner *spawner, int terminal, const char *t
 {
     if ((process->exit_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return error_errno(err, "make an eventfd");
-    cleanup_json json_t *arguments = json_pack("[s, s]", "/bin/bash", "-i");
+    /* Input from a pipe comes as "dumb", and a tab in it must not ask for completion. */
+    const char *editing = strcmp(term, "dumb") == 0 ? "--noediting" : NULL;
+    cleanup_json json_t *arguments = json_pack("[s, s*, s]", "/bin/bash", editing, "-i");
     cleanup_json json_t *variables =
         json_pack("{s:s, s:s}", "TERM", term, "PS1", "\\u@\\h:\\w\\$ ");
     return spawn(spawner, process, &(struct packet_fds){3, {terminal, terminal, terminal}},
