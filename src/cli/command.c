@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
+#include "cli/interrupt.h"
 
 #define MAX_OPTIONS 24
 #define FIRST_LONG_ONLY 256
@@ -50,6 +51,12 @@ const char *option_value(const struct invocation *call, const char *name)
     for (const char *value; (value = option_next(call, name, &cursor));)
         last = value;
     return last;
+}
+
+int command_misuse(const struct invocation *call, const char *message)
+{
+    log_error("%s (see `berth %s --help`)", message, call->command->name);
+    return EXIT_USAGE;
 }
 
 int command_print(const struct buf *text, struct error *err)
@@ -146,12 +153,14 @@ int command_main(const struct command *command, int argc, char **argv)
     struct invocation call = {.command = command};
     int status = EXIT_USAGE;
     if (parse(&call, argc, argv, &err) < 0) {
-        log_error("%s (see `berth %s --help`)", err.message, command->name);
+        command_misuse(&call, err.message);
     } else if ((status = perform(&call, &err)) < 0) {
+        interrupt_deliver();
         log_error("%s", err.message);
         status = command->failure_status ? command->failure_status : EXIT_FAILURE;
     }
     settings_free(&call.settings);
     free(call.given);
+    interrupt_deliver();
     return status;
 }

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 
 #define EXIT_USAGE 2
+#define EXIT_BERTH_FAILED 125 /* where other statuses are the code's own, as with docker run */
 
 struct cli_option {
     const char *name;  /* "--name" */
@@ -12,6 +13,11 @@ struct cli_option {
     const char *help;
     const char *setting; /* the setting that it overrides, or NULL */
 };
+
+#define JSON_OPTION                                    \
+    {                                                  \
+        "json", 0, NULL, "print the API's reply", NULL \
+    }
 
 struct given_option {
     const struct cli_option *option;
@@ -40,8 +46,8 @@ struct command {
     int (*run)(const struct invocation *call, struct error *err);
 };
 
-extern const struct command doctor_command, run_command, serve_command, settings_command,
-    status_command;
+extern const struct command cp_command, doctor_command, key_command, ls_command, reap_command,
+    rm_command, run_command, serve_command, settings_command, shell_command, status_command;
 
 /* Parses argv, whose first word is the command's name, runs the command, and returns its status. */
 int command_main(const struct command *command, int argc, char **argv);
@@ -51,6 +57,9 @@ const char *option_value(const struct invocation *call, const char *name);
 
 /* Each use in turn. *cursor starts at 0. */
 const char *option_next(const struct invocation *call, const char *name, size_t *cursor);
+
+/* Logs what is wrong with the command line, and returns EXIT_USAGE. */
+int command_misuse(const struct invocation *call, const char *message);
 
 /* Writes the text to standard output. */
 int command_print(const struct buf *text, struct error *err);

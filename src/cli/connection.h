@@ -1,27 +1,36 @@
 /* A command's way to a service: SANDBOX_URL, else the local one, else perhaps an embedded one. */
 #pragma once
 
-#include <signal.h>
-
 #include "base/json.h"
 #include "cli/embedded.h"
+#include "http/client.h"
 
 /* Zero-initialise it, and close it whatever happens. */
 struct connection {
-    struct buf url;
-    struct buf key;
+    struct service_address address;
     bool local;
     struct embedded embedded;
+    struct http_client *client;
     const char *member;            /* may be set by the command */
     volatile sig_atomic_t *socket; /* likewise; see struct http_request */
+    bool interruptible;            /* likewise: a signal that cli/interrupt.h catches ends a call */
 };
 
-int connection_open(struct connection *connection, const struct settings *settings, bool may_embed,
-                    struct error *err);
+/* What a command needs, which decides what happens if no service is running. */
+enum connection_need {
+    NEED_RUNNING_SERVICE, /* it fails */
+    NEED_ONE_CALL,        /* it starts a private service, which keeps nothing */
+    NEED_STATE,           /* it starts a shared service on the state folder */
+    NEED_STATE_AND_CODE,  /* the same, and shows that service's warnings about isolation */
+};
+
+int connection_open(struct connection *connection, const struct settings *settings,
+                    enum connection_need need, struct error *err);
 void connection_close(struct connection *connection);
 #define cleanup_connection __attribute__((cleanup(connection_close)))
 
-/* `body` may be NULL. An error of the API becomes ours. The caller owns *reply. */
+/* `body` may be NULL. An error of the API becomes ours, and a 404 is ERROR_NOT_FOUND. The caller
+ * owns *reply; `reply` may be NULL. */
 int connection_call(struct connection *connection, const char *method, const char *path,
                     const json_t *body, json_t **reply, struct error *err);
 
@@ -30,3 +39,30 @@ int connection_call(struct connection *connection, const char *method, const cha
 typedef int event_handler(void *context, const json_t *event, struct error *err);
 int connection_stream(struct connection *connection, const char *path, const json_t *body,
                       event_handler *on_event, void *context, json_t **reply, struct error *err);
+
+/* The same for a PUT of raw bytes. */
+int connection_upload(struct connection *connection, const char *path,
+                      const struct http_upload *upload, json_t **reply, struct error *err);
+
+struct download {
+    int (*begin)(void *context, int64_t size, mode_t mode, struct error *err);
+    int (*write)(void *context, const char *data, size_t length, struct error *err);
+    void *context;
+};
+
+/* The same for a GET that may answer with a file. That goes to `download`, and *reply is NULL. */
+int connection_download(struct connection *connection, const char *path,
+                        const struct download *download, json_t **reply, struct error *err);
+
+/* Makes connection->client a tunnel; see http_tunnel_open. */
+int connection_upgrade(struct connection *connection, const char *path, const char *protocol,
+                       struct buf *early, struct error *err);
+
+/* The service's URL, or what it is, for a message. */
+const char *connection_name(const struct connection *connection);
+
+/* Closes the socket. The next call opens another. */
+void connection_hang_up(struct connection *connection);
+
+/* Logs a reply's notices, lost names and commit error. Returns false if its commit failed. */
+bool connection_report(const struct connection *connection, const json_t *reply);

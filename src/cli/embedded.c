@@ -1,21 +1,45 @@
-/* The embedded service. */
+/* The embedded service.
+ *
+ *     command ---fork---> service ---> keeper, controller, workers
+ *             <-lifeline- how its start went
+ *
+ * A private service stops when the lifeline closes, and a shared one when no command holds it. */
 #include "cli/embedded.h"
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "auth/key.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/packet.h"
 #include "base/random.h"
+#include "base/thread.h"
 #include "base/util.h"
 #include "server/service.h"
 
 #define SOCKET_PREFIX "berth-"
+#define URL "http://localhost"
 #define LIFELINE_FD 3
+#define WARNINGS_MAX_BYTES (64 * KIB)
+/* For a call whose command has gone, such as a shell that was hung up, to commit. */
+#define SHARED_GRACE_MS 5000
+
+/* All that the child needs. */
+struct launch {
+    struct settings settings;
+    bool shared;
+    int log;
+    char socket_name[sizeof SOCKET_PREFIX "0123456789abcdef"];
+    char key[KEY_SIZE];
+    struct service *service;
+    struct state_dir state;
+    int stop;
+};
 
 static int listen_privately(const char *name, struct error *err)
 {
@@ -28,69 +52,139 @@ static int listen_privately(const char *name, struct error *err)
     return take_fd(&fd);
 }
 
-/* For a single call, a zygote or a spare worker would cost more time than it saves. */
-static struct settings for_one_call(const struct settings *given)
+/* For a few calls, a zygote or a spare worker would cost more time than it saves. */
+static struct settings for_a_short_life(const struct settings *given, bool shared)
 {
     struct settings settings = *given;
     settings.zygote = false;
     settings.python_preload = "";
     settings.warm_pool_min = settings.pool_target_idle = settings.burst_idle_ttl_seconds = 0;
-    settings.pool_max_allocated = settings.max_concurrent_creates = settings.acquire_queue_max = 1;
     settings.acquire_wait_seconds = MAX(settings.acquire_wait_seconds, 30);
+    settings.session_reap_enabled = false;
+    if (!shared)
+        settings.pool_max_allocated = settings.max_concurrent_creates = settings.acquire_queue_max =
+            1;
     return settings;
 }
 
-static int serve(const struct embedded *embedded, const struct settings *settings,
-                 struct service **service, struct error *err)
+static void *stop_when_unused(void *argument)
+{
+    const struct launch *launch = argument;
+    state_dir_await_no_users(&launch->state);
+    eventfd_write(launch->stop, 1);
+    return NULL;
+}
+
+static int serve(struct launch *launch, int lifeline, struct error *err)
 {
     /* Its own session keeps Ctrl-C away, and it must not hold the command's pipes open. */
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0 || setsid() < 0)
         return error_errno(err, "detach the service");
-    const int fds[] = {null, null, STDERR_FILENO, [LIFELINE_FD] = embedded->lifeline};
+    const struct settings *settings = &launch->settings;
+    const int fds[] = {null, null, launch->log, [LIFELINE_FD] = lifeline};
     if (io_arrange_fds(fds, ARRAY_SIZE(fds), err) < 0 ||
-        service_prepare(settings, service, err) < 0)
+        service_prepare(settings, &launch->service, err) < 0 ||
+        (launch->shared &&
+         state_dir_open(&launch->state, settings, service_user_id(settings), err) < 0))
         return -1;
 
-    struct service_access access = {listen_privately(embedded->socket_name, err), -1, embedded->key,
-                                    embedded->key, true};
-    if (access.listener < 0 || service_start(*service, &access, err) < 0)
+    struct service_access access = {.listener = listen_privately(launch->socket_name, err),
+                                    .data_dir = launch->state.data,
+                                    .admin_key = launch->key,
+                                    .local_key = launch->key,
+                                    .pool_from_settings = true};
+    if (access.listener < 0 ||
+        (launch->shared &&
+         state_dir_announce(&launch->state, URL, launch->socket_name, launch->key, err) < 0) ||
+        service_start(launch->service, &access, err) < 0)
+        return -1;
+
+    if (launch->shared && (launch->stop = eventfd(0, EFD_CLOEXEC)) < 0)
+        return error_errno(err, "watch the service's users");
+    if (launch->shared && thread_start(NULL, stop_when_unused, launch, err) < 0)
         return -1;
     packet_send_outcome(LIFELINE_FD, NULL, NULL);
-    return service_wait(*service, LIFELINE_FD, err);
+    return service_wait(launch->service, launch->stop, err);
 }
 
-int embedded_start(struct embedded *embedded, const struct settings *settings, struct error *err)
+static int start(struct embedded *embedded, const struct settings *settings, int log,
+                 struct service_address *address, struct error *err)
 {
-    *embedded = (struct embedded){.lifeline = -1, .socket_name = SOCKET_PREFIX};
+    struct launch launch = {.settings = for_a_short_life(settings, embedded->shared),
+                            .shared = embedded->shared,
+                            .log = log,
+                            .socket_name = SOCKET_PREFIX,
+                            .state = STATE_DIR_NONE,
+                            .stop = LIFELINE_FD};
     cleanup_close int theirs = -1;
-    if (random_hex(embedded->socket_name + strlen(SOCKET_PREFIX),
-                   sizeof embedded->socket_name - strlen(SOCKET_PREFIX), err) < 0 ||
-        key_generate(embedded->key, err) < 0 || packet_pair(&embedded->lifeline, &theirs, err) < 0)
+    if (random_hex(launch.socket_name + strlen(SOCKET_PREFIX),
+                   sizeof launch.socket_name - strlen(SOCKET_PREFIX), err) < 0 ||
+        key_generate(launch.key, err) < 0 || packet_pair(&embedded->lifeline, &theirs, err) < 0)
         return -1;
 
     pid_t pid = fork();
     if (pid == 0) {
-        struct service *service = NULL;
-        struct settings own = for_one_call(settings);
-        embedded->lifeline = theirs;
-        if (serve(embedded, &own, &service, err) < 0)
+        if (serve(&launch, theirs, err) < 0)
             packet_send_outcome(LIFELINE_FD, err, NULL);
-        service_stop(service, 0);
+        service_stop(launch.service, launch.shared ? SHARED_GRACE_MS : 0);
         _exit(0);
     }
     if (pid < 0)
         return error_errno(err, "start a service");
     embedded->pid = pid;
     close_fd(&theirs);
-    return packet_receive_outcome(embedded->lifeline, NULL, NO_DEADLINE, err);
+    if (packet_receive_outcome(embedded->lifeline, NULL, NO_DEADLINE, err) < 0)
+        return -1;
+    buf_puts(&address->url, URL);
+    buf_puts(&address->socket_name, launch.socket_name);
+    buf_puts(&address->key, launch.key);
+    return 0;
 }
 
-void embedded_stop(struct embedded *embedded)
+int embedded_start_private(struct embedded *embedded, const struct settings *settings,
+                           struct service_address *address, struct error *err)
 {
+    return start(embedded, settings, STDERR_FILENO, address, err);
+}
+
+static void show_log(int log)
+{
+    struct error ignored;
+    cleanup_buf struct buf text = {0};
+    if (lseek(log, 0, SEEK_SET) == 0 && io_read_all(log, WARNINGS_MAX_BYTES, &text, &ignored) == 0)
+        io_write_all(STDERR_FILENO, text.data, text.length, &ignored);
+}
+
+int embedded_start_shared(struct embedded *embedded, const struct settings *settings,
+                          bool show_warnings, struct service_address *address, struct error *err)
+{
+    cleanup_close int log = -1;
+    int found = state_dir_begin_start(settings, address, &log, err);
+    if (found)
+        return found < 0 ? -1 : 0;
+    embedded->shared = true;
+    int result = start(embedded, settings, log, address, err);
+    state_dir_end_start(address);
+    if (result == 0 && show_warnings)
+        show_log(log);
+    if (result == 0 || err->kind != ERROR_CONFLICT)
+        return result;
+
+    /* `berth serve` was starting too, and came first. */
+    struct error ignored;
+    embedded_leave(embedded, address);
+    return state_dir_find_service(settings, address, &ignored) > 0 ? 0 : -1;
+}
+
+void embedded_leave(struct embedded *embedded, struct service_address *address)
+{
+    bool never_started = !address->url.length;
+    bool has_ended = service_address_release(address);
     if (!embedded->pid)
         return;
     close_fd(&embedded->lifeline);
-    TEMP_FAILURE_RETRY(waitpid(embedded->pid, NULL, 0));
+    if (!embedded->shared || has_ended || never_started)
+        TEMP_FAILURE_RETRY(waitpid(embedded->pid, NULL, 0));
     embedded->pid = 0;
 }

@@ -1,19 +1,24 @@
-/* A service of a command's own, for when none is running. It is a child process that listens on a
- * private socket, keeps nothing, and ends with the command, however that ends. */
+/* A service that a command starts when none is running. It is a child process that listens on a
+ * private socket. Start one only while the process has no threads and no signal handlers. */
 #pragma once
 
-#include <sys/types.h>
+#include "server/state_dir.h"
 
-#include "auth/key.h"
-#include "base/settings.h"
-
+/* Zero-initialise it. */
 struct embedded {
-    pid_t pid; /* 0 if there is none */
+    pid_t pid; /* 0 unless this command started one */
     int lifeline;
-    char socket_name[sizeof "berth-0123456789abcdef"];
-    char key[KEY_SIZE];
+    bool shared;
 };
 
-/* Call it while the process has no threads. */
-int embedded_start(struct embedded *embedded, const struct settings *settings, struct error *err);
-void embedded_stop(struct embedded *embedded);
+/* One that keeps nothing, and ends with this command, however that ends. */
+int embedded_start_private(struct embedded *embedded, const struct settings *settings,
+                           struct service_address *address, struct error *err);
+
+/* One on the state folder, unless another command is quicker. Other commands find and use it, and
+ * it ends when the last of them has. */
+int embedded_start_shared(struct embedded *embedded, const struct settings *settings,
+                          bool show_warnings, struct service_address *address, struct error *err);
+
+/* Lets go of the service at `address`, whoever started it, and waits for it if that ends it. */
+void embedded_leave(struct embedded *embedded, struct service_address *address);

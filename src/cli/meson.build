@@ -1,7 +1,8 @@
 cli_lib = static_library(
   'cli',
-  'command.c', 'connection.c', 'doctor.c', 'embedded.c', 'run.c', 'run_files.c', 'run_request.c',
-  'serve.c', 'settings.c', 'source.c', 'status.c',
+  'command.c', 'connection.c', 'console.c', 'cp.c', 'cp_in.c', 'cp_out.c', 'doctor.c', 'embedded.c',
+  'interrupt.c', 'key.c', 'ls.c', 'output.c', 'progress.c', 'reap.c', 'remote.c', 'rm.c', 'run.c',
+  'run_files.c', 'run_request.c', 'serve.c', 'settings.c', 'shell.c', 'source.c', 'status.c',
   dependencies: server_dep,
 )
 cli_dep = declare_dependency(link_with: cli_lib, dependencies: server_dep)

@@ -1,17 +1,19 @@
 /* berth run: code in a sandbox, as a Unix command. */
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
-#include "cli/connection.h"
+#include "cli/output.h"
+#include "cli/remote.h"
 #include "cli/run_files.h"
 #include "cli/run_request.h"
 
-/* As timeout(1) and docker run have them. */
+/* As timeout(1) and shells have them. */
 #define EXIT_TIMEOUT 124
-#define EXIT_BERTH_FAILED 125
 #define EXIT_KILLED (128 + SIGKILL)
 
 /* Globals, because a signal handler can reach nothing else. */
@@ -77,14 +79,7 @@ static int show_event(void *display, const json_t *event, struct error *err)
     return has(event, "type", "result") ? show_result(display, event, err) : 0;
 }
 
-static void log_each(const json_t *texts)
-{
-    for (size_t i = 0; i < json_array_size(texts); i++)
-        if (json_is_string(json_array_get(texts, i)))
-            log_info("%s", json_string_value(json_array_get(texts, i)));
-}
-
-static void show_ending(const json_t *reply, bool asked_for_files)
+static void show_ending(const json_t *reply, bool files_are_safe)
 {
     const json_t *error = json_object_get(reply, "error");
     const json_t *traceback = json_object_get(error, "traceback");
@@ -96,11 +91,10 @@ static void show_ending(const json_t *reply, bool asked_for_files)
         io_write_all(STDERR_FILENO, "\n", 1, &ignored);
     if (why && !has(reply, "status", "error"))
         log_info("%s", why);
-    log_each(json_object_get(reply, "notices"));
 
     const json_t *files = json_object_get(reply, "files");
     const char *first = json_string_value(json_array_get(files, 0));
-    if (first && !asked_for_files && isatty(STDERR_FILENO))
+    if (first && !files_are_safe && isatty(STDERR_FILENO))
         log_info("%s%s stayed in the sandbox; --get brings files out", first,
                  json_array_size(files) > 1 ? " and others" : "");
 }
@@ -115,21 +109,26 @@ static int status_of(const json_t *reply)
     return has(reply, "status", "ok") ? 0 : has(reply, "status", "killed") ? EXIT_KILLED : 1;
 }
 
-static int print_json(const json_t *reply, struct error *err)
+/* Asked after the run, by when a pipe's writer has had time to write. */
+static void warn_of_unread_input(void)
 {
-    cleanup_buf struct buf text = {0};
-    json_append(&text, reply);
-    buf_puts(&text, "\n");
-    return command_print(&text, err);
+    struct stat status;
+    int waiting = 0;
+    if (fstat(STDIN_FILENO, &status) == 0 &&
+        (S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode)) &&
+        ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting)
+        log_warn("the code gets no standard input; --put -:NAME hands it over as a file");
 }
 
 static int execute(const struct invocation *call, struct error *err)
 {
+    const char *session = option_value(call, "session");
     cleanup_json json_t *body = json_object();
     cleanup_connection struct connection connection = {.member = option_value(call, "member"),
                                                        .socket = &request_socket};
     if (run_body_from_arguments(call, body, err) < 0 ||
-        connection_open(&connection, &call->settings, true, err) < 0)
+        connection_open(&connection, &call->settings, session ? NEED_STATE_AND_CODE : NEED_ONE_CALL,
+                        err) < 0)
         return -1;
 
     /* A shell starts a background job with SIGINT ignored, and means it. */
@@ -143,18 +142,20 @@ static int execute(const struct invocation *call, struct error *err)
     cleanup_json json_t *reply = NULL;
     if (option_value(call, "json")) {
         if (connection_call(&connection, "POST", "/v1/run", body, &reply, err) < 0 ||
-            print_json(reply, err) < 0)
+            output_json(reply, err) < 0)
             return -1;
     } else {
         if (connection_stream(&connection, "/v1/run", body, show_event, &display, &reply, err) < 0)
             return -1;
-        show_ending(reply, option_value(call, "get"));
+        show_ending(reply, session || option_value(call, "get"));
     }
+    display.failed |= !connection_report(&connection, reply);
+    warn_of_unread_input();
     if (run_files_save_downloads(reply, display.folder, err) < 0)
         return -1;
 
     const json_t *missing = json_object_get(reply, "download_errors");
-    log_each(missing);
+    output_log_each(missing);
     int status = status_of(reply);
     return status == 0 && (display.failed || json_array_size(missing)) ? EXIT_BERTH_FAILED : status;
 }
@@ -176,12 +177,13 @@ const struct command run_command = {
         (const struct cli_option[]){
             {"code", 'c', "CODE", "the code to run", NULL},
             {"language", 'l', "NAME", "python (default), javascript, typescript or bash", NULL},
+            {"session", 's', "NAME", "keep files and variables in this session", NULL},
             {"timeout", 't', "SECONDS", "interrupt the code after this long", NULL},
             {"env", 'e', "NAME[=VALUE]", "set a variable, or pass one on", NULL},
-            {"put", 'p', "PATH", "copy a file or folder in first", NULL},
+            {"put", 'p', "PATH", "copy a file or folder in first; -:NAME is standard input", NULL},
             {"get", 'g', "PATTERN", "copy matching files out afterwards", NULL},
             {"out", 'o', "DIR", "where plots and those files go (default: here)", NULL},
-            {"member", 0, "NAME", "run on behalf of this end user", NULL},
+            MEMBER_OPTION,
             {"json", 0, NULL, "print the API's reply in place of live output", NULL},
             {0},
         },
@@ -189,7 +191,7 @@ const struct command run_command = {
         "A FILE's name or #! line picks its language. It uses SANDBOX_URL, or the service on\n"
         "this machine, or starts one of its own.\n\n"
         "Exit status: the code's own; 1 for an exception; 124 for a timeout; 137 for the\n"
-        "memory limit; 125 if Berth failed.\n",
+        "memory limit; 125 if Berth failed, or could not commit the session.\n",
     .failure_status = EXIT_BERTH_FAILED,
     .run = run,
 };

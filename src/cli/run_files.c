@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "base/walk.h"
+#include "cli/remote.h"
 
 struct upload {
     json_t *put;
@@ -15,11 +16,13 @@ struct upload {
     size_t *room;
 };
 
+/* An entry without a name is standard input. */
 static int add_file(const struct upload *upload, const struct walk_entry *entry, const char *target,
                     struct error *err)
 {
     cleanup_buf struct buf data = {0};
-    if (io_read_file(entry->dir, entry->name, *upload->room, &data, err) < 0)
+    if ((entry->name ? io_read_file(entry->dir, entry->name, *upload->room, &data, err)
+                     : io_read_all(STDIN_FILENO, *upload->room, &data, err)) < 0)
         return err->kind != ERROR_TOO_LARGE
                    ? -1
                    : error_set(err, ERROR_TOO_LARGE,
@@ -49,22 +52,31 @@ static int add_entry(void *context, const struct walk_entry *entry, struct error
     return buf_check(&target, err) < 0 ? -1 : add_file(upload, entry, target.data, err);
 }
 
+const char *run_files_input_name(const char *path)
+{
+    return strncmp(path, "-:", 2) == 0 ? path + 2 : strcmp(path, "-") == 0 ? "" : NULL;
+}
+
 int run_files_put(json_t *put, const char *path, size_t *room, struct error *err)
 {
+    const char *input_name = run_files_input_name(path);
+    if (input_name && !*input_name)
+        return error_set(err, ERROR_INVALID, "give standard input a name: --put -:NAME");
+    if (input_name)
+        return add_file(&(struct upload){put, ".", room}, &(struct walk_entry){0}, input_name, err);
+
     struct walk_entry top = {.dir = AT_FDCWD, .name = path};
     if (stat(path, &top.status) < 0)
         return error_errno(err, "--put %s", path);
 
     /* Like `cp -r PATH ~`: only the last name is kept. */
-    cleanup_free char *copy = strdup(path);
-    if (!copy)
-        return error_no_memory(err);
-    for (size_t end = strlen(copy); end > 1 && copy[end - 1] == '/'; end--)
-        copy[end - 1] = '\0';
-    const char *name = basename(copy);
-    struct upload upload = {put, *name && strcmp(name, "..") != 0 ? name : ".", room};
+    cleanup_buf struct buf name = {0};
+    path_last_name(&name, path);
+    if (buf_check(&name, err) < 0)
+        return -1;
+    struct upload upload = {put, name.data, room};
     int result = S_ISDIR(top.status.st_mode) ? walk_tree(AT_FDCWD, path, add_entry, &upload, err)
-                                             : add_file(&upload, &top, name, err);
+                                             : add_file(&upload, &top, name.data, err);
     return result < 0 ? error_wrap(err, "--put %s", path) : 0;
 }
 

@@ -3,8 +3,11 @@
 
 #include "base/json.h"
 
-/* Adds a file, or all the files of a folder, to a request's "put". *room is how many more bytes may
- * go in. */
+/* The NAME of "-:NAME", which stands for standard input; NULL for any other path. */
+const char *run_files_input_name(const char *path);
+
+/* Adds a file, standard input, or all the files of a folder, to a request's "put". *room is how
+ * many more bytes may go in. */
 int run_files_put(json_t *put, const char *path, size_t *room, struct error *err);
 
 /* Saves each of a reply's "downloads" beneath `folder`. */

@@ -77,10 +77,22 @@ static int add_timeout(json_t *body, const char *text, struct error *err)
     return add(body, "timeout_seconds", json_real(seconds), "the timeout", err);
 }
 
+static size_t count_readers_of_input(const struct invocation *call)
+{
+    size_t count =
+        !option_value(call, "code") && call->operand_count && strcmp(call->operands[0], "-") == 0;
+    size_t cursor = 0;
+    for (const char *path; (path = option_next(call, "put", &cursor));)
+        count += run_files_input_name(path) != NULL;
+    return count;
+}
+
 int run_body_from_arguments(const struct invocation *call, json_t *body, struct error *err)
 {
     /* A running service may allow more than our own settings do, and will say if it does not. */
     size_t room = (size_t)settings_find("SANDBOX_REQUEST_MAX_BYTES")->max / 4 * 3;
+    if (count_readers_of_input(call) > 1)
+        return error_set(err, ERROR_INVALID, "standard input can be used only once");
     int result = add_code(call, body, err);
     for (size_t i = 0; result == 0 && i < call->given_count; i++) {
         const char *name = call->given[i].option->name;
@@ -89,6 +101,8 @@ int run_body_from_arguments(const struct invocation *call, json_t *body, struct 
             result = add_variable(body, value, err);
         else if (strcmp(name, "timeout") == 0)
             result = add_timeout(body, value, err);
+        else if (strcmp(name, "session") == 0)
+            result = add(body, "session", json_string(value), "the session's name", err);
         else if (strcmp(name, "put") == 0)
             result = run_files_put(part(body, "put", json_array), value, &room, err);
         else if (strcmp(name, "get") == 0)

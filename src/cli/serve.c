@@ -61,7 +61,7 @@ static int serve(struct service *service, struct state_dir *state, const struct 
         find_admin_key(settings, state, &admin_key, err) < 0 || key_generate(local_key, err) < 0)
         return -1;
     cleanup_close int listener = http_listen(settings->listen, &url, &exposed, err);
-    if (listener < 0 || state_dir_announce(state, url.data, local_key, err) < 0)
+    if (listener < 0 || state_dir_announce(state, url.data, NULL, local_key, err) < 0)
         return -1;
     if (exposed)
         log_warn("%s is not loopback, and keys travel in plain HTTP; put a TLS proxy in front",

@@ -2,6 +2,7 @@
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/connection.h"
+#include "cli/output.h"
 
 static long long count(const json_t *object, const char *name)
 {
@@ -72,17 +73,14 @@ static int run(const struct invocation *call, struct error *err)
 {
     cleanup_connection struct connection connection = {0};
     cleanup_json json_t *status = NULL;
-    if (connection_open(&connection, &call->settings, false, err) < 0 ||
+    if (connection_open(&connection, &call->settings, NEED_RUNNING_SERVICE, err) < 0 ||
         connection_call(&connection, "GET", "/v1/pool", NULL, &status, err) < 0)
         return -1;
 
+    if (option_value(call, "json"))
+        return output_json(status, err);
     cleanup_buf struct buf text = {0};
-    if (option_value(call, "json")) {
-        json_append(&text, status);
-        buf_puts(&text, "\n");
-        return command_print(&text, err);
-    }
-    buf_printf(&text, "Service    %s, policy version %lld\n", buf_text(&connection.url),
+    buf_printf(&text, "Service    %s, policy version %lld\n", connection_name(&connection),
                count(json_object_get(status, "policy"), "version"));
     show_workers(status, &text);
     show_timing("Wait", json_object_get(status, "wait_seconds"), &text);
@@ -97,6 +95,6 @@ static int run(const struct invocation *call, struct error *err)
 const struct command status_command = {
     .name = "status",
     .summary = "Show the pool: workers, queue, timings and sizing advice",
-    .options = (const struct cli_option[]){{"json", 0, NULL, "print the API's reply", NULL}, {0}},
+    .options = (const struct cli_option[]){JSON_OPTION, {0}},
     .run = run,
 };

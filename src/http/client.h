@@ -2,24 +2,60 @@
 #pragma once
 
 #include <signal.h>
+#include <stdint.h>
+#include <sys/types.h>
 
 #include "base/buf.h"
+
+/* Keeps a connection open from one request to the next. */
+struct http_client;
+
+int http_client_open(struct http_client **out, struct error *err);
+/* Accepts NULL. */
+void http_client_close(struct http_client *client);
+
+/* A body that is sent as it is read. */
+struct http_upload {
+    int64_t length; /* -1 if it is not known */
+    /* Returns how many bytes it gave, and 0 at the end. */
+    ssize_t (*read)(void *context, char *data, size_t size, struct error *err);
+    void *context;
+};
 
 struct http_request {
     const char *method;
     const char *url;
-    const char *abstract_socket; /* a Unix socket to use in place of the URL's host, or NULL */
-    bool direct;                 /* never through a proxy */
-    const char *const *headers;  /* "Name: value", ended by NULL */
-    const struct buf *body;      /* or NULL */
+    const char *abstract_socket;      /* a Unix socket to use in place of the URL's host, or NULL */
+    bool direct;                      /* never through a proxy */
+    const char *const *headers;       /* "Name: value", ended by NULL */
+    const struct buf *body;           /* or NULL */
+    const struct http_upload *upload; /* in place of `body`, or NULL */
+    int cancel_fd;                    /* once readable, the request is ERROR_CANCELLED; or -1 */
 
-    /* Gets the body as it arrives. Returning -1 ends the request with that error. */
-    int (*on_data)(void *context, long status, const char *data, size_t length, struct error *err);
+    /* These get the reply's head, and then its body as it arrives. Returning -1 ends the request
+     * with that error. */
+    int (*on_head)(void *context, int status, const char *head, struct error *err);
+    int (*on_data)(void *context, const char *data, size_t length, struct error *err);
     void *context;
 
-    /* If not NULL, holds the connection's socket while there is one, for a signal handler. */
+    /* If not NULL, holds a new connection's socket during the request, for a signal handler. */
     volatile sig_atomic_t *socket;
 };
 
 /* Returns the status. A connection that fails or breaks is ERROR_LOST. */
-int http_perform(const struct http_request *request, struct error *err);
+int http_perform(struct http_client *client, const struct http_request *request, struct error *err);
+
+/* The number in a field of a reply's head, or -1. */
+int64_t http_head_number(const char *head, const char *name, int base);
+
+/* Asks to switch to `protocol`, and returns the status. After 101, `early` holds what came behind
+ * the head, and until its next request the client is a tunnel, for the functions below. */
+int http_tunnel_open(struct http_client *client, const struct http_request *request,
+                     const char *protocol, struct buf *early, struct error *err);
+
+/* For poll. TLS may hold bytes back, so wait for input only after a receive has found none. */
+int http_tunnel_fd(const struct http_client *client);
+
+/* Neither waits. The first consumes what it sent. The second appends, and returns 1 if it did. */
+int http_tunnel_send(struct http_client *client, struct buf *data, struct error *err);
+int http_tunnel_receive(struct http_client *client, struct buf *data, struct error *err);

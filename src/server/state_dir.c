@@ -13,9 +13,33 @@
 
 #define KEY_FILE "key"
 #define SERVICE_FILE "service.json"
+#define LOG_FILE "embedded.log"
 #define DATA_DIR "data"
 #define SMALL_FILE_MAX (4 * KIB)
 #define ANNOUNCE_PATIENCE_MS 2000
+#define LOCK_PATIENCE_MS 2000
+#define EXIT_PATIENCE_MS 15000
+#define RETRY_US 1000
+
+/* Bytes of service.json that are locked. The kernel drops a lock however its holder ends. */
+enum lock_byte {
+    LOCK_SERVICE, /* by the service */
+    LOCK_USERS,   /* shared by an embedded service's commands; by itself once they have all gone */
+    LOCK_START,   /* by the command that is starting one */
+};
+
+static int set_lock(int fd, int command, enum lock_byte byte, short type)
+{
+    struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
+    return (int)TEMP_FAILURE_RETRY(fcntl(fd, command, &lock));
+}
+
+/* The kind of lock that somebody else has on the byte, or F_UNLCK. */
+static int others_lock(int fd, enum lock_byte byte)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 ? lock.l_type : F_UNLCK;
+}
 
 static int find_path(const struct settings *settings, struct buf *path, struct error *err)
 {
@@ -45,15 +69,36 @@ static int check_ours(int fd, const char *name, struct error *err)
     return 0;
 }
 
-static int take_lock(struct state_dir *state, struct error *err)
+static int open_files(struct state_dir *state, struct error *err)
 {
+    if (io_make_dirs(AT_FDCWD, state->path.data, 0700, err) < 0)
+        return -1;
+    if ((state->dir = open(state->path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_errno(err, "open it");
     state->lock =
         io_open_beneath(state->dir, SERVICE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW, 0600, err);
-    if (state->lock < 0 || check_ours(state->lock, SERVICE_FILE, err) < 0)
-        return -1;
-    if (fcntl(state->lock, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)
-        return errno == EAGAIN ? error_set(err, ERROR_CONFLICT, "another service is using it")
-                               : error_errno(err, "lock " SERVICE_FILE);
+    return state->lock < 0 ? -1 : check_ours(state->lock, SERVICE_FILE, err);
+}
+
+static int blame_folder(const struct state_dir *state, struct error *err)
+{
+    return error_wrap(err, "the state folder %s (choose another with --state-dir)",
+                      state->path.data);
+}
+
+static int take_lock(struct state_dir *state, struct error *err)
+{
+    /* An embedded service may be about to end. */
+    int64_t deadline = clock_now_ms() + LOCK_PATIENCE_MS;
+    for (; set_lock(state->lock, F_OFD_SETLK, LOCK_SERVICE, F_WRLCK) < 0; usleep(RETRY_US)) {
+        if (errno != EAGAIN)
+            return error_errno(err, "lock " SERVICE_FILE);
+        if (clock_now_ms() >= deadline)
+            return error_set(err, ERROR_CONFLICT, "another service is using it%s",
+                             others_lock(state->lock, LOCK_USERS) == F_UNLCK
+                                 ? ""
+                                 : ", until the berth commands that are running have ended");
+    }
     if (ftruncate(state->lock, 0) < 0 || fchmod(state->lock, 0600) < 0)
         return error_errno(err, "empty " SERVICE_FILE);
     return 0;
@@ -88,12 +133,9 @@ int state_dir_open(struct state_dir *state, const struct settings *settings, uid
 {
     if (find_path(settings, &state->path, err) < 0)
         return -1;
-    const char *path = state->path.data;
-    int result = io_make_dirs(AT_FDCWD, path, 0700, err);
-    if (result == 0 && (state->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        result = error_errno(err, "open it");
-    if (result < 0 || take_lock(state, err) < 0 || open_data(state, service_id, err) < 0)
-        return error_wrap(err, "the state folder %s (choose another with --state-dir)", path);
+    if (open_files(state, err) < 0 || take_lock(state, err) < 0 ||
+        open_data(state, service_id, err) < 0)
+        return blame_folder(state, err);
     return 0;
 }
 
@@ -137,10 +179,11 @@ int state_dir_key(const struct state_dir *state, struct buf *key, struct error *
     return 0;
 }
 
-int state_dir_announce(const struct state_dir *state, const char *url, const char *local_key,
-                       struct error *err)
+int state_dir_announce(const struct state_dir *state, const char *url, const char *socket_name,
+                       const char *local_key, struct error *err)
 {
-    cleanup_json json_t *service = json_pack("{s:s, s:s}", "url", url, "key", local_key);
+    cleanup_json json_t *service =
+        json_pack("{s:s, s:s*, s:s}", "url", url, "socket", socket_name, "key", local_key);
     cleanup_buf struct buf text = {0};
     json_append(&text, service);
     buf_puts(&text, "\n");
@@ -149,14 +192,43 @@ int state_dir_announce(const struct state_dir *state, const char *url, const cha
     return 0;
 }
 
-/* A file that nobody has locked is stale, and its port may be a stranger's by now. */
-static bool is_locked(int fd)
+void state_dir_await_no_users(const struct state_dir *state)
 {
-    struct flock lock = {.l_type = F_RDLCK};
-    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    set_lock(state->lock, F_OFD_SETLKW, LOCK_USERS, F_WRLCK);
 }
 
-int state_dir_find_service(const struct settings *settings, struct buf *url, struct buf *key,
+static int read_address(int file, struct service_address *address, struct error *err)
+{
+    /* First, so that an embedded service cannot begin to stop once we have seen it. */
+    if (set_lock(file, F_OFD_SETLKW, LOCK_USERS, F_RDLCK) < 0)
+        return error_errno(err, "lock it");
+
+    /* A service that has just taken the lock is about to write. */
+    cleanup_buf struct buf text = {0};
+    int64_t deadline = clock_now_ms() + ANNOUNCE_PATIENCE_MS;
+    for (; !text.length && clock_now_ms() < deadline; usleep(text.length ? 0 : RETRY_US)) {
+        /* A file that nobody has locked is stale, and its port may be a stranger's by now. */
+        if (others_lock(file, LOCK_SERVICE) == F_UNLCK)
+            return 0;
+        if (io_read_all(file, SMALL_FILE_MAX, &text, err) < 0)
+            return -1;
+    }
+    cleanup_json json_t *service = NULL;
+    if (json_parse_object(text.data, text.length, &service, err) < 0)
+        return -1;
+    buf_puts(&address->url, json_get_text(service, "url"));
+    buf_puts(&address->socket_name, json_get_text(service, "socket"));
+    buf_puts(&address->key, json_get_text(service, "key"));
+    return address->url.length ? 1 : error_set(err, ERROR_INVALID, "it holds no address");
+}
+
+static void hold(struct service_address *address, int *file)
+{
+    address->held = true;
+    address->hold = take_fd(file);
+}
+
+int state_dir_find_service(const struct settings *settings, struct service_address *address,
                            struct error *err)
 {
     cleanup_buf struct buf path = {0};
@@ -167,24 +239,59 @@ int state_dir_find_service(const struct settings *settings, struct buf *url, str
     if (file < 0)
         return errno == ENOENT || !*settings->state_dir ? 0
                                                         : error_errno(err, "open %s", path.data);
+    int found = read_address(file, address, err);
+    if (address->socket_name.length)
+        hold(address, &file);
+    return found < 0 ? error_wrap(err, "%s", path.data) : found;
+}
 
-    /* A service that has just taken the lock is about to write. */
-    cleanup_buf struct buf text = {0};
-    int64_t deadline = clock_now_ms() + ANNOUNCE_PATIENCE_MS;
-    for (; !text.length && clock_now_ms() < deadline; usleep(text.length ? 0 : 1000)) {
-        if (!is_locked(file))
-            return 0;
-        if (io_read_all(file, SMALL_FILE_MAX, &text, err) < 0)
-            return error_wrap(err, "%s", path.data);
+int state_dir_begin_start(const struct settings *settings, struct service_address *address,
+                          int *log, struct error *err)
+{
+    __attribute__((cleanup(state_dir_close))) struct state_dir state = STATE_DIR_NONE;
+    if (find_path(settings, &state.path, err) < 0)
+        return -1;
+    if (open_files(&state, err) < 0)
+        return blame_folder(&state, err);
+    int found = set_lock(state.lock, F_OFD_SETLKW, LOCK_START, F_WRLCK) < 0
+                    ? error_errno(err, "lock " SERVICE_FILE)
+                    : read_address(state.lock, address, err);
+    if (found == 0) {
+        unlinkat(state.dir, LOG_FILE, 0);
+        *log =
+            io_open_beneath(state.dir, LOG_FILE, O_RDWR | O_APPEND | O_CREAT | O_EXCL, 0600, err);
     }
-    cleanup_json json_t *service = NULL;
-    const char *found_url = "";
-    const char *found_key = "";
-    if (json_parse_object(text.data, text.length, &service, err) < 0 ||
-        json_field_string(service, "url", &found_url, err) < 0 ||
-        json_field_string(service, "key", &found_key, err) < 0)
-        return error_wrap(err, "%s", path.data);
-    buf_puts(url, found_url);
-    buf_puts(key, found_key);
-    return 1;
+    if (found < 0 || (found == 0 && *log < 0))
+        return blame_folder(&state, err);
+
+    if (!found || address->socket_name.length)
+        hold(address, &state.lock);
+    if (found)
+        state_dir_end_start(address);
+    return found;
+}
+
+void state_dir_end_start(const struct service_address *address)
+{
+    if (address->held)
+        set_lock(address->hold, F_OFD_SETLK, LOCK_START, F_UNLCK);
+}
+
+bool service_address_release(struct service_address *address)
+{
+    bool is_embedded = address->socket_name.length;
+    cleanup_close int file = address->held ? address->hold : -1;
+    buf_free(&address->url);
+    buf_free(&address->socket_name);
+    buf_free(&address->key);
+    address->held = false;
+    if (file < 0 || !is_embedded)
+        return false;
+
+    set_lock(file, F_OFD_SETLK, LOCK_USERS, F_UNLCK);
+    int64_t deadline = clock_now_ms() + EXIT_PATIENCE_MS;
+    for (; others_lock(file, LOCK_SERVICE) != F_UNLCK; usleep(RETRY_US))
+        if (others_lock(file, LOCK_USERS) == F_RDLCK || clock_now_ms() >= deadline)
+            return false;
+    return true;
 }

@@ -2,6 +2,7 @@
  *
  *     key            the generated admin key, unless SANDBOX_API_KEY is set
  *     service.json   the address and a key for commands on this machine; locked while it is true
+ *     embedded.log   what the last embedded service had to say
  *     data/          all that the service itself writes
  *
  * A service started as root gives only data/ to its unprivileged id, so it cannot mislead root's
@@ -29,9 +30,33 @@ void state_dir_close(struct state_dir *state);
 /* Reads the admin key, or generates and saves one. */
 int state_dir_key(const struct state_dir *state, struct buf *key, struct error *err);
 
-int state_dir_announce(const struct state_dir *state, const char *url, const char *local_key,
-                       struct error *err);
+/* `socket_name` is an embedded service's abstract socket, and otherwise NULL. */
+int state_dir_announce(const struct state_dir *state, const char *url, const char *socket_name,
+                       const char *local_key, struct error *err);
 
-/* For commands. Returns 1 with the address and key of the living local service, or 0. */
-int state_dir_find_service(const struct settings *settings, struct buf *url, struct buf *key,
+/* For an embedded service. Returns when no command holds it; from then on, commands wait until the
+ * folder has been closed. Any thread may call. */
+void state_dir_await_no_users(const struct state_dir *state);
+
+/* The rest is for commands. Zero-initialise an address, and release it whatever happens. */
+struct service_address {
+    struct buf url;
+    struct buf socket_name; /* empty unless the service is embedded */
+    struct buf key;
+    bool held; /* `hold` is open, and keeps an embedded service running */
+    int hold;
+};
+
+/* Returns 1 with the address of the living local service, or 0. Writes nothing. */
+int state_dir_find_service(const struct settings *settings, struct service_address *address,
                            struct error *err);
+
+/* The same, for a command that will start an embedded service if there is none. After 0, the
+ * address holds the service to come, the caller owns *log, and other commands that would start
+ * one wait for state_dir_end_start. */
+int state_dir_begin_start(const struct settings *settings, struct service_address *address,
+                          int *log, struct error *err);
+void state_dir_end_start(const struct service_address *address);
+
+/* The last holder of an embedded service waits a while for its end. Returns whether that came. */
+bool service_address_release(struct service_address *address);

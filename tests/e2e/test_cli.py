@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from commands import finish
 from harness import KEY, PATIENCE, assert_no_sanitizer_report, wait_for
 from running import PNG, quick_service
 
@@ -43,12 +44,6 @@ class Terminal:
                 yield process
             finally:
                 process.kill()
-
-
-def finish(process):
-    out, err = process.communicate(timeout=PATIENCE)
-    assert_no_sanitizer_report(err.decode())
-    return process.returncode, out.decode(), err.decode()
 
 
 @pytest.fixture
@@ -136,6 +131,16 @@ def test_code_may_come_from_standard_input_with_arguments_and_variables(served):
     args = ["-e", "A=1=2", "-e", "B", "-", "--", "-x"]
     result = served.run(*args, stdin=code, env={"B": "b", "C": "c"})
     assert result.stdout == "['-x'] 1=2 b False\n"
+
+
+def test_standard_input_goes_in_as_a_file_and_is_not_ignored_in_silence(served):
+    code = ("-c", "open('in/a.bin', 'rb').read()")
+    result = served.run("--put", "-:in/a.bin", *code, stdin=b"\0\xff")
+    assert (result.stdout, result.stderr) == ("b'\\x00\\xff'\n", "")
+    assert served.run("-c", "1", stdin=b"data").stderr.count("no standard input") == 1
+    assert served.run("-c", "1").stderr == ""
+    assert "only once" in served.run("--put", "-:a", "-", stdin=b"1").stderr
+    assert "-:NAME" in served.run("--put", "-", "-c", "1").stderr
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,52 @@
+/* Noting signals. */
+#include "cli/interrupt.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "base/util.h"
+
+/* Globals, because a signal handler can reach nothing else. */
+static volatile sig_atomic_t noted;
+static volatile sig_atomic_t event = -1;
+
+static void note(int number)
+{
+    int saved = errno;
+    noted = noted ? noted : number;
+    eventfd_write(event, 1);
+    errno = saved;
+}
+
+int interrupt_catch(struct error *err)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    if ((event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return error_errno(err, "watch for signals");
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+        struct sigaction before;
+        struct sigaction action = {.sa_handler = note,
+                                   .sa_flags = numbers[i] == SIGINT ? (int)SA_RESETHAND : 0};
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+    return 0;
+}
+
+int interrupt_fd(void)
+{
+    return event;
+}
+
+int interrupt_check(struct error *err)
+{
+    return noted ? error_set(err, ERROR_CANCELLED, "interrupted") : 0;
+}
+
+void interrupt_deliver(void)
+{
+    if (!noted)
+        return;
+    signal(noted, SIG_DFL);
+    raise(noted);
+}

@@ -1,0 +1,17 @@
+/* Putting off the end that a signal asks for, until a command has tidied up. */
+#pragma once
+
+#include "base/error.h"
+
+/* From now on SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGPIPE are only noted, unless they were being
+ * ignored. A second SIGINT ends the process at once. */
+int interrupt_catch(struct error *err);
+
+/* Readable once a signal has been noted; -1 before interrupt_catch. */
+int interrupt_fd(void);
+
+/* ERROR_CANCELLED once a signal has been noted. */
+int interrupt_check(struct error *err);
+
+/* Dies of the noted signal, if there is one: that is what stops a shell loop around us. */
+void interrupt_deliver(void);

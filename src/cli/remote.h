@@ -1,0 +1,41 @@
+/* Sessions and their files, as operands name them and as the API reaches them. */
+#pragma once
+
+#include "cli/connection.h"
+
+#define MEMBER_OPTION                                               \
+    {                                                               \
+        "member", 0, "NAME", "act on behalf of this end user", NULL \
+    }
+
+/* SESSION or SESSION:PATH. A colon in a session's name is written "\:". */
+struct remote {
+    struct buf session;
+    const char *path; /* borrowed from the operand; "" is the home folder; NULL without a colon */
+};
+
+/* Fills a zeroed `remote`. An operand with a slash before its colon, or that begins with the colon,
+ * has no path: `berth cp` takes it for a local one. */
+void remote_parse(struct remote *remote, const char *operand);
+void remote_free(struct remote *remote);
+#define cleanup_remote __attribute__((cleanup(remote_free)))
+
+/* Append a URL's path. */
+void remote_session_url(struct buf *url, const char *session);
+void remote_file_url(struct buf *url, const char *session, const char *path);
+
+int remote_delete_session(struct connection *connection, const char *session, struct error *err);
+
+/* A folder gives *listing, which the caller owns. A file leaves it NULL and goes to `download`, or
+ * is not fetched if that is NULL. */
+int remote_get(struct connection *connection, const char *session, const char *path,
+               const struct download *download, json_t **listing, struct error *err);
+
+/* Appends the exact name of a listing's entry. Refuses one that is not a single, plain name. */
+int remote_entry_name(const json_t *entry, struct buf *name, struct error *err);
+
+/* Appends the name that a copy of `path` gets inside a folder: its last, or "." if it has none. */
+void path_last_name(struct buf *out, const char *path);
+
+/* Appends `name` to the path in `out`, with a slash if one is needed. */
+void path_join(struct buf *out, const char *name);
