@@ -50,3 +50,13 @@ def test_without_the_zygote_kernels_share_no_hash_seed_and_still_plot(account):
         assert service.output("print(hash('a'))") != service.output("print(hash('a'))")
         reply = service.run("import matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()")
         assert len(pictures(reply)) == 1 and "no_such_module" not in reply["stderr"]
+
+
+def test_a_preloaded_library_is_found_under_its_real_path(service):
+    """threadpoolctl, which scikit-learn uses, looks for BLAS this way."""
+    code = """import ctypes, os
+paths = {line.split()[-1] for line in open("/proc/self/maps") if "blas" in line and ".so" in line}
+for path in paths:
+    ctypes.CDLL(path, os.RTLD_NOLOAD)
+print(len(paths) > 0)"""
+    assert service.output(code) == "True\n"

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 LOOP_LIBRARY = "/opt/berth/zygote_loop.so"
 OWN_DESCRIPTORS = 4
@@ -54,6 +54,32 @@ def reopen_standard_streams() -> None:
         setattr(sys, f"__{name}__", new)
 
 
+class LinkMap(ctypes.Structure):
+    """The start of the dynamic loader's record of one library, as <link.h> declares it."""
+
+    _fields_ = (
+        ("address", ctypes.c_void_p),
+        ("name", ctypes.c_char_p),
+        ("dynamic", ctypes.c_void_p),
+        ("next", ctypes.c_void_p),
+    )
+
+
+def teach_real_paths() -> None:
+    """Has the loader learn each library's real path, while it can still see that the two are one.
+
+    It goes by device and inode, which differ in a jail. There it would not find the loaded copy
+    under another name, and threadpoolctl, and so scikit-learn, asks for it by its real path.
+    """
+    address = ctypes.pythonapi._handle
+    while address:
+        library = LinkMap.from_address(address)
+        if library.name.startswith(b"/"):
+            with suppress(OSError):
+                ctypes.CDLL(os.path.realpath(os.fsdecode(library.name)), os.RTLD_NOLOAD)
+        address = library.next
+
+
 def renew() -> None:
     """The random module reseeds itself at a fork. These do not."""
     if random := sys.modules.get("numpy.random"):
@@ -68,6 +94,7 @@ def fork_on_request() -> None:
     """Returns only in a new kernel, inside its jail."""
     if found := list(find_shared_state()):
         sys.exit(f"a module in SANDBOX_PYTHON_PRELOAD leaves {found[0]}, so it cannot be forked")
+    teach_real_paths()
     loop = ctypes.PyDLL(LOOP_LIBRARY).berth_zygote_loop
     ctypes.pythonapi.PyOS_BeforeFork()
     if loop() != 0:
