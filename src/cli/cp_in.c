@@ -87,7 +87,8 @@ static int put_file(struct sender *sender, int fd, const char *path, struct erro
         return error_errno(err, "examine the source of %s", path);
     bool is_stream = fd == STDIN_FILENO || !S_ISREG(status.st_mode);
     /* Files in /proc and /sys have no blocks, and a size that is not their length. */
-    struct reader reader = {fd, is_stream || !status.st_blocks ? -1 : status.st_size,
+    bool is_virtual = !status.st_blocks && status.st_size <= getpagesize();
+    struct reader reader = {fd, is_stream || is_virtual ? -1 : status.st_size,
                             &sender->copy->progress};
     progress_file(reader.progress, path, reader.left);
     return put(sender, path, is_stream ? STREAM_MODE : status.st_mode, &reader, err);

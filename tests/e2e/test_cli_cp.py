@@ -41,7 +41,7 @@ def turn_is_open(service, desk):
 
 @contextmanager
 def pretend_service(user, replies):
-    """A desk whose service answers each path with a listing, or with a file of the stated length."""
+    """A desk whose service answers each path with a listing, or a file and its stated length."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
@@ -143,6 +143,13 @@ def test_a_large_file_passes_through_in_little_memory(desk):
         assert peak(process) < 80 * MIB
         assert len(process.stdout.read()) == MIB and process.wait(PATIENCE) == 0
     desk.ok("rm", desk.session)
+
+
+def test_a_file_is_sent_with_its_size_unless_that_is_made_up(desk):
+    os.truncate(desk.write("sparse"), 1 << 40)
+    assert "larger than SANDBOX_WORKER_DISK_BYTES" in desk.berth("cp", "sparse", desk.at()).stderr
+    desk.ok("cp", "/proc/version", desk.at())
+    assert desk.bash("cat version") == Path("/proc/version").read_text()
 
 
 def test_progress_is_shown_only_on_a_terminal(desk):
