@@ -12,6 +12,8 @@ static int remove_one(struct connection *connection, const char *operand, struct
     remote_parse(&remote, operand);
     if (buf_check(&remote.session, err) < 0)
         return -1;
+    if (!remote.session.length)
+        return error_set(err, ERROR_INVALID, "the session's name is empty");
     if (!remote.path)
         return remote_delete_session(connection, buf_text(&remote.session), err);
     /* Most likely it is "$session:$file" with nothing in $file. */
