@@ -50,10 +50,11 @@ static inline void unlock_mutex(pthread_mutex_t **mutex)
 #define cleanup_dir __attribute__((cleanup(close_dir)))
 
 /* Holds the mutex until the end of the enclosing block. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration. */
 #define SCOPED_LOCK(mutex)                                                       \
     __attribute__((cleanup(unlock_mutex), unused)) pthread_mutex_t *held_mutex = \
         (pthread_mutex_lock(mutex), (mutex))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Move a resource out of a variable that would otherwise release it. */
 static inline int take_fd(int *fd)
