@@ -86,7 +86,7 @@ static json_t *summarise(struct guest *guest, const struct census *census)
     fstatvfs(guest->workspace.layers, &disk);
     int64_t in_files = (int64_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize);
     return json_pack("{s:I, s:I}", "processes", (json_int_t)MAX(background, 0), "memory_bytes",
-                     (json_int_t)(census->resident_bytes + in_files));
+                     (json_int_t)census->resident_bytes + in_files);
 }
 
 static int offer(struct wire_stream *stream, const struct draft *draft, struct error *err)
