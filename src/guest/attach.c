@@ -33,6 +33,8 @@ int guest_attach(struct guest *guest, struct wire_stream *stream, json_t *reques
     snprintf(workspace->id, sizeof workspace->id, "%s", id);
     workspace->epoch = json_get_integer(request, "epoch");
     workspace->generation = generation;
-    freezer_thaw(&workspace->freezer);
+    if (freezer_thaw(&workspace->freezer))
+        message_send_notice(stream, "A process woke itself while the sandbox was frozen, so all "
+                                    "its processes were killed.");
     return message_send_json(stream, MESSAGE_DONE, json_object(), NO_DEADLINE, err);
 }

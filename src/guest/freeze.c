@@ -88,9 +88,16 @@ static void *guard_main(void *argument)
     for (;;) {
         sleep(GUARD_INTERVAL_SECONDS);
         SCOPED_LOCK(&freezer->mutex);
-        if (freezer->frozen &&
-            take_census().cpu_ticks > freezer->ticks_at_freeze + STOLEN_TICKS_MAX)
+        if (!freezer->frozen)
+            continue;
+        /* Twice, since a process that was in a system call runs for a moment before it stops. */
+        struct census census = take_census();
+        freezer->times_awake += !census.all_stopped;
+        if (freezer->times_awake > 1 ||
+            census.cpu_ticks > freezer->ticks_at_freeze + STOLEN_TICKS_MAX) {
             kill(-1, SIGKILL);
+            freezer->killed = true;
+        }
     }
     return NULL;
 }
@@ -101,6 +108,7 @@ int freezer_freeze(struct freezer *freezer, struct census *census, struct error 
     if (!freezer->guarded && thread_start(NULL, guard_main, freezer, err) < 0)
         return -1;
     freezer->guarded = freezer->frozen = true;
+    freezer->times_awake = 0;
 
     int64_t deadline = clock_now_ms() + STOP_PATIENCE_MS;
     for (useconds_t pause = 20;; pause = MIN(2 * pause, 10000)) {
@@ -115,10 +123,12 @@ int freezer_freeze(struct freezer *freezer, struct census *census, struct error 
     }
 }
 
-void freezer_thaw(struct freezer *freezer)
+bool freezer_thaw(struct freezer *freezer)
 {
     SCOPED_LOCK(&freezer->mutex);
     if (freezer->frozen)
         kill(-1, SIGCONT);
-    freezer->frozen = false;
+    bool killed = freezer->killed;
+    freezer->frozen = freezer->killed = false;
+    return killed;
 }

@@ -21,12 +21,15 @@ struct freezer {
     pthread_mutex_t mutex;
     bool frozen;
     bool guarded;
+    bool killed;
+    int times_awake;
     int64_t ticks_at_freeze;
 };
 
 #define FREEZER_INITIALIZER ((struct freezer){.mutex = PTHREAD_MUTEX_INITIALIZER})
 
-/* Returns once every thread has stopped. Code can arrange for a timer to wake it; if it then uses
- * processor time, the workload is killed. */
+/* Returns once every thread has stopped. Code can arrange for a timer to wake it; if it then stays
+ * awake or uses processor time, the workload is killed. */
 int freezer_freeze(struct freezer *freezer, struct census *census, struct error *err);
-void freezer_thaw(struct freezer *freezer);
+/* Returns true if the workload was killed for waking. */
+bool freezer_thaw(struct freezer *freezer);

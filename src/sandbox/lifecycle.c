@@ -46,7 +46,8 @@ static int attach(struct sandbox *sandbox, bool resume, struct error *err)
     if (message_start(lease_channel(sandbox->lease), MESSAGE_ATTACH, request, &stream, deadline,
                       err) < 0)
         return -1;
-    return message_expect(stream, MESSAGE_DONE, FRAME_MAX_BYTES, &answer, NULL, deadline, err);
+    return message_expect(stream, MESSAGE_DONE, FRAME_MAX_BYTES, &answer, sandbox->notices,
+                          deadline, err);
 }
 
 static void enlist(struct sandbox *sandbox)
