@@ -10,12 +10,15 @@
 #include "guest/shell.h"
 
 #define HANGUP_PATIENCE_MS 1000
+#define TYPED_MAX_BYTES MIB
+#define TYPED_PATIENCE_MS 5000
 
 struct terminal {
     struct wire_stream *stream;
     struct process process;
     int master;
-    struct buf typed; /* not yet taken by the terminal */
+    struct buf typed;    /* not yet taken by the terminal */
+    int64_t stuck_at_ms; /* unless it takes some before */
 };
 
 static void resize(int master, const json_t *size)
@@ -54,16 +57,20 @@ static int pass_output(struct terminal *terminal, struct error *err)
 static int take_message(struct terminal *terminal, struct error *err)
 {
     cleanup_json json_t *size = NULL;
-    int type = wire_receive(terminal->stream, FRAME_MAX_BYTES, &terminal->typed, NO_DEADLINE, err);
-    if (type == MESSAGE_DATA)
-        return 0;
+    cleanup_buf struct buf message = {0};
+    int type = wire_receive(terminal->stream, FRAME_MAX_BYTES, &message, NO_DEADLINE, err);
+    if (type == MESSAGE_DATA) {
+        if (terminal->typed.length < TYPED_MAX_BYTES) {
+            buf_append(&terminal->typed, message.data, message.length);
+            terminal->stuck_at_ms = clock_now_ms() + TYPED_PATIENCE_MS;
+        }
+        return buf_check(&terminal->typed, err);
+    }
     if (type == MESSAGE_INTERRUPT)
         return 1;
-    if (type != MESSAGE_RESIZE ||
-        json_parse_object(terminal->typed.data, terminal->typed.length, &size, err) < 0)
+    if (type != MESSAGE_RESIZE || json_parse_object(message.data, message.length, &size, err) < 0)
         return error_set(err, ERROR_LOST, "the terminal was closed");
     resize(terminal->master, size);
-    buf_truncate(&terminal->typed, 0);
     return 0;
 }
 
@@ -71,13 +78,14 @@ static int pump(struct terminal *terminal, struct error *err)
 {
     for (bool open = true;;) {
         struct buf *typed = &terminal->typed;
+        /* The hangup comes behind the input. So when a great deal is waiting and nobody reads it,
+         * we go on in the end, and drop the rest. */
+        bool full = typed->length >= TYPED_MAX_BYTES && clock_now_ms() < terminal->stuck_at_ms;
         struct pollfd fds[] = {
             {open ? terminal->master : -1, typed->length ? POLLIN | POLLOUT : POLLIN, 0},
-            {typed->length ? -1 : wire_stream_fd(terminal->stream), POLLIN, 0},
+            {full ? -1 : wire_stream_fd(terminal->stream), POLLIN, 0},
             {terminal->process.exit_fd, POLLIN, 0}};
-        /* Input that nobody reads is dropped in the end, or we would never see the stream close. */
-        int ready =
-            clock_poll(fds, ARRAY_SIZE(fds), typed->length ? clock_now_ms() + 5000 : NO_DEADLINE);
+        clock_poll(fds, ARRAY_SIZE(fds), full ? terminal->stuck_at_ms : NO_DEADLINE);
         int passed = fds[0].revents || fds[2].revents ? pass_output(terminal, err) : 0;
         int hung_up = passed < 0 ? -1 : fds[1].revents ? take_message(terminal, err) : 0;
         if (hung_up)
@@ -88,10 +96,10 @@ static int pump(struct terminal *terminal, struct error *err)
             return 0;
         open = open && (passed || !(fds[0].revents & POLLHUP));
 
-        ssize_t taken = ready <= 0 ? (ssize_t)typed->length
-                        : fds[0].revents & POLLOUT
-                            ? write(terminal->master, typed->data, typed->length)
-                            : 0;
+        ssize_t taken =
+            fds[0].revents & POLLOUT ? write(terminal->master, typed->data, typed->length) : 0;
+        if (taken > 0)
+            terminal->stuck_at_ms = clock_now_ms() + TYPED_PATIENCE_MS;
         buf_consume(typed, (size_t)MAX(taken, 0));
     }
 }

@@ -54,6 +54,10 @@ void call_handle(struct http_call *call);
 /* `allow` is the Allow header of a 405, or NULL. */
 void call_reply_error(struct http_call *call, const struct error *failure, const char *allow);
 
+/* server.c. Closing a socket with unread data resets it, and a client that is still sending would
+ * then lose our answer. This reads on for a moment. */
+void call_linger(int fd);
+
 /* route.c. Fills call->route, params and query. If only the method is wrong, `allow` gets the right
  * ones. */
 int call_route(struct http_call *call, const char *method, const char *path, struct buf *allow,

@@ -168,9 +168,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     return send_response(call);
 }
 
-/* Closing a socket with unread data resets it, and a client that is still sending would then lose
- * our answer. */
-static void linger(int fd)
+void call_linger(int fd)
 {
     char ignored[16 * 1024];
     int64_t deadline = clock_now_ms() + LINGER_MS;
@@ -192,7 +190,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     if (how != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         shutdown(call->client_fd, SHUT_RDWR); /* This is how a running handler learns of it. */
     else if (call->answered_early && has_body(call))
-        linger(call->client_fd);
+        call_linger(call->client_fd);
     stream_await_handler(call);
 
     pthread_mutex_lock(&server->mutex);

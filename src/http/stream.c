@@ -151,6 +151,7 @@ static void on_upgrade(void *context, struct MHD_Connection *connection, void *s
     while (!call->handler_done)
         wait_for_change(call);
     pthread_mutex_unlock(&call->mutex);
+    call_linger(socket);
     MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 }
 

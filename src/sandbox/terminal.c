@@ -10,6 +10,7 @@
 
 #define HEADER_BYTES 3
 #define TYPED_MAX_BYTES MIB
+#define FLUSH_PATIENCE_MS 2000
 
 void terminal_put_frames(struct buf *out, enum terminal_frame type, const char *data, size_t length)
 {
@@ -126,6 +127,18 @@ static int pump(struct bridge *bridge, int64_t idle_ms, int *exit_code, struct e
     return 0;
 }
 
+/* The last frame must not follow half of another. A client that takes no more gets neither. */
+static void finish_frames(struct bridge *bridge)
+{
+    int64_t deadline = clock_now_ms() + FLUSH_PATIENCE_MS;
+    struct pollfd client = {.fd = bridge->socket, .events = POLLOUT};
+    while (bridge->to_client.length && clock_poll(&client, 1, deadline) > 0 &&
+           exchange_with_client(bridge, client.revents))
+        continue;
+    if (bridge->to_client.length)
+        shutdown(bridge->socket, SHUT_RDWR);
+}
+
 static int run_terminal(struct sandbox *sandbox, int socket, json_t *size, int *exit_code,
                         struct error *err)
 {
@@ -139,6 +152,8 @@ static int run_terminal(struct sandbox *sandbox, int socket, json_t *size, int *
         pump(&bridge, sandbox->all->settings->session_timeout_seconds * 1000, exit_code, err);
     if (ended)
         return ended;
+
+    finish_frames(&bridge);
 
     /* Hang up, and see the shell gone before anybody commits. */
     deadline = clock_now_ms() + GUEST_SILENCE_MS;
