@@ -121,6 +121,8 @@ static int read_path(int home, const char *path, struct wire_stream *stream, con
     (void)request;
     cleanup_close int fd = io_open_beneath(home, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0, err);
     struct stat status;
+    if (fd < 0 && err->errnum == ENOTDIR)
+        return error_set(err, ERROR_NOT_FOUND, "there is no file %s", path);
     if (fd < 0 || fstat(fd, &status) < 0)
         return fd < 0 ? -1 : error_errno(err, "examine %s", path);
     if (S_ISDIR(status.st_mode))

@@ -125,8 +125,8 @@ void call_handle(struct http_call *call)
         log_warn("%s %s: %s", call->route->method, call->route->path, err.message);
     if (call->events_begun)
         end_events_with_error(call, &err);
-    else if (call->streaming)
-        shutdown(call->client_fd, SHUT_RDWR);
-    else
+    else if (!call->streaming)
         call_reply_error(call, &err, NULL);
+    else if (err.kind != ERROR_CANCELLED) /* The reply to HEAD ends so, and is whole. */
+        shutdown(call->client_fd, SHUT_RDWR);
 }

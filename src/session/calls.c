@@ -28,8 +28,9 @@ static int join_turn(struct visit *visit, const char *id, bool to_end, struct er
     struct turn *turn = &live->turn;
     pthread_mutex_lock(&visit->sessions->mutex);
     bool is_owner = *id && strcmp(id, turn->id) == 0;
-    bool is_ending = turn->ending;
-    bool joined = (is_owner || (*id && strcmp(id, turn->step) == 0)) && !is_ending;
+    bool is_open = is_owner || (*id && strcmp(id, turn->step) == 0);
+    bool is_ending = is_open && turn->ending;
+    bool joined = is_open && !is_ending;
     visit->inside = joined && !to_end;
     turn->ending |= joined && to_end && is_owner;
     pthread_mutex_unlock(&visit->sessions->mutex);
@@ -46,11 +47,10 @@ static int join_turn(struct visit *visit, const char *id, bool to_end, struct er
     return is_owner;
 }
 
-static void mark(struct visit *visit, enum visit_kind kind, bool inside)
+static void set_kind(struct visit *visit, enum visit_kind kind)
 {
     SCOPED_LOCK(&visit->sessions->mutex);
     visit->kind = kind;
-    visit->inside |= inside;
 }
 
 static int finish_own_turn(struct visit *visit, bool ok, bool keep_memory, json_t *reply,
@@ -62,15 +62,31 @@ static int finish_own_turn(struct visit *visit, bool ok, bool keep_memory, json_
     return turn_finish(visit, (struct turn_ending){ok, keep_memory, false, TURN_ENDED}, reply, err);
 }
 
-/* Keeps *err, unless the real cause was that the session went away. */
+static int refuse_interrupted(struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT,
+                     "the call was cut short by an interrupt, or by the end of its turn");
+}
+
+/* Keeps *err, unless the real cause was that the session went away or ended the visit. */
 static int abandon_own_turn(struct visit *visit, struct error *err)
 {
     cleanup_json json_t *unused = json_object();
-    struct error ending;
-    if (visit->own_turn && finish_own_turn(visit, false, true, unused, &ending) < 0 &&
-        ending.kind == ERROR_GONE)
-        *err = ending;
-    return -1;
+    struct error ignored;
+    if (visit->own_turn)
+        finish_own_turn(visit, false, true, unused, &ignored);
+    SCOPED_LOCK(&visit->sessions->mutex);
+    if (visit->live->deleted)
+        return live_refuse_deleted(err);
+    return visit->interrupted && err->kind == ERROR_CANCELLED ? refuse_interrupted(err) : -1;
+}
+
+/* A download does not watch for an interrupt, so it must not start after one. */
+static int start_sending(struct visit *visit, struct error *err)
+{
+    SCOPED_LOCK(&visit->sessions->mutex);
+    visit->sending = !visit->interrupted;
+    return visit->sending ? 0 : refuse_interrupted(err);
 }
 
 int session_enter(struct sessions *sessions, const char *name, const char *turn,
@@ -79,16 +95,17 @@ int session_enter(struct sessions *sessions, const char *name, const char *turn,
 {
     cleanup_visit struct visit *visit = NULL;
     struct session_record record;
-    if (visit_begin(sessions, name, turn != NULL, caller, &visit, &record, err) < 0)
+    if (visit_begin(sessions, name, turn || kind == VISIT_DOWNLOAD, caller, &visit, &record, err) <
+        0)
         return -1;
-    mark(visit, kind, false);
+    set_kind(visit, kind);
     int may_open = turn                              ? join_turn(visit, turn, false, err)
                    : visit_take_turn(visit, err) < 0 ? -1
                                                      : 1;
     if (may_open < 0)
         return -1;
-    mark(visit, kind, true);
-    if (turn_use_sandbox(visit, may_open, caller, err) < 0)
+    if (turn_use_sandbox(visit, may_open, caller, err) < 0 ||
+        (kind == VISIT_DOWNLOAD && start_sending(visit, err) < 0))
         return abandon_own_turn(visit, err);
     *out = TAKE(visit);
     return 0;
@@ -169,13 +186,15 @@ int session_end_turn(struct sessions *sessions, const char *name, const char *tu
     return end_named_turn(visit, (struct turn_ending){ok, true, !ok, TURN_ENDED}, reply, err);
 }
 
-/* Returns true if there was a turn with an id, which is now the caller's to finish. */
+/* Interrupts the turn. Returns true if it has an id, and so is now the caller's to finish. */
 static bool seize_turn(struct visit *visit)
 {
     SCOPED_LOCK(&visit->sessions->mutex);
     struct turn *turn = &visit->live->turn;
     bool seized = *turn->id && !turn->ending;
     turn->ending |= seized;
+    turn->is_terminal = false; /* It is leaving, and so is worth waiting for. */
+    live_interrupt(visit->live, INTERRUPT_INSIDE);
     return seized;
 }
 

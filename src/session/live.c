@@ -70,6 +70,7 @@ static struct live *find_or_add(struct sessions *sessions, const char *owner,
     struct live *live = live_find(sessions, record->id);
     if (live || !(live = calloc(1, sizeof *live)))
         return live;
+    live->sessions = sessions;
     memcpy(live->id, record->id, sizeof live->id);
     memcpy(live->name, record->name, sizeof live->name);
     snprintf(live->owner, sizeof live->owner, "%s", owner);
@@ -82,9 +83,8 @@ static struct live *find_or_add(struct sessions *sessions, const char *owner,
 static int record_use(struct sessions *sessions, const char *owner, const char *name,
                       bool must_exist, struct session_record *record, struct error *err)
 {
-    if (must_exist && records_session_get(sessions->records, owner, name, record, err) < 0)
-        return -1;
-    if (records_session_use(sessions->records, owner, name, clock_wall_ms(), record, err) >= 0)
+    if ((must_exist ? records_session_touch : records_session_use)(
+            sessions->records, owner, name, clock_wall_ms(), record, err) >= 0)
         return 0;
     /* With a full disk, a user must still reach the live state that a failed commit has kept. */
     struct error ignored;
@@ -97,6 +97,19 @@ static int record_use(struct sessions *sessions, const char *owner, const char *
                    info.state == SANDBOX_RUNNING
                ? 0
                : -1;
+}
+
+int session_touch(struct sessions *sessions, const char *owner, const char *name, struct error *err)
+{
+    struct session_record record;
+    if (session_check_name(name, err) < 0)
+        return -1;
+    /* A full disk must not keep a user from their files. */
+    return records_session_touch(sessions->records, owner, name, clock_wall_ms(), &record, err) <
+                       0 &&
+                   err->kind != ERROR_INTERNAL
+               ? -1
+               : 0;
 }
 
 int visit_begin(struct sessions *sessions, const char *name, bool must_exist,
@@ -128,12 +141,30 @@ void visit_end(struct visit **pointer)
     visit_part(visit);
 }
 
-int live_interrupt(struct live *live, bool only_code, bool all)
+static bool is_among(const struct visit *visit, enum interruption whom)
+{
+    switch (whom) {
+    case INTERRUPT_CODE:
+        return visit->inside && visit->kind == VISIT_CODE;
+    case INTERRUPT_TERMINALS:
+        return visit->inside && visit->kind == VISIT_TERMINAL;
+    case INTERRUPT_INSIDE:
+        return visit->inside;
+    default:
+        return true;
+    }
+}
+
+int live_interrupt(struct live *live, enum interruption whom)
 {
     int count = 0;
-    for (struct visit *visit = TAILQ_FIRST(&live->visits); visit; visit = TAILQ_NEXT(visit, entry))
-        if ((visit->inside || all) && (visit->kind == VISIT_CODE || !only_code))
-            count += shutdown(visit->cancel_fd, SHUT_RD) == 0;
+    for (struct visit *visit = TAILQ_FIRST(&live->visits); visit;
+         visit = TAILQ_NEXT(visit, entry)) {
+        if (!is_among(visit, whom))
+            continue;
+        visit->interrupted = true;
+        count += shutdown(visit->cancel_fd, visit->sending ? SHUT_RDWR : SHUT_RD) == 0;
+    }
     pthread_cond_broadcast(&live->changed);
     return count;
 }
@@ -160,7 +191,8 @@ static int check_line(const struct visit *visit, int64_t deadline_ms, struct err
         return 1;
     if (turn->open && !turn->ending && turn->is_terminal)
         return error_set(err, ERROR_CONFLICT,
-                         "a terminal is using the session; leave its shell first");
+                         "a terminal is using the session; leave its shell, or suspend the session "
+                         "with \"force\"");
     if (turn->open && !turn->ending && *turn->id)
         return error_set(
             err, ERROR_CONFLICT,
@@ -194,6 +226,6 @@ int visit_take_turn(struct visit *visit, struct error *err)
         return -1;
     live->turn = (struct turn){
         .open = true, .is_terminal = visit->kind == VISIT_TERMINAL, .deadline_ms = NO_DEADLINE};
-    visit->own_turn = true;
+    visit->own_turn = visit->inside = true;
     return 0;
 }

@@ -17,6 +17,8 @@ struct visit {
     bool waiting; /* in line for the session */
     bool inside;  /* using the turn's sandbox */
     bool own_turn;
+    bool interrupted;
+    bool sending; /* a download that has its sandbox */
     TAILQ_ENTRY(visit) entry;
 };
 
@@ -34,6 +36,7 @@ struct turn {
 };
 
 struct live {
+    struct sessions *sessions;
     char id[RECORD_ID_SIZE];
     char owner[OWNER_SIZE];
     char name[SESSION_NAME_MAX + 1];
@@ -55,6 +58,7 @@ struct sessions {
     LIST_HEAD(, live) lives;
     bool closing;
     pthread_t timer;
+    size_t ending_turns; /* threads that the timer has started */
 };
 
 /* live.c. "Locked" ones are called with the mutex held. */
@@ -75,9 +79,16 @@ int visit_take_turn(struct visit *visit, struct error *err);
 
 /* Locked. */
 struct live *live_find(struct sessions *sessions, const char *id);
-/* Locked. Returns how many visits it interrupted: those inside, or with `all` also those in line.
- */
-int live_interrupt(struct live *live, bool only_code, bool all);
+
+enum interruption {
+    INTERRUPT_CODE,
+    INTERRUPT_TERMINALS,
+    INTERRUPT_INSIDE, /* whatever uses the sandbox */
+    INTERRUPT_ALL,    /* those in line too */
+};
+
+/* Locked. Returns how many visits it interrupted. */
+int live_interrupt(struct live *live, enum interruption whom);
 int live_refuse_deleted(struct error *err);
 
 /* turn.c */

@@ -26,8 +26,13 @@ struct visit;
 enum visit_kind {
     VISIT_CODE, /* session_interrupt ends it */
     VISIT_FILES,
+    VISIT_DOWNLOAD, /* may be stuck writing to its caller, so ending it shuts that side too */
     VISIT_TERMINAL, /* may last for hours, so others are refused in place of waiting behind it */
 };
+
+/* Counts as use of a session that exists, for a call that needs no visit. */
+int session_touch(struct sessions *sessions, const char *owner, const char *name,
+                  struct error *err);
 
 /* Creates the session at its first use, waits for earlier calls, and opens the sandbox. `turn` is a
  * turn's id or its step id, or NULL. To end a visit from outside, the session shuts down the
@@ -46,12 +51,13 @@ int session_leave(struct visit *visit, int result, json_t *reply, struct error *
 int session_begin_turn(struct sessions *sessions, const char *name, bool open,
                        const struct caller *caller, json_t *reply, struct error *err);
 
-/* Waits for the turn's calls, or if it has failed interrupts them. Fills `reply` as session_leave.
- */
+/* Waits for the turn's calls until its time is up, or if it has failed interrupts them. Terminals
+ * are hung up either way. Fills `reply` as session_leave. */
 int session_end_turn(struct sessions *sessions, const char *name, const char *turn, bool ok,
                      const struct caller *caller, json_t *reply, struct error *err);
 
-/* An open turn is ended if `turn` is its id, or with `force`. */
+/* An open turn is ended if `turn` is its id, or with `force`, which also interrupts whatever call
+ * or terminal is using the sandbox. */
 int session_suspend(struct sessions *sessions, const char *name, const char *turn, bool force,
                     bool keep_memory, const struct caller *caller, json_t *reply,
                     struct error *err);

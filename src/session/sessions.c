@@ -10,12 +10,12 @@
 #define TIMER_INTERVAL_MS 500
 #define DELETE_PATIENCE_MS 30000
 
-/* With the mutex held, which it lets go of meanwhile. */
+/* For the one who has set turn.ending, which keeps the turn open and so `live` alive. With the
+ * mutex held, which it lets go of meanwhile. */
 static void end_for_owner(struct sessions *sessions, struct live *live)
 {
     struct visit ours;
     visit_join(&ours, sessions, live);
-    live->turn.ending = true;
     pthread_mutex_unlock(&sessions->mutex);
 
     cleanup_json json_t *unused = json_object();
@@ -26,6 +26,28 @@ static void end_for_owner(struct sessions *sessions, struct live *live)
         log_warn("a turn that was left open could not be committed: %s", err.message);
     pthread_mutex_lock(&sessions->mutex);
     visit_part(&ours);
+}
+
+static void *ender_main(void *argument)
+{
+    struct live *live = argument;
+    struct sessions *sessions = live->sessions;
+    SCOPED_LOCK(&sessions->mutex);
+    end_for_owner(sessions, live);
+    sessions->ending_turns--;
+    pthread_cond_signal(&sessions->closing_changed);
+    return NULL;
+}
+
+/* Each on a thread of its own, or one slow commit would hold up all the others. */
+static void start_ending(struct sessions *sessions, struct live *live)
+{
+    struct error ignored;
+    live->turn.ending = true;
+    if (thread_start(NULL, ender_main, live, &ignored) == 0)
+        sessions->ending_turns++;
+    else
+        end_for_owner(sessions, live);
 }
 
 static struct live *find_overdue(struct sessions *sessions)
@@ -44,8 +66,8 @@ static void *timer_main(void *argument)
     for (;;) {
         struct live *overdue = find_overdue(sessions);
         if (overdue)
-            end_for_owner(sessions, overdue);
-        else if (sessions->closing)
+            start_ending(sessions, overdue);
+        else if (sessions->closing && !sessions->ending_turns)
             return NULL;
         else
             clock_cond_wait(&sessions->closing_changed, &sessions->mutex,
@@ -78,7 +100,7 @@ bool sessions_shut_down(struct sessions *sessions)
     pthread_mutex_lock(&sessions->mutex);
     sessions->closing = true;
     for (struct live *live = LIST_FIRST(&sessions->lives); live; live = LIST_NEXT(live, entry))
-        calls += live_interrupt(live, false, false);
+        calls += live_interrupt(live, INTERRUPT_INSIDE);
     pthread_cond_signal(&sessions->closing_changed);
     pthread_mutex_unlock(&sessions->mutex);
     pthread_join(sessions->timer, NULL);
@@ -129,11 +151,14 @@ json_t *session_view_json(const struct session_view *view)
     static const char *const states[] = {
         [SANDBOX_RUNNING] = "running", [SANDBOX_PARKED] = "parked", [SANDBOX_STORED] = "stored"};
     const struct session_record *record = &view->record;
+    /* One that lost its worker before its first commit has an id, and nothing stored. */
+    bool empty =
+        !view->has_sandbox || (view->sandbox.state == SANDBOX_STORED && !view->sandbox.bytes);
     return json_pack("{s:s, s:s?, s:s, s:I, s:b, s:I, s:I}", "name", record->name, "sandbox_id",
                      view->has_sandbox ? record->sandbox_id : NULL, "state",
-                     record->retiring    ? "retired"
-                     : view->has_sandbox ? states[view->sandbox.state]
-                                         : "empty",
+                     record->retiring ? "retired"
+                     : empty          ? "empty"
+                                      : states[view->sandbox.state],
                      "bytes", (json_int_t)(view->has_sandbox ? view->sandbox.bytes : 0),
                      "turn_open", view->turn_open, "created_at", (json_int_t)record->created_at,
                      "updated_at", (json_int_t)record->updated_at);
@@ -175,7 +200,7 @@ int session_interrupt(struct sessions *sessions, const char *owner, const char *
         return -1;
     SCOPED_LOCK(&sessions->mutex);
     struct live *live = live_find(sessions, view.record.id);
-    return live ? live_interrupt(live, true, false) : 0;
+    return live ? live_interrupt(live, INTERRUPT_CODE) : 0;
 }
 
 static void mark_deleted(struct sessions *sessions, const char *id)
@@ -184,7 +209,7 @@ static void mark_deleted(struct sessions *sessions, const char *id)
     struct live *live = live_find(sessions, id);
     if (live) {
         live->deleted = true;
-        live_interrupt(live, false, true);
+        live_interrupt(live, INTERRUPT_ALL);
     }
 }
 
@@ -196,8 +221,10 @@ static void see_out(struct sessions *sessions, const char *id)
         return;
     struct visit ours;
     visit_join(&ours, sessions, live);
-    if (*live->turn.id && !live->turn.ending)
+    if (*live->turn.id && !live->turn.ending) {
+        live->turn.ending = true;
         end_for_owner(sessions, live);
+    }
     int64_t deadline = clock_now_ms() + DELETE_PATIENCE_MS;
     while (live->turn.open && clock_cond_wait(&live->changed, &sessions->mutex, deadline))
         continue;

@@ -12,14 +12,19 @@ static int store_sandbox_id(const struct visit *visit, const char *id, struct er
                                        clock_wall_ms(), err);
 }
 
+static void kill_sandbox(struct sessions *sessions, const char *id)
+{
+    struct error err;
+    if (backend_kill(sessions->sandboxes, id, &err) < 0)
+        log_warn("the sandbox %s is left for the reaper: %s", id, err.message);
+}
+
 static void destroy(struct sessions *sessions, struct sandbox **sandbox)
 {
     char id[SANDBOX_ID_SIZE];
-    struct error err;
     memcpy(id, backend_id(*sandbox), sizeof id);
     backend_close(sandbox);
-    if (backend_kill(sessions->sandboxes, id, &err) < 0)
-        log_warn("the sandbox %s is left for the reaper: %s", id, err.message);
+    kill_sandbox(sessions, id);
 }
 
 /* Fills in the sandbox, `created` and `replaced` of *opened. */
@@ -116,13 +121,23 @@ void turn_describe(struct visit *visit, json_t *reply)
     json_object_set_new(reply, "committed", json_false());
 }
 
-static void forget_sandbox(struct visit *visit, struct sandbox **sandbox, json_t *reply)
+/* `sandbox` may already be closed. */
+static void forget_sandbox(struct visit *visit, const char *id, struct sandbox **sandbox,
+                           json_t *reply)
 {
     /* The id first. If we stop in between, the sandbox is an orphan and not a false promise. */
     struct error ignored;
     store_sandbox_id(visit, "", &ignored);
-    destroy(visit->sessions, sandbox);
+    backend_close(sandbox);
+    kill_sandbox(visit->sessions, id);
     json_object_set_new(reply, "kept", json_false());
+}
+
+static void report_not_committed(json_t *reply, const struct error *why)
+{
+    json_object_set_new(reply, "commit_error", json_ctext(why->message));
+    json_push_text(notices_of(reply), "Not committed: %s.", why->message);
+    log_warn("a commit failed: %s", why->message);
 }
 
 static int settle_sandbox(struct visit *visit, struct sandbox *sandbox, bool created,
@@ -131,22 +146,27 @@ static int settle_sandbox(struct visit *visit, struct sandbox *sandbox, bool cre
     /* A resumed sandbox holds earlier turns' work, and one failed turn must not cost that. One that
      * this turn made holds nothing that anybody was promised. */
     bool lost = backend_is_lost(sandbox);
+    char id[SANDBOX_ID_SIZE];
+    memcpy(id, backend_id(sandbox), sizeof id);
     if (!visit->sessions->settings->session_persist || (created && (!how.ok || lost))) {
-        forget_sandbox(visit, &sandbox, reply);
-        return lost ? error_set(err, ERROR_LOST, "the worker was lost, and the sandbox with it")
-                    : 0;
+        forget_sandbox(visit, id, &sandbox, reply);
+        if (!lost)
+            return 0;
+        error_format(err, ERROR_LOST, "the worker was lost, and the sandbox with it");
+        report_not_committed(reply, err);
+        return -1;
     }
 
     cleanup_json json_t *notices = json_array();
     int committed = backend_suspend(&sandbox, how.keep_memory, notices, err);
     json_object_set_new(reply, "committed", json_boolean(committed > 0));
-    if (committed < 0) {
-        json_object_set_new(reply, "commit_error", json_ctext(err->message));
-        json_push_text(notices_of(reply), "Not committed: %s.", err->message);
-        log_warn("a commit failed: %s", err->message);
-    }
+    if (committed < 0)
+        report_not_committed(reply, err);
     json_array_extend(notices_of(reply), notices);
-    return committed < 0 && err->kind == ERROR_LOST ? -1 : 0;
+    lost = committed < 0 && err->kind == ERROR_LOST;
+    if (lost && created)
+        forget_sandbox(visit, id, &sandbox, reply);
+    return lost ? -1 : 0;
 }
 
 static bool has_calls(const struct live *live)
@@ -162,8 +182,12 @@ static void await_calls(struct visit *visit, bool interrupt)
     struct live *live = visit->live;
     SCOPED_LOCK(&visit->sessions->mutex);
     visit->inside = false;
-    if (interrupt)
-        live_interrupt(live, false, false);
+    /* The timer leaves alone a turn that is ending, so its time limit is kept here. */
+    live_interrupt(live, INTERRUPT_TERMINALS);
+    while (!interrupt && has_calls(live))
+        interrupt =
+            !clock_cond_wait(&live->changed, &visit->sessions->mutex, live->turn.deadline_ms);
+    live_interrupt(live, INTERRUPT_INSIDE);
     while (has_calls(live))
         pthread_cond_wait(&live->changed, &visit->sessions->mutex);
 }

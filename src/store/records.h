@@ -59,6 +59,9 @@ struct session_record {
 /* Creates the session, or moves its updated_at on unless it has been claimed. */
 int records_session_use(struct records *records, const char *owner, const char *name, int64_t now,
                         struct session_record *out, struct error *err);
+/* The same for a session that must exist: it never brings back one that has just been deleted. */
+int records_session_touch(struct records *records, const char *owner, const char *name, int64_t now,
+                          struct session_record *out, struct error *err);
 /* Synced. A name in use is ERROR_CONFLICT. */
 int records_session_insert(struct records *records, const char *owner, const char *name,
                            const char *sandbox_id, int64_t now, struct error *err);

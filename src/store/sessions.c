@@ -49,6 +49,25 @@ int records_session_use(struct records *records, const char *owner, const char *
     return DB_TRANSACTION(records, DB_WRITE, err, use(records, owner, name, now, out, err));
 }
 
+static int or_missing(int found, const char *name, struct error *err)
+{
+    return found ? found : error_set(err, ERROR_NOT_FOUND, "there is no session named %s", name);
+}
+
+/* One transaction, so no delete comes between the two. */
+static int touch(struct records *records, const char *owner, const char *name, int64_t now,
+                 struct session_record *out, struct error *err)
+{
+    int found = db_run(records, "session_get", VALUES(TEXT(owner), TEXT(name)), NULL, NULL, err);
+    return or_missing(found, name, err) < 0 ? -1 : use(records, owner, name, now, out, err);
+}
+
+int records_session_touch(struct records *records, const char *owner, const char *name, int64_t now,
+                          struct session_record *out, struct error *err)
+{
+    return DB_TRANSACTION(records, DB_WRITE, err, touch(records, owner, name, now, out, err));
+}
+
 int records_session_insert(struct records *records, const char *owner, const char *name,
                            const char *sandbox_id, int64_t now, struct error *err)
 {
@@ -66,7 +85,7 @@ int records_session_get(struct records *records, const char *owner, const char *
 {
     int found = db_once(records, DB_READ, "session_get", VALUES(TEXT(owner), TEXT(name)),
                         read_session, out, err);
-    return found ? found : error_set(err, ERROR_NOT_FOUND, "there is no session named %s", name);
+    return or_missing(found, name, err);
 }
 
 int records_session_list(struct records *records, const char *owner, const char *after,

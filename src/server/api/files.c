@@ -14,12 +14,12 @@ static int clean_path(const struct api *api, struct http_call *call, struct buf 
                                           : sandbox_path_clean(*given ? given : ".", path, err);
 }
 
-static int enter(const struct api *api, struct http_call *call, struct visit **visit,
-                 struct error *err)
+static int enter(const struct api *api, struct http_call *call, enum visit_kind kind,
+                 struct visit **visit, struct error *err)
 {
     struct caller caller = api_caller(call);
-    return session_enter(api->sessions, http_param(call, "name"), http_query(call, "turn"),
-                         VISIT_FILES, &caller, visit, err);
+    return session_enter(api->sessions, http_param(call, "name"), http_query(call, "turn"), kind,
+                         &caller, visit, err);
 }
 
 static int begin_file(void *call, int64_t size, int mode, struct error *err)
@@ -45,9 +45,11 @@ int api_get_file(void *context, struct http_call *call, struct error *err)
     const struct file_sink sink = {begin_file, write_piece, send_listing, call};
     cleanup_buf struct buf path = {0};
     struct session_view view;
+    const char *owner = api_caller(call).owner;
+    const char *name = http_param(call, "name");
     if (clean_path(api, call, &path, err) < 0 ||
-        session_look(api->sessions, api_caller(call).owner, http_param(call, "name"), &view, err) <
-            0)
+        session_touch(api->sessions, owner, name, err) < 0 ||
+        session_look(api->sessions, owner, name, &view, err) < 0)
         return -1;
     bool only_live =
         view.has_sandbox && (view.sandbox.uncommitted || !api->settings->workspace_persist);
@@ -56,7 +58,7 @@ int api_get_file(void *context, struct http_call *call, struct error *err)
                                    path.data, &sink, err);
 
     struct visit *visit;
-    if (enter(api, call, &visit, err) < 0)
+    if (enter(api, call, VISIT_DOWNLOAD, &visit, err) < 0)
         return -1;
     int result = backend_read_file(visit_sandbox(visit), path.data, &sink, err);
     /* The reply has gone, or will, whatever becomes of the visit. */
@@ -107,7 +109,8 @@ int api_put_file(void *context, struct http_call *call, struct error *err)
     struct visit *visit;
     if (clean_path(api, call, &path, err) < 0 ||
         api_query_number(call, "mode", 8, 0, 0777, &mode, err) < 0 ||
-        check_length(api, call, source.is_folder, err) < 0 || enter(api, call, &visit, err) < 0)
+        check_length(api, call, source.is_folder, err) < 0 ||
+        enter(api, call, VISIT_FILES, &visit, err) < 0)
         return -1;
 
     source.mode = (int)mode;
@@ -127,7 +130,7 @@ int api_delete_file(void *context, struct http_call *call, struct error *err)
     if (clean_path(api, call, &path, err) < 0 ||
         session_look(api->sessions, api_caller(call).owner, http_param(call, "name"), &view, err) <
             0 ||
-        enter(api, call, &visit, err) < 0)
+        enter(api, call, VISIT_FILES, &visit, err) < 0)
         return -1;
     int result = sandbox_remove_file(visit_sandbox(visit), path.data, err);
     cleanup_json json_t *reply =

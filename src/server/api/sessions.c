@@ -136,7 +136,8 @@ int api_fork(void *context, struct http_call *call, struct error *err)
                    : -1;
     struct error ignored;
     if (session_adopt(api->sessions, owner, name, copy, err) < 0) {
-        backend_kill(api->sandboxes, copy, &ignored);
+        if (*copy)
+            backend_kill(api->sandboxes, copy, &ignored);
         return -1;
     }
     return reply_with_session(api, call, name, 201, err);
