@@ -3,6 +3,7 @@ cmocka = dependency('cmocka')
 foreach name : [
   'cgroup_find',
   'channel',
+  'claim_race',
   'frame',
   'path',
   'pool_driver',
