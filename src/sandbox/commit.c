@@ -17,10 +17,10 @@
 struct commit {
     struct wire_stream *stream;
     struct chunk_store store;
+    struct records_hold hold;
     struct buf manifest;
     struct buf offered; /* struct chunk_ref, sorted */
     struct buf missing; /* struct chunk_record */
-    struct buf stored;
     struct buf dropped;
     struct commit_record record;
     int64_t memory_bytes;
@@ -30,10 +30,10 @@ static void commit_free(struct commit *commit)
 {
     wire_stream_close(&commit->stream);
     chunk_store_free(&commit->store);
+    records_release_hold(&commit->hold);
     buf_free(&commit->manifest);
     buf_free(&commit->offered);
     buf_free(&commit->missing);
-    buf_free(&commit->stored);
     buf_free(&commit->dropped);
 }
 
@@ -124,7 +124,7 @@ static int pin_new_chunks(struct sandbox *sandbox, struct commit *commit, struct
         return -1;
     return records_chunks_pin(records, &sandbox->record,
                               BUF_ITEMS(&commit->missing, struct chunk_record),
-                              BUF_COUNT(&commit->missing, struct chunk_record), err);
+                              BUF_COUNT(&commit->missing, struct chunk_record), &commit->hold, err);
 }
 
 static int store_missing(struct commit *commit, struct error *err)
@@ -146,7 +146,6 @@ static int store_missing(struct commit *commit, struct error *err)
                            soon(), err) < 0 ||
             chunk_store_put(&commit->store, &missing[i], &message, err) < 0)
             return -1;
-        buf_append(&commit->stored, &missing[i].id, sizeof missing[i].id);
     }
     return chunk_store_flush(&commit->store, err);
 }
@@ -159,16 +158,13 @@ int sandbox_commit(struct sandbox *sandbox, bool parking, int64_t *memory_bytes,
     __attribute__((cleanup(commit_free))) struct commit commit = {
         .store = {.all = all, .owner = sandbox->record.owner},
         .record = {.manifest = &commit.manifest,
-                   .stored = &commit.stored,
+                   .pinned = &commit.missing,
                    .dropped = &commit.dropped,
                    .template = all->template_revision,
                    .parked = parking ? (int64_t)lease_id(sandbox->lease) : 0,
                    .quota = quota}};
-    /* If the sandbox is deleted meanwhile, its chunks must outlast our writing them. */
-    cleanup_hold struct records_hold hold = {0};
     if (receive_offer(sandbox, &commit, notices, err) < 0 ||
         records_check_quota(all->records, &sandbox->record, commit.record.bytes, quota, err) < 0 ||
-        records_hold(all->records, sandbox->record.id, &hold, err) < 0 ||
         pin_new_chunks(sandbox, &commit, err) < 0 || store_missing(&commit, err) < 0 ||
         records_commit(all->records, &sandbox->record, &commit.record, err) < 0)
         return -1;

@@ -125,7 +125,25 @@ static void tell_what_a_restore_lost(struct sandbox *sandbox)
                                          "packages may have other versions.");
 }
 
-/* Returns 0 if the parked worker turns out not to match the record, and has been discarded. */
+/* Returns 1, or 0 if the parked worker turns out not to match the record. */
+static int take_over(struct sandbox *sandbox, const struct buf *manifest, struct error *err)
+{
+    struct records *records = sandbox->all->records;
+    bool was_parked = lease_reclaimed(sandbox->lease);
+    if (records_sandbox_claim(records, &sandbox->record, err) < 0)
+        return -1;
+    if (!was_parked)
+        tell_what_a_restore_lost(sandbox);
+    if (attach(sandbox, was_parked, err) == 0 &&
+        (was_parked || sandbox_restore(sandbox, manifest, sandbox->notices, err) == 0))
+        return 1;
+
+    struct error ignored;
+    records_sandbox_unclaim(records, &sandbox->record, &ignored);
+    return was_parked ? 0 : error_wrap(err, "restore the sandbox");
+}
+
+/* Returns as take_over does. A worker that does not match has been discarded. */
 static int resume(struct sandboxes *all, const char *id, const struct caller *caller,
                   struct sandbox **out, struct error *err)
 {
@@ -137,23 +155,14 @@ static int resume(struct sandboxes *all, const char *id, const struct caller *ca
         return error_set(err, ERROR_NOT_FOUND, "the sandbox %s has no snapshot", id);
 
     cleanup_sandbox struct sandbox *sandbox = NULL;
-    if (begin(all, &record, caller, &sandbox, err) < 0 ||
-        records_sandbox_claim(all->records, &sandbox->record, err) < 0)
-        return -1;
-    if (lease_reclaimed(sandbox->lease)) {
-        if (attach(sandbox, true, err) < 0)
-            return 0;
-    } else {
-        tell_what_a_restore_lost(sandbox);
-        if (attach(sandbox, false, err) < 0 ||
-            sandbox_restore(sandbox, &manifest, sandbox->notices, err) < 0) {
-            /* Whatever is missing, the sandbox is not: it must not be replaced by an empty one. */
-            err->kind = err->kind == ERROR_NOT_FOUND ? ERROR_DAMAGED : err->kind;
-            return error_wrap(err, "restore the sandbox");
-        }
-    }
-    *out = TAKE(sandbox);
-    return 1;
+    int result =
+        begin(all, &record, caller, &sandbox, err) < 0 ? -1 : take_over(sandbox, &manifest, err);
+    if (result > 0)
+        *out = TAKE(sandbox);
+    else if (err->kind == ERROR_NOT_FOUND)
+        /* Whatever is missing, the sandbox is not: it must not be replaced by an empty one. */
+        err->kind = ERROR_INTERNAL;
+    return result;
 }
 
 static struct sandbox *take_kept(struct sandboxes *all, const char *id)
@@ -228,6 +237,11 @@ int backend_suspend(struct sandbox **pointer, bool keep_memory, json_t *notices,
         if (backend_is_lost(sandbox)) {
             err->kind = ERROR_LOST;
             return error_wrap(err, "the worker was lost, with all work since the last commit");
+        }
+        /* Nothing mends a fence. Kept, the stale state would be what every later call ran on. */
+        if (err->kind == ERROR_CONFLICT) {
+            err->kind = ERROR_LOST;
+            return error_wrap(err, "all work since the last commit was given up");
         }
         json_push_text(
             notices,

@@ -13,7 +13,8 @@
 
 struct sandbox *sandboxes_find(struct sandboxes *all, const char *id)
 {
-    struct sandbox *sandbox = LIST_FIRST(&all->running);
+    /* One that is being created has no id yet, and is nobody's to find. */
+    struct sandbox *sandbox = *id ? LIST_FIRST(&all->running) : NULL;
     while (sandbox && strcmp(sandbox->record.id, id) != 0)
         sandbox = LIST_NEXT(sandbox, entry);
     return sandbox;
@@ -47,7 +48,10 @@ static int collect(struct sandboxes *all, struct error *err)
     for (size_t at = 0; more >= 0 && at < keys.length; at += BLOB_KEY_SIZE)
         if (blobs_delete(all->blobs, keys.data + at, err) < 0)
             return -1;
-    return more < 0 || records_forget_blobs(all->records, &keys, err) < 0 ? -1 : more;
+    /* Or after a power cut a blob could come back with no record. */
+    if (more < 0 || blobs_sync(all->blobs, &keys, err) < 0)
+        return -1;
+    return records_forget_blobs(all->records, &keys, err) < 0 ? -1 : more;
 }
 
 static bool pause_unless_closing(struct sandboxes *all, int64_t ms)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/io.h"
 #include "base/random.h"
@@ -12,6 +13,9 @@
 
 #define DRAFTS "drafts"
 #define FOLDER_COUNT 256
+/* Deleting a session and collecting its chunks both write to the records. A disk that snapshots had
+ * filled to the last block could never be emptied again. */
+#define RESERVE_BYTES (16 * MIB)
 
 struct blobs {
     int dir;
@@ -31,6 +35,8 @@ static struct blob_path path_of(const char *key)
 static int sync_folder(int dir, const char *name, struct error *err)
 {
     cleanup_close int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT) /* a blob that was deleted before it was ever written */
+        return 0;
     return fd < 0 || fsync(fd) < 0 ? error_errno(err, "sync the blobs") : 0;
 }
 
@@ -55,6 +61,18 @@ void blobs_close(struct blobs *blobs)
     free(blobs);
 }
 
+int blobs_check_room(struct blobs *blobs, size_t size, struct error *err)
+{
+    struct statvfs disk;
+    if (fstatvfs(blobs->dir, &disk) < 0 || !disk.f_blocks ||
+        disk.f_bavail * disk.f_frsize >= size + RESERVE_BYTES)
+        return 0;
+    return error_set(err, ERROR_INTERNAL,
+                     "the disk of the state folder is full, but for %zu MiB kept for the records; "
+                     "delete files or sessions, or make room on it",
+                     RESERVE_BYTES / MIB);
+}
+
 static int publish(const struct blobs *blobs, int fd, const char *draft, const char *key,
                    struct error *err)
 {
@@ -70,7 +88,8 @@ int blobs_put(struct blobs *blobs, const char *key, const void *data, size_t siz
               struct error *err)
 {
     char draft[] = DRAFTS "/0123456789abcdef";
-    if (random_hex(draft + sizeof DRAFTS, sizeof draft - sizeof DRAFTS, err) < 0)
+    if (blobs_check_room(blobs, size, err) < 0 ||
+        random_hex(draft + sizeof DRAFTS, sizeof draft - sizeof DRAFTS, err) < 0)
         return -1;
     cleanup_close int fd =
         io_open_beneath(blobs->dir, draft, O_WRONLY | O_CREAT | O_EXCL, 0600, err);

@@ -9,6 +9,9 @@ struct blobs;
 int blobs_open(int dir, struct blobs **out, struct error *err);
 void blobs_close(struct blobs *blobs);
 
+/* Fails if `size` more bytes would leave the records, which share the disk, too little of it. */
+int blobs_check_room(struct blobs *blobs, size_t size, struct error *err);
+
 /* Atomic. It is durable once blobs_sync has returned for its key. */
 int blobs_put(struct blobs *blobs, const char *key, const void *data, size_t size,
               struct error *err);

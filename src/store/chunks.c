@@ -50,9 +50,10 @@ static int check_fence(struct records *records, const struct sandbox_record *san
 }
 
 static int pin(struct records *records, const struct sandbox_record *sandbox,
-               struct chunk_record *chunks, size_t count, struct error *err)
+               struct chunk_record *chunks, size_t count, int64_t *hold, struct error *err)
 {
-    if (check_fence(records, sandbox, err) < 0)
+    if (check_fence(records, sandbox, err) < 0 ||
+        db_run(records, "hold_insert", VALUES(TEXT("")), db_read_integer, hold, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++) {
         const struct chunk_ref ref = chunks[i].ref;
@@ -62,21 +63,28 @@ static int pin(struct records *records, const struct sandbox_record *sandbox,
                    NULL, err) < 0 ||
             db_run(records, "chunk_find", VALUES(REF(sandbox->owner, &ref)), read_chunk, &chunks[i],
                    err) < 0 ||
-            db_run(records, "holding_insert", VALUES(TEXT(sandbox->id), INT(chunks[i].id)), NULL,
-                   NULL, err) < 0)
+            db_run(records, "loose_insert", VALUES(INT(chunks[i].id)), NULL, NULL, err) < 0 ||
+            db_run(records, "pin_insert", VALUES(INT(*hold), INT(chunks[i].id)), NULL, NULL, err) <
+                0)
             return -1;
     }
     return 0;
 }
 
 int records_chunks_pin(struct records *records, const struct sandbox_record *sandbox,
-                       struct chunk_record *chunks, size_t count, struct error *err)
+                       struct chunk_record *chunks, size_t count, struct records_hold *hold,
+                       struct error *err)
 {
+    if (!count)
+        return 0;
     enum db_mode mode = DB_WRITE;
     for (size_t i = 0; i < count; i++)
         mode = chunks[i].ref.size > ROW_MAX_BYTES ? DB_SYNCED : mode;
-    return count ? DB_TRANSACTION(records, mode, err, pin(records, sandbox, chunks, count, err))
-                 : 0;
+    if (DB_TRANSACTION(records, mode, err, pin(records, sandbox, chunks, count, &hold->id, err)) <
+        0)
+        return -1;
+    hold->records = records;
+    return 0;
 }
 
 static int fill(struct records *records, struct cursor filling, struct error *err)
@@ -127,24 +135,39 @@ int records_chunk_mark_damaged(struct records *records, int64_t id, struct error
     return db_once(records, DB_WRITE, "chunk_set_ready", VALUES(INT(id), INT(0)), NULL, NULL, err);
 }
 
+static int take_up(struct records *records, const char *sandbox_id,
+                   const struct chunk_record *chunk, struct error *err)
+{
+    if ((!chunk->ready &&
+         db_run(records, "chunk_set_ready", VALUES(INT(chunk->id), INT(1)), NULL, NULL, err) < 0) ||
+        db_run(records, "holding_insert", VALUES(TEXT(sandbox_id), INT(chunk->id)), NULL, NULL,
+               err) < 0)
+        return -1;
+    return db_run(records, "loose_delete", VALUES(INT(chunk->id)), NULL, NULL, err);
+}
+
+static int let_go(struct records *records, const char *sandbox_id, int64_t chunk, struct error *err)
+{
+    const struct db_value *holding = VALUES(TEXT(sandbox_id), INT(chunk));
+    if (db_run(records, "holding_delete", holding, NULL, NULL, err) < 0 ||
+        db_run(records, "pin_for_readers", holding, NULL, NULL, err) < 0)
+        return -1;
+    return db_run(records, "loose_insert", VALUES(INT(chunk)), NULL, NULL, err);
+}
+
 static int write_commit(struct records *records, const struct sandbox_record *sandbox,
                         const struct commit_record *commit, struct error *err)
 {
     if (check_fence(records, sandbox, err) < 0 ||
         db_check_quota(records, sandbox, commit->bytes, commit->quota, err) < 0)
         return -1;
-    for (size_t i = 0; i < BUF_COUNT(commit->stored, int64_t); i++)
-        if (db_run(records, "chunk_set_ready",
-                   VALUES(INT(BUF_ITEMS(commit->stored, int64_t)[i]), INT(1)), NULL, NULL, err) < 0)
+    for (size_t i = 0; i < BUF_COUNT(commit->pinned, struct chunk_record); i++)
+        if (take_up(records, sandbox->id, &BUF_ITEMS(commit->pinned, struct chunk_record)[i], err) <
+            0)
             return -1;
-    for (size_t i = 0; i < BUF_COUNT(commit->dropped, int64_t); i++) {
-        int64_t id = BUF_ITEMS(commit->dropped, int64_t)[i];
-        if (db_run(records, "holding_delete", VALUES(TEXT(sandbox->id), INT(id)), NULL, NULL, err) <
-                0 ||
-            db_run(records, "loose_insert", VALUES(INT(id), TEXT(sandbox->id)), NULL, NULL, err) <
-                0)
+    for (size_t i = 0; i < BUF_COUNT(commit->dropped, int64_t); i++)
+        if (let_go(records, sandbox->id, BUF_ITEMS(commit->dropped, int64_t)[i], err) < 0)
             return -1;
-    }
     return db_run(records, "sandbox_commit",
                   VALUES(TEXT(sandbox->id), BLOB(commit->manifest->data, commit->manifest->length),
                          INT(commit->bytes), INT(commit->processes), INT(commit->template),
@@ -155,7 +178,7 @@ static int write_commit(struct records *records, const struct sandbox_record *sa
 int records_commit(struct records *records, struct sandbox_record *sandbox,
                    const struct commit_record *commit, struct error *err)
 {
-    if (buf_check(commit->stored, err) < 0 || buf_check(commit->dropped, err) < 0 ||
+    if (buf_check(commit->pinned, err) < 0 || buf_check(commit->dropped, err) < 0 ||
         DB_TRANSACTION(records, DB_SYNCED, err, write_commit(records, sandbox, commit, err)) < 0)
         return -1;
     sandbox->generation++;
@@ -174,12 +197,19 @@ int records_hold(struct records *records, const char *sandbox_id, struct records
     return 0;
 }
 
+static int release(struct records *records, int64_t hold, struct error *err)
+{
+    if (db_run(records, "pins_delete", VALUES(INT(hold)), NULL, NULL, err) < 0)
+        return -1;
+    return db_run(records, "hold_delete", VALUES(INT(hold)), NULL, NULL, err);
+}
+
 void records_release_hold(struct records_hold *hold)
 {
-    struct error ignored; /* The table is in memory. */
-    if (hold->records)
-        db_once(TAKE(hold->records), DB_READ, "hold_delete", VALUES(INT(hold->id)), NULL, NULL,
-                &ignored);
+    struct error ignored; /* The tables are in memory. */
+    struct records *records = TAKE(hold->records);
+    if (records)
+        DB_TRANSACTION(records, DB_READ, &ignored, release(records, hold->id, &ignored));
 }
 
 static void append_integer(sqlite3_stmt *row, void *out)

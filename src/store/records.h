@@ -111,10 +111,13 @@ int records_sandbox_get(struct records *records, const char *id, struct sandbox_
 /* Appends struct sandbox_record, by id. */
 int records_sandbox_list(struct records *records, const char *deployment, const char *after,
                          int64_t limit, struct buf *out, struct error *err);
-/* Makes the caller the owner, and raises sandbox->epoch, unless somebody else has since it was
- * read. */
+/* Makes the caller the owner, and raises sandbox->epoch, unless somebody else has claimed it or
+ * committed since it was read. */
 int records_sandbox_claim(struct records *records, struct sandbox_record *sandbox,
                           struct error *err);
+/* After a claim that ran nothing, so that the next owner is not told of lost work. */
+int records_sandbox_unclaim(struct records *records, const struct sandbox_record *sandbox,
+                            struct error *err);
 /* Synced. A new sandbox with the same snapshot. `quota` is on the owner's total, or 0. */
 int records_sandbox_fork(struct records *records, const char *id, const char *deployment,
                          int64_t quota, int64_t now, char new_id[RECORD_ID_SIZE],
@@ -137,10 +140,20 @@ struct chunk_record {
 int records_chunks_held(struct records *records, const char *sandbox_id, struct buf *out,
                         struct error *err);
 
-/* Makes the sandbox hold each chunk, of which only `ref` is given, and fills in the rest. Synced if
- * any is to be a blob, so that no blob is ever without a record. */
+/* Keeps chunks from collection until it is released, or the process ends. Zero-initialise it. */
+struct records_hold {
+    struct records *records;
+    int64_t id;
+};
+void records_release_hold(struct records_hold *hold);
+#define cleanup_hold __attribute__((cleanup(records_release_hold)))
+
+/* Puts each chunk, of which only `ref` is given, under `hold`, and fills in the rest. Those that no
+ * commit has taken up by its release are collected. Synced if any is to be a blob, so that no blob
+ * is ever without a record. */
 int records_chunks_pin(struct records *records, const struct sandbox_record *sandbox,
-                       struct chunk_record *chunks, size_t count, struct error *err);
+                       struct chunk_record *chunks, size_t count, struct records_hold *hold,
+                       struct error *err);
 
 /* `filling` holds pairs of an 8-byte id and a block, for chunks that have no blob. */
 int records_chunks_fill(struct records *records, const struct buf *filling, struct error *err);
@@ -153,8 +166,8 @@ int records_chunk_mark_damaged(struct records *records, int64_t id, struct error
 
 struct commit_record {
     const struct buf *manifest;
-    const struct buf *stored;  /* int64_t ids of the chunks that are now ready */
-    const struct buf *dropped; /* and of those that the sandbox no longer holds */
+    const struct buf *pinned;  /* struct chunk_record, all of them stored by now */
+    const struct buf *dropped; /* int64_t ids of the chunks that the sandbox no longer holds */
     int64_t bytes, processes, template, parked;
     int64_t quota; /* on the owner's total, or 0 */
 };
@@ -167,16 +180,9 @@ int records_check_quota(struct records *records, const struct sandbox_record *sa
 int records_commit(struct records *records, struct sandbox_record *sandbox,
                    const struct commit_record *commit, struct error *err);
 
-/* Collection. While there is a hold on a sandbox, no chunk that it lets go of is collected. */
-
-struct records_hold {
-    struct records *records;
-    int64_t id;
-};
+/* For a reader: puts under `hold` each chunk that the sandbox lets go of from now on. */
 int records_hold(struct records *records, const char *sandbox_id, struct records_hold *hold,
                  struct error *err);
-void records_release_hold(struct records_hold *hold);
-#define cleanup_hold __attribute__((cleanup(records_release_hold)))
 
 /* Forgets up to `limit` chunks that nothing holds, and appends the keys of blobs to delete, each
  * BLOB_KEY_SIZE long. Synced if there are any. Returns 1 if there may be more to do. */

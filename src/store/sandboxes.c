@@ -69,13 +69,22 @@ int records_sandbox_claim(struct records *records, struct sandbox_record *sandbo
                           struct error *err)
 {
     int changed = db_once(records, DB_WRITE, "sandbox_claim",
-                          VALUES(TEXT(sandbox->id), INT(sandbox->epoch)), NULL, NULL, err);
+                          VALUES(TEXT(sandbox->id), INT(sandbox->epoch), INT(sandbox->generation)),
+                          NULL, NULL, err);
     if (changed <= 0)
         return changed ? -1
                        : error_set(err, ERROR_CONFLICT,
                                    "the sandbox has been deleted, or opened elsewhere");
     sandbox->epoch++;
     return 0;
+}
+
+int records_sandbox_unclaim(struct records *records, const struct sandbox_record *sandbox,
+                            struct error *err)
+{
+    return db_once(records, DB_WRITE, "sandbox_set_unsaved",
+                   VALUES(TEXT(sandbox->id), INT(sandbox->epoch), INT(sandbox->unsaved)), NULL,
+                   NULL, err);
 }
 
 int db_check_quota(struct records *records, const struct sandbox_record *sandbox, int64_t bytes,
@@ -134,6 +143,7 @@ static int delete_record(struct records *records, const char *id, int64_t *parke
                          struct error *err)
 {
     if (db_run(records, "holdings_loosen", VALUES(TEXT(id)), NULL, NULL, err) < 0 ||
+        db_run(records, "holdings_pin_for_readers", VALUES(TEXT(id)), NULL, NULL, err) < 0 ||
         db_run(records, "holdings_clear", VALUES(TEXT(id)), NULL, NULL, err) < 0)
         return -1;
     return db_run(records, "sandbox_delete", VALUES(TEXT(id)), db_read_integer, parked, err);

@@ -64,7 +64,7 @@ CREATE TABLE chunk_data (
     data BLOB NOT NULL
 );
 
--- The chunks of a sandbox's snapshot, and those pinned for its next.
+-- The chunks of a sandbox's snapshot.
 CREATE TABLE holdings (
     sandbox TEXT NOT NULL,
     chunk INTEGER NOT NULL,
@@ -72,12 +72,8 @@ CREATE TABLE holdings (
 ) WITHOUT ROWID;
 CREATE INDEX holdings_by_chunk ON holdings (chunk);
 
--- Holdings that have ended. Each keeps its chunk until no reader of that sandbox can still want it.
-CREATE TABLE loose (
-    chunk INTEGER NOT NULL,
-    sandbox TEXT NOT NULL,
-    PRIMARY KEY (chunk, sandbox)
-) WITHOUT ROWID;
+-- Chunks that may have no holder: one has let go, or a commit has pinned them and not finished.
+CREATE TABLE loose (chunk INTEGER PRIMARY KEY);
 
 -- Blobs whose chunks have been collected.
 CREATE TABLE trash (blob_key TEXT PRIMARY KEY) WITHOUT ROWID;

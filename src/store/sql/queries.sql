@@ -60,7 +60,10 @@ FROM sandboxes WHERE deployment = ?1 AND id > ?2 ORDER BY id LIMIT ?3;
 -- name: sandbox_manifest
 SELECT manifest FROM sandboxes WHERE id = ?1;
 -- name: sandbox_claim
-UPDATE sandboxes SET epoch = epoch + 1, unsaved = 1, parked = 0 WHERE id = ?1 AND epoch = ?2;
+UPDATE sandboxes SET epoch = epoch + 1, unsaved = 1, parked = 0
+WHERE id = ?1 AND epoch = ?2 AND generation = ?3;
+-- name: sandbox_set_unsaved
+UPDATE sandboxes SET unsaved = ?3 WHERE id = ?1 AND epoch = ?2;
 -- name: sandbox_fenced
 SELECT 1 FROM sandboxes WHERE id = ?1 AND epoch = ?2 AND generation = ?3;
 -- name: sandbox_commit
@@ -81,7 +84,10 @@ SELECT digest, size, id, ready, blob_key FROM holdings JOIN chunks ON id = chunk
 -- name: holdings_fork
 INSERT INTO holdings SELECT ?2, chunk FROM holdings WHERE sandbox = ?1;
 -- name: holdings_loosen
-INSERT INTO loose SELECT chunk, sandbox FROM holdings WHERE sandbox = ?1 ON CONFLICT DO NOTHING;
+INSERT INTO loose SELECT chunk FROM holdings WHERE sandbox = ?1 ON CONFLICT DO NOTHING;
+-- name: holdings_pin_for_readers
+INSERT INTO pins SELECT id, chunk FROM holds JOIN holdings USING (sandbox) WHERE sandbox = ?1
+ON CONFLICT DO NOTHING;
 -- name: holdings_clear
 DELETE FROM holdings WHERE sandbox = ?1;
 -- name: holding_insert
@@ -103,17 +109,16 @@ ON CONFLICT (chunk) DO UPDATE SET data = ?2;
 UPDATE chunks SET ready = ?2 WHERE id = ?1;
 -- name: chunk_delete
 DELETE FROM chunks WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE chunk = ?1)
-    AND NOT EXISTS (SELECT 1 FROM loose WHERE chunk = ?1)
 RETURNING blob_key;
 -- name: chunk_data_delete
 DELETE FROM chunk_data WHERE chunk = ?1;
 
 -- name: loose_insert
-INSERT INTO loose VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+INSERT INTO loose VALUES (?1) ON CONFLICT DO NOTHING;
 -- name: loose_list
-SELECT chunk FROM loose WHERE sandbox NOT IN (SELECT sandbox FROM holds) LIMIT ?1;
+SELECT chunk FROM loose WHERE NOT EXISTS (SELECT 1 FROM pins WHERE pins.chunk = loose.chunk) LIMIT ?1;
 -- name: loose_delete
-DELETE FROM loose WHERE chunk = ?1 AND sandbox NOT IN (SELECT sandbox FROM holds);
+DELETE FROM loose WHERE chunk = ?1;
 -- name: trash_insert
 INSERT INTO trash VALUES (?1) ON CONFLICT DO NOTHING;
 -- name: trash_list
@@ -125,3 +130,9 @@ DELETE FROM trash WHERE blob_key = ?1;
 INSERT INTO holds (sandbox) VALUES (?1) RETURNING id;
 -- name: hold_delete
 DELETE FROM holds WHERE id = ?1;
+-- name: pin_insert
+INSERT INTO pins VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+-- name: pin_for_readers
+INSERT INTO pins SELECT id, ?2 FROM holds WHERE sandbox = ?1 ON CONFLICT DO NOTHING;
+-- name: pins_delete
+DELETE FROM pins WHERE hold = ?1;

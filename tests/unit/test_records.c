@@ -1,0 +1,232 @@
+/* The records of sandboxes and chunks: the fence, the quota, and what collection may take. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "scratch.h"
+
+#define OWNER "owner"
+
+/* Chunks are named by a letter. All are large enough to be blobs. */
+static struct chunk_ref ref_of(char letter)
+{
+    return (struct chunk_ref){.digest = {(unsigned char)letter}, .size = MIB};
+}
+
+static struct records *records_of(void **state)
+{
+    return ((struct scratch *)*state)->records;
+}
+
+static struct sandbox_record create(struct records *records)
+{
+    struct sandbox_record sandbox;
+    struct error err;
+    assert_true(records_sandbox_create(records, OWNER, "default", 0, &sandbox, &err) >= 0);
+    return sandbox;
+}
+
+static int pin(struct records *records, const struct sandbox_record *sandbox, char letter,
+               struct buf *pinned, struct records_hold *hold, struct error *err)
+{
+    buf_append(pinned, &(struct chunk_record){.ref = ref_of(letter)}, sizeof(struct chunk_record));
+    return records_chunks_pin(records, sandbox, BUF_ITEMS(pinned, struct chunk_record), 1, hold,
+                              err);
+}
+
+/* Commits a snapshot of just the pinned chunk. */
+static int finish(struct records *records, struct sandbox_record *sandbox, const struct buf *pinned,
+                  struct error *err)
+{
+    cleanup_buf struct buf held = {0};
+    cleanup_buf struct buf dropped = {0};
+    assert_int_equal(records_chunks_held(records, sandbox->id, &held, err), 0);
+    if (held.length)
+        buf_append(&dropped, &BUF_ITEMS(&held, struct chunk_record)->id, sizeof(int64_t));
+    struct commit_record commit = {
+        .manifest = pinned, .pinned = pinned, .dropped = &dropped, .bytes = MIB};
+    return records_commit(records, sandbox, &commit, err);
+}
+
+static void commit(struct records *records, struct sandbox_record *sandbox, char letter)
+{
+    cleanup_buf struct buf pinned = {0};
+    cleanup_hold struct records_hold hold = {0};
+    struct error err;
+    assert_int_equal(pin(records, sandbox, letter, &pinned, &hold, &err), 0);
+    assert_int_equal(finish(records, sandbox, &pinned, &err), 0);
+}
+
+static void delete_sandbox(struct records *records, const char *id)
+{
+    struct error err;
+    assert_true(records_sandbox_delete(records, id, &(int64_t){0}, &err) >= 0);
+}
+
+static void check_survivors(struct records *records, const char *expected)
+{
+    struct error err;
+    for (int more = 1; more;) {
+        cleanup_buf struct buf keys = {0};
+        assert_in_range(more = records_collect(records, 1, &keys, &err), 0, 1);
+        assert_int_equal(records_forget_blobs(records, &keys, &err), 0);
+    }
+    cleanup_buf struct buf found = {0};
+    for (const char *letter = "abcd"; *letter; letter++) {
+        struct chunk_ref ref = ref_of(*letter);
+        struct chunk_record chunk;
+        cleanup_buf struct buf data = {0};
+        if (records_chunk_read(records, OWNER, &ref, &chunk, &data, &err) == 0)
+            buf_append(&found, letter, 1);
+    }
+    assert_string_equal(buf_text(&found), expected);
+}
+
+static void an_older_epoch_can_neither_claim_nor_pin_nor_commit(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record stale = create(records);
+    commit(records, &stale, 'a');
+    cleanup_buf struct buf pinned = {0};
+    struct records_hold hold = {0};
+    struct error err;
+    assert_int_equal(pin(records, &stale, 'b', &pinned, &hold, &err), 0);
+
+    struct sandbox_record newer = stale;
+    assert_int_equal(records_sandbox_claim(records, &newer, &err), 0);
+    assert_int_equal(finish(records, &stale, &pinned, &err), -1);
+    assert_int_equal(err.kind, ERROR_CONFLICT);
+    records_release_hold(&hold);
+    assert_int_equal(pin(records, &stale, 'b', &pinned, &hold, &err), -1);
+    assert_int_equal(records_sandbox_claim(records, &stale, &err), -1);
+    check_survivors(records, "a");
+}
+
+static void who_read_the_record_before_a_commit_can_neither_claim_nor_commit(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    struct sandbox_record stale = sandbox;
+    struct error err;
+    commit(records, &sandbox, 'a');
+    assert_int_equal(records_sandbox_claim(records, &stale, &err), -1);
+    assert_int_equal(finish(records, &stale, &(struct buf){0}, &err), -1);
+    assert_int_equal(err.kind, ERROR_CONFLICT);
+    check_survivors(records, "a");
+}
+
+static void a_pinned_chunk_outlives_its_last_holder(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record first = create(records);
+    struct sandbox_record second = create(records);
+    cleanup_buf struct buf pinned = {0};
+    struct records_hold hold = {0};
+    struct error err;
+    commit(records, &first, 'a');
+    assert_int_equal(pin(records, &second, 'a', &pinned, &hold, &err), 0);
+    assert_true(BUF_ITEMS(&pinned, struct chunk_record)->ready);
+    delete_sandbox(records, first.id);
+    check_survivors(records, "a");
+    assert_int_equal(finish(records, &second, &pinned, &err), 0);
+    records_release_hold(&hold);
+    check_survivors(records, "a");
+}
+
+static void a_failed_commits_chunks_go_and_a_fork_made_meanwhile_has_none_of_them(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    cleanup_buf struct buf pinned = {0};
+    struct records_hold hold = {0};
+    struct error err;
+    char copy[RECORD_ID_SIZE];
+    commit(records, &sandbox, 'a');
+    assert_int_equal(pin(records, &sandbox, 'b', &pinned, &hold, &err), 0);
+    assert_true(records_sandbox_fork(records, sandbox.id, "default", 0, 0, copy, &err) >= 0);
+    delete_sandbox(records, sandbox.id);
+    check_survivors(records, "ab");
+    assert_int_equal(finish(records, &sandbox, &pinned, &err), -1);
+    records_release_hold(&hold);
+    check_survivors(records, "a");
+    delete_sandbox(records, copy);
+    check_survivors(records, "");
+}
+
+static void a_reader_keeps_what_was_let_go_since_it_began_and_nothing_older(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    struct records_hold early = {0};
+    struct records_hold late = {0};
+    struct error err;
+    commit(records, &sandbox, 'a');
+    assert_int_equal(records_hold(records, sandbox.id, &early, &err), 0);
+    commit(records, &sandbox, 'b');
+    assert_int_equal(records_hold(records, sandbox.id, &late, &err), 0);
+    delete_sandbox(records, sandbox.id);
+    check_survivors(records, "ab");
+    records_release_hold(&early);
+    check_survivors(records, "b");
+    records_release_hold(&late);
+    check_survivors(records, "");
+}
+
+static void a_chunk_that_comes_back_does_not_get_the_blob_that_is_being_deleted(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    cleanup_buf struct buf keys = {0};
+    cleanup_buf struct buf pinned = {0};
+    cleanup_hold struct records_hold hold = {0};
+    struct error err;
+    commit(records, &sandbox, 'a');
+    commit(records, &sandbox, 'b');
+    assert_int_equal(records_collect(records, 10, &keys, &err), 0);
+    assert_int_equal(keys.length, BLOB_KEY_SIZE);
+    assert_int_equal(pin(records, &sandbox, 'a', &pinned, &hold, &err), 0);
+    assert_false(BUF_ITEMS(&pinned, struct chunk_record)->ready);
+    assert_string_not_equal(BUF_ITEMS(&pinned, struct chunk_record)->blob_key, keys.data);
+}
+
+static void a_member_over_the_quota_may_shrink_but_not_grow(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    struct error err;
+    commit(records, &sandbox, 'a');
+    assert_int_equal(records_check_quota(records, &sandbox, MIB - 1, KIB, &err), 0);
+    assert_int_equal(records_check_quota(records, &sandbox, MIB + 1, KIB, &err), -1);
+    assert_int_equal(err.kind, ERROR_TOO_LARGE);
+}
+
+static int set_up(void **state)
+{
+    *state = calloc(1, sizeof(struct scratch));
+    return *state ? scratch_open(*state) : -1;
+}
+
+static int tear_down(void **state)
+{
+    cleanup_free struct scratch *scratch = *state;
+    return scratch_close(scratch);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(an_older_epoch_can_neither_claim_nor_pin_nor_commit),
+        TEST(who_read_the_record_before_a_commit_can_neither_claim_nor_commit),
+        TEST(a_pinned_chunk_outlives_its_last_holder),
+        TEST(a_failed_commits_chunks_go_and_a_fork_made_meanwhile_has_none_of_them),
+        TEST(a_reader_keeps_what_was_let_go_since_it_began_and_nothing_older),
+        TEST(a_chunk_that_comes_back_does_not_get_the_blob_that_is_being_deleted),
+        TEST(a_member_over_the_quota_may_shrink_but_not_grow),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
