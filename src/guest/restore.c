@@ -10,7 +10,6 @@
 #include "base/walk.h"
 #include "guest/guest.h"
 
-#define BLOCK_BYTES 4096
 /* From this size on, waiting out a clock tick is cheaper than reading the last files again. */
 #define WORTH_SETTLING_BYTES (8 * MIB)
 #define TICK_US 10000
@@ -81,18 +80,12 @@ static int read_entries(struct restore *restore, struct error *err)
     return found < 0 || buf_check(&restore->entries, err) < 0 ? -1 : want(restore, &list, err);
 }
 
-static bool is_zeros(const char *data, size_t length)
-{
-    return !*data && memcmp(data, data + 1, length - 1) == 0;
-}
-
 /* Blocks of zeros stay holes, so that a sparse file is no larger than it was. */
 static int write_extent(int fd, const struct buf *data, uint64_t offset, struct error *err)
 {
-    for (size_t start = 0, end = 0; start < data->length; start = end += BLOCK_BYTES) {
-        while (end < data->length &&
-               !is_zeros(data->data + end, MIN(BLOCK_BYTES, data->length - end)))
-            end += BLOCK_BYTES;
+    for (size_t start = 0, end = 0; start < data->length; start = end += CHUNK_BLOCK_BYTES) {
+        while (end < data->length && !chunk_block_is_zeros(data->data, end, data->length))
+            end += CHUNK_BLOCK_BYTES;
         size_t length = MIN(end, data->length) - start;
         if (length && lseek(fd, (off_t)(offset + start), SEEK_SET) < 0)
             return error_errno(err, "seek");
@@ -189,11 +182,11 @@ static void set_attributes(int root, struct manifest_entry entry)
         return;
 
     cleanup_close int fd =
-        entry.xattrs.left ? openat(root, entry.path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
+        entry.xattrs.left ? openat(root, entry.path, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
     while (fd >= 0 && entry.xattrs.left && !entry.xattrs.failed) {
         const char *name = cursor_string(&entry.xattrs);
         struct cursor value = cursor_block(&entry.xattrs);
-        fsetxattr(fd, name, value.data, value.left, 0);
+        setxattr(fd_path_of(fd).text, name, value.data, value.left, 0);
     }
     const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, entry.modified};
     utimensat(root, entry.path, times, AT_SYMLINK_NOFOLLOW);

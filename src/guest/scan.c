@@ -114,20 +114,33 @@ static bool has_data(const struct scanned *item)
     return S_ISREG(item->status.st_mode) && !item->target;
 }
 
-static int64_t data_bytes(const struct scanned *item)
+static int64_t bytes_on_disk(const struct scanned *item)
 {
     return has_data(item) ? MIN(item->status.st_size, item->status.st_blocks * 512) : 0;
 }
 
-static int check_size(const struct scan *scan, int64_t max_bytes, struct error *err)
+/* What a restore has to send, which includes the holes within a chunk. */
+static int64_t bytes_in_chunks(const struct scanned *item)
+{
+    int64_t bytes = 0;
+    struct cursor extents = cursor_of(&item->extents);
+    for (struct manifest_extent extent; manifest_next_extent(&extents, &extent);)
+        bytes += extent.chunk.size;
+    return bytes;
+}
+
+static int check_size(const struct scan *scan, int64_t (*measure)(const struct scanned *),
+                      int64_t max_bytes, struct error *err)
 {
     const struct scanned *items = BUF_ITEMS(&scan->items, struct scanned);
-    const struct scanned *largest = items;
+    const char *largest = "";
+    int64_t most = 0;
     int64_t bytes = 0;
     for (size_t i = 0; i < BUF_COUNT(&scan->items, struct scanned); i++) {
-        bytes += data_bytes(&items[i]);
-        if (data_bytes(&items[i]) > data_bytes(largest))
-            largest = &items[i];
+        int64_t size = measure(&items[i]);
+        largest = size > most ? items[i].path : largest;
+        most = MAX(most, size);
+        bytes += size;
     }
     if (bytes <= max_bytes)
         return 0;
@@ -135,14 +148,22 @@ static int check_size(const struct scan *scan, int64_t max_bytes, struct error *
                      "the workspace holds %.1f MiB, over the limit of %g MiB "
                      "(SANDBOX_WORKSPACE_MAX_BYTES); delete files or variables, or move files to "
                      "/tmp. The largest is /%.300s",
-                     in_mib(bytes), in_mib(max_bytes), largest->path);
+                     in_mib(bytes), in_mib(max_bytes), largest);
+}
+
+struct fd_path fd_path_of(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
 }
 
 static int read_xattrs(struct scanned *item, int fd, struct error *err)
 {
     char names[XATTR_LIST_MAX];
     char value[XATTR_SIZE_MAX];
-    ssize_t total = flistxattr(fd, names, sizeof names);
+    struct fd_path path = fd_path_of(fd);
+    ssize_t total = listxattr(path.text, names, sizeof names);
     if (total < 0 && errno != ENOTSUP)
         return error_errno(err, "list the attributes of /%s", item->path);
 
@@ -151,7 +172,7 @@ static int read_xattrs(struct scanned *item, int fd, struct error *err)
         bool users = strncmp(name, "user.", 5) == 0 ||
                      strncmp(name, "system.posix_acl_", 17) == 0 ||
                      strcmp(name, "security.capability") == 0;
-        ssize_t length = users ? fgetxattr(fd, name, value, sizeof value) : -1;
+        ssize_t length = users ? getxattr(path.text, name, value, sizeof value) : -1;
         if (ours) {
             item->opaque |=
                 strcmp(name, OVERLAY_XATTR "opaque") == 0 && length == 1 && *value == 'y';
@@ -167,6 +188,23 @@ static int read_xattrs(struct scanned *item, int fd, struct error *err)
     return buf_check(&item->xattrs, err);
 }
 
+/* Blocks of zeros at either end are left out. A restore makes holes of them, and the file must be
+ * cut the same way after it, or its next change would store its other chunks again. */
+static void put_extent(struct buf *extents, off_t offset, const char *data, size_t length)
+{
+    size_t start = 0;
+    while (start < length && chunk_block_is_zeros(data, start, length))
+        start += CHUNK_BLOCK_BYTES;
+    if (start >= length)
+        return;
+    size_t last = (length - 1) / CHUNK_BLOCK_BYTES * CHUNK_BLOCK_BYTES;
+    while (chunk_block_is_zeros(data, last, length))
+        last -= CHUNK_BLOCK_BYTES;
+    size_t size = MIN(last + CHUNK_BLOCK_BYTES, length) - start;
+    manifest_put_extent(extents, &(struct manifest_extent){(uint64_t)offset + start,
+                                                           chunk_ref_of(data + start, size)});
+}
+
 /* One extent for each aligned MiB that has data: from its first data to its last. */
 static int read_extents(struct scanned *item, int fd, char *room, struct error *err)
 {
@@ -180,9 +218,7 @@ static int read_extents(struct scanned *item, int fd, char *room, struct error *
         end = MIN(end, window_end);
         if (end <= start || pread(fd, room, (size_t)(end - start), start) != end - start)
             return error_set(err, ERROR_INVALID, "/%.300s changed while it was read", item->path);
-        struct manifest_extent extent = {(uint64_t)start,
-                                         chunk_ref_of(room, (size_t)(end - start))};
-        manifest_put_extent(&item->extents, &extent);
+        put_extent(&item->extents, start, room, (size_t)(end - start));
         start = window_end;
     }
     return errno == ENXIO ? buf_check(&item->extents, err)
@@ -214,7 +250,8 @@ static bool unchanged(const struct scanned *before, const struct scanned *now)
 static int examine(struct scanned *item, const struct scan *previous, int layers, char *room,
                    struct error *err)
 {
-    if (!has_data(item) && !S_ISDIR(item->status.st_mode))
+    bool is_fifo = S_ISFIFO(item->status.st_mode);
+    if (!has_data(item) && !S_ISDIR(item->status.st_mode) && !is_fifo)
         return 0;
     struct scanned *before = buf_search(&previous->items, item, sizeof *item, compare_paths);
     if (has_data(item) && unchanged(before, item)) {
@@ -225,7 +262,9 @@ static int examine(struct scanned *item, const struct scan *previous, int layers
         item->settled = true;
         return 0;
     }
-    cleanup_close int fd = scanned_open(item, layers, err);
+    /* To open a FIFO would let a waiting writer go on. */
+    cleanup_close int fd =
+        is_fifo ? open_in_layer(item->path, layers, O_PATH, err) : scanned_open(item, layers, err);
     if (fd < 0 || read_xattrs(item, fd, err) < 0)
         return -1;
     if (!has_data(item))
@@ -256,7 +295,7 @@ int scan_layers(struct scan *scan, int layers, int64_t max_bytes, struct error *
         walk_tree(layers, USR_LAYER, collect, &(struct collection){&other.items, "usr/"}, err) < 0)
         return -1;
     buf_sort(&other.items, sizeof(struct scanned), compare_paths);
-    if (find_hard_links(&other, err) < 0 || check_size(&other, max_bytes, err) < 0)
+    if (find_hard_links(&other, err) < 0 || check_size(&other, bytes_on_disk, max_bytes, err) < 0)
         return -1;
 
     cleanup_free char *room = malloc(CHUNK_FILE_BYTES);
@@ -265,6 +304,8 @@ int scan_layers(struct scan *scan, int layers, int64_t max_bytes, struct error *
     for (size_t i = 0; i < BUF_COUNT(&other.items, struct scanned); i++)
         if (examine(&BUF_ITEMS(&other.items, struct scanned)[i], scan, layers, room, err) < 0)
             return -1;
+    if (check_size(&other, bytes_in_chunks, max_bytes, err) < 0)
+        return -1;
     scan_settle(&other);
 
     struct scan fresh = other;

@@ -41,5 +41,11 @@ struct manifest_entry scanned_entry(const struct scanned *item);
 /* Opens it for reading, without setting its access time. */
 int scanned_open(const struct scanned *item, int layers, struct error *err);
 
+/* The calls for extended attributes take no O_PATH descriptor, but do take its name. */
+struct fd_path {
+    char text[32];
+};
+struct fd_path fd_path_of(int fd);
+
 /* The entry for a file of that status, with nothing but its attributes. */
 struct manifest_entry entry_of_status(const char *path, const struct stat *status);

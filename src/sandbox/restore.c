@@ -41,7 +41,9 @@ int sandbox_restore(struct sandbox *sandbox, const struct buf *manifest, json_t 
         return -1;
 
     int64_t deadline = clock_now_ms() + GUEST_SILENCE_MS;
-    int64_t room = 2 * (sandbox->all->settings->worker_disk_bytes + sandbox->record.bytes);
+    const struct settings *settings = sandbox->all->settings;
+    int64_t room = 2 * (MAX(settings->worker_disk_bytes, settings->workspace_max_bytes) +
+                        sandbox->record.bytes);
     cleanup_chunk_store struct chunk_store store = {.all = sandbox->all,
                                                     .owner = sandbox->record.owner};
     cleanup_stream struct wire_stream *stream = NULL;

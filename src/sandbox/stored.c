@@ -8,7 +8,7 @@
 #include "wire/messages.h"
 
 #define HOME_ENTRY (&SANDBOX_HOME[1])
-#define MAX_LINKS 16
+#define MAX_LINKS 40 /* as many as the kernel follows */
 
 struct reader {
     struct chunk_store store;
@@ -77,6 +77,7 @@ static int resolve(struct reader *reader, const char *path, struct buf *at,
         size_t parent = at->length;
         size_t length = strcspn(rest.data, "/");
         bool up = length == 2 && memcmp(rest.data, "..", 2) == 0;
+        bool has_slash = rest.data[length];
         if (up && parent == strlen(HOME_ENTRY))
             return error_set(err, ERROR_INVALID, "%.300s leads outside its folder", path);
         if (up)
@@ -86,6 +87,8 @@ static int resolve(struct reader *reader, const char *path, struct buf *at,
         buf_consume(&rest, length + 1);
         if (buf_check(at, err) < 0 || find(reader, at->data, entry, err) < 0)
             return -1;
+        if (has_slash && entry->type != ENTRY_FOLDER && entry->type != ENTRY_SYMLINK)
+            return error_set(err, ERROR_NOT_FOUND, "/%.300s is not a folder", at->data);
         if (entry->type != ENTRY_SYMLINK)
             continue;
         if (*entry->target == '/' || ++links > MAX_LINKS)
@@ -93,7 +96,7 @@ static int resolve(struct reader *reader, const char *path, struct buf *at,
                              path);
         struct buf after = rest;
         rest = (struct buf){0};
-        buf_printf(&rest, "%s/%s", entry->target, buf_text(&after));
+        buf_printf(&rest, "%s%s%s", entry->target, has_slash ? "/" : "", buf_text(&after));
         buf_free(&after);
         buf_truncate(at, parent);
     }
@@ -151,14 +154,14 @@ static int send_file(struct reader *reader, struct manifest_entry *entry,
 int sandbox_read_stored(struct sandboxes *all, const char *id, const char *path,
                         const struct file_sink *sink, struct error *err)
 {
-    struct sandbox_record record;
+    struct sandbox_record record = {.generation = 0};
     cleanup_hold struct records_hold hold = {0};
     __attribute__((cleanup(reader_free))) struct reader reader = {
         .store = {.all = all, .owner = record.owner}};
     if (*id && (records_hold(all->records, id, &hold, err) < 0 ||
                 records_sandbox_get(all->records, id, &record, &reader.root, err) < 0))
         return -1;
-    if (!reader.root.length) {
+    if (!record.generation) {
         cleanup_json json_t *empty = listing_new();
         return strcmp(path, ".") == 0
                    ? sink->list(sink->context, empty, err)

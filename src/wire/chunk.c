@@ -17,6 +17,12 @@ struct chunk_ref chunk_ref_of(const void *data, size_t size)
     return ref;
 }
 
+bool chunk_block_is_zeros(const char *data, size_t start, size_t size)
+{
+    size_t length = size - start < CHUNK_BLOCK_BYTES ? size - start : CHUNK_BLOCK_BYTES;
+    return !data[start] && memcmp(data + start, data + start + 1, length - 1) == 0;
+}
+
 int chunk_ref_compare(const void *one, const void *other)
 {
     const struct chunk_ref *left = one;

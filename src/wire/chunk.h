@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 
 #define CHUNK_DIGEST_BYTES 32
+#define CHUNK_BLOCK_BYTES 4096             /* the smallest hole */
 #define CHUNK_FILE_BYTES ((size_t)1 << 20) /* files are cut at multiples of this */
 #define CHUNK_MAX_BYTES ((size_t)2 << 20)  /* a page of the manifest may be this long */
 #define CHUNK_MAX_COUNT 250000             /* in one snapshot */
@@ -17,6 +18,9 @@ struct chunk_ref {
 };
 
 struct chunk_ref chunk_ref_of(const void *data, size_t size);
+
+/* Of the block at `start`, or as much of it as lies within `size`. */
+bool chunk_block_is_zeros(const char *data, size_t start, size_t size);
 
 /* For sorting; also serves any struct that begins with a chunk_ref. */
 int chunk_ref_compare(const void *one, const void *other);

@@ -58,6 +58,8 @@ int manifest_read_root(const struct buf *root, struct buf *pages, struct error *
                          "the snapshot has format %u, from a newer Berth; this one reads format %d",
                          version, MANIFEST_VERSION);
 
+    if (!cursor.left) /* Every snapshot has a page. This would pass for an empty workspace. */
+        return malformed(err);
     for (const char *previous = ""; cursor.left;) {
         struct manifest_page page = {.chunk = cursor_chunk_ref(&cursor)};
         page.first_path = cursor_string(&cursor);
