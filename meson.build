@@ -58,6 +58,7 @@ berth = executable('berth', 'src/cli/main.c', dependencies: cli_dep, install: tr
 
 subdir('bench')
 if get_option('tests').enabled()
+  subdir('tests/e2e')
   subdir('tests/unit')
   subdir('tests/sim')
 endif
