@@ -198,8 +198,8 @@ static int make_reply(struct execution *run, const struct buf *message, json_t *
 }
 
 /* Waits for the guest's next message, and meanwhile passes on the caller's going away. */
-static int await_message(struct wire_stream *stream, int *cancel_fd, int64_t *deadline_ms,
-                         struct error *err)
+static int await_message(struct wire_stream *stream, int *cancel_fd, int64_t patience_ms,
+                         int64_t *deadline_ms, struct error *err)
 {
     for (;;) {
         struct pollfd fds[2] = {{wire_stream_fd(stream), POLLIN, 0}, {*cancel_fd, POLLRDHUP, 0}};
@@ -207,7 +207,7 @@ static int await_message(struct wire_stream *stream, int *cancel_fd, int64_t *de
             return error_set(err, ERROR_TIMEOUT, "the guest did not report in time");
         if (fds[1].revents) {
             *cancel_fd = -1;
-            *deadline_ms = MIN(*deadline_ms, clock_now_ms() + GUEST_PATIENCE_MS);
+            *deadline_ms = MIN(*deadline_ms, clock_now_ms() + patience_ms);
             if (wire_send(stream, MESSAGE_INTERRUPT, NULL, 0, *deadline_ms, err) < 0)
                 return -1;
         }
@@ -235,10 +235,13 @@ int sandbox_execute(struct wire_channel *channel, const struct run_request *requ
     if (caller->on_event)
         caller->on_event(caller->context, NULL);
 
+    /* A kernel that is loading its variables hears of an interrupt only afterwards. */
+    int64_t patience =
+        GUEST_PATIENCE_MS + request->timeout_ms - json_get_integer(request->message, "timeout_ms");
     cleanup_buf struct buf message = {0};
     size_t limit = MAX(MAX(output, results), MESSAGE_DONE_MAX_BYTES);
     for (int cancel_fd = caller->cancel_fd;;) {
-        if (await_message(stream, &cancel_fd, &deadline, err) < 0)
+        if (await_message(stream, &cancel_fd, patience, &deadline, err) < 0)
             return -1;
         int type = wire_receive(stream, limit, &message, deadline, err);
         if (type == MESSAGE_DONE)
