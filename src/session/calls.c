@@ -1,4 +1,5 @@
 /* What a caller does with a session: calls, and the beginning and end of turns. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -68,13 +69,24 @@ static int refuse_interrupted(struct error *err)
                      "the call was cut short by an interrupt, or by the end of its turn");
 }
 
+/* What a resume lost is told once, so an error must carry it if that is the only reply. */
+static void append_notices(struct error *err, const json_t *notices)
+{
+    for (size_t i = 0; i < json_array_size(notices); i++) {
+        size_t length = strlen(err->message);
+        snprintf(err->message + length, sizeof err->message - length, "%s %s", i ? "" : ".",
+                 json_string_value(json_array_get(notices, i)));
+    }
+}
+
 /* Keeps *err, unless the real cause was that the session went away or ended the visit. */
 static int abandon_own_turn(struct visit *visit, struct error *err)
 {
-    cleanup_json json_t *unused = json_object();
+    cleanup_json json_t *reply = json_object();
     struct error ignored;
     if (visit->own_turn)
-        finish_own_turn(visit, false, true, unused, &ignored);
+        finish_own_turn(visit, false, true, reply, &ignored);
+    append_notices(err, json_object_get(reply, "notices"));
     SCOPED_LOCK(&visit->sessions->mutex);
     if (visit->live->deleted)
         return live_refuse_deleted(err);
@@ -95,8 +107,8 @@ int session_enter(struct sessions *sessions, const char *name, const char *turn,
 {
     cleanup_visit struct visit *visit = NULL;
     struct session_record record;
-    if (visit_begin(sessions, name, turn || kind == VISIT_DOWNLOAD, caller, &visit, &record, err) <
-        0)
+    bool must_exist = turn || kind == VISIT_REMOVAL || kind == VISIT_DOWNLOAD;
+    if (visit_begin(sessions, name, must_exist, caller, &visit, &record, err) < 0)
         return -1;
     set_kind(visit, kind);
     int may_open = turn                              ? join_turn(visit, turn, false, err)

@@ -224,8 +224,10 @@ int visit_take_turn(struct visit *visit, struct error *err)
     visit->waiting = false;
     if (ours < 0)
         return -1;
-    live->turn = (struct turn){
-        .open = true, .is_terminal = visit->kind == VISIT_TERMINAL, .deadline_ms = NO_DEADLINE};
+    live->turn = (struct turn){.open = true,
+                               .is_terminal = visit->kind == VISIT_TERMINAL,
+                               .began_ms = clock_now_ms(),
+                               .deadline_ms = NO_DEADLINE};
     visit->own_turn = visit->inside = true;
     return 0;
 }

@@ -27,6 +27,7 @@ struct turn {
     char id[RECORD_ID_SIZE]; /* "" for a single call's */
     char step[RECORD_ID_SIZE];
     bool is_terminal;
+    int64_t began_ms;
     int64_t deadline_ms;
     struct sandbox *sandbox; /* NULL until it is needed */
     bool opening;

@@ -26,6 +26,7 @@ struct visit;
 enum visit_kind {
     VISIT_CODE, /* session_interrupt ends it */
     VISIT_FILES,
+    VISIT_REMOVAL,  /* needs a session that exists, as does a download */
     VISIT_DOWNLOAD, /* may be stuck writing to its caller, so ending it shuts that side too */
     VISIT_TERMINAL, /* may last for hours, so others are refused in place of waiting behind it */
 };

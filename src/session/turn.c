@@ -6,6 +6,9 @@
 #include "base/util.h"
 #include "session/live.h"
 
+/* Idle time runs from the end of a call. A short one is spared the second write. */
+#define LONG_CALL_MS 1000
+
 static int store_sandbox_id(const struct visit *visit, const char *id, struct error *err)
 {
     return records_session_set_sandbox(visit->sessions->records, visit->live->id, id,
@@ -217,6 +220,8 @@ int turn_finish(struct visit *visit, struct turn_ending how, json_t *reply, stru
     if (*turn.id)
         records_session_set_turn(sessions->records, live->id, turn.id, turn.step,
                                  result < 0 ? TURN_LOST : how.state, clock_wall_ms(), &ignored);
+    else if (clock_now_ms() - turn.began_ms >= LONG_CALL_MS)
+        session_touch(sessions, live->owner, live->name, &ignored);
     SCOPED_LOCK(&sessions->mutex);
     live->turn = (struct turn){0};
     visit->own_turn = false;

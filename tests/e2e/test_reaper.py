@@ -94,9 +94,17 @@ def test_a_session_with_an_open_turn_is_not_retired(service):
     assert retired(sweep(service)) == [] and session.end(turn)["committed"]
 
 
+def test_idle_time_runs_from_the_end_of_a_long_call(service):
+    session = Session(service)
+    with session.busy("sleep 1"):
+        age(session, 40)
+    wait_for(lambda: session.record["updated_at"] > days_ago(1))
+
+
 def test_a_pass_takes_the_oldest_five_hundred(service):
     fill = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 503)
-        INSERT INTO sessions (id, owner, name, created_at, updated_at) SELECT i, 'o', i, 0, i FROM n"""
+        INSERT INTO sessions (id, owner, name, created_at, updated_at)
+        SELECT i, 'o', i, 0, i FROM n"""
     sql(service, fill)
     assert retired(sweep(service)) == [str(number) for number in range(1, 501)]
     assert retired(sweep(service)) == ["501", "502", "503"]

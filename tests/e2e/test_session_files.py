@@ -105,15 +105,20 @@ def test_a_download_shows_a_turns_work_only_to_the_turn(session):
 
 
 TREE = r"""
-mkdir -p d/e empty; echo text >d/f; ln d/f hard; ln d/f a-hard; truncate -s 3M sparse; echo end >>sparse
+mkdir -p d/e empty; echo text >d/f; ln d/f hard; ln d/f a-hard
+truncate -s 3M sparse; echo end >>sparse
 ln -s d/f link; ln -s d folder-link; ln -s ../f d/e/up; ln -s nowhere dangling; ln -s loop loop
 ln -s /etc/passwd absolute; ln -s ../.. out; ln -s . here; mkfifo fifo
-for name in 'a b' 'a+b' '100%' 'a?b#c' é $'line\nbreak' $'\xff' d.txt d0; do echo "$name" >"$name"; done
+for name in 'a b' 'a+b' '100%' 'a?b#c' é $'line\nbreak' $'\xff' d.txt d0; do
+    echo "$name" >"$name"
+done
 """
 PATHS = {
-    200: ["", "d", "d/", "empty", "d/f", "hard", "a-hard", "sparse", "link", "folder-link"]
-    + ["folder-link/f", "d/e/up", "here/here/d", "a b", "a+b", "100%", "a?b#c", "é"]
-    + ["line\nbreak", b"\xff", "/home/user/d//./f"],
+    200: [
+        *("", "d", "d/", "empty", "d/f", "sparse", "/home/user/d//./f"),
+        *("hard", "a-hard", "link", "folder-link", "folder-link/f", "d/e/up", "here/here/d"),
+        *("a b", "a+b", "100%", "a?b#c", "é", "line\nbreak", b"\xff"),
+    ],
     404: ["missing", "d/missing", "missing/f", "dangling", "d/f/beneath"],
     400: ["loop", "absolute", "out", "fifo", "d/../d", "/etc/passwd", "a\0b"],
 }

@@ -132,6 +132,12 @@ def test_losing_a_parked_worker_loses_no_file(session):
     assert reply["stdout"] == "1\n" and told(reply, "were lost")
 
 
+def test_a_refusal_that_follows_a_restore_says_what_was_lost(session):
+    session.run(background(session.name))
+    session.store()
+    assert "process(es) were lost" in refusal(session.file("DELETE", "none"), 404, "not_found")
+
+
 def test_a_worker_lost_in_a_call_leaves_the_last_commit(session):
     session.run("echo 1 >a")
     with session.busy(f"echo 2 >a; {background(session.name)}") as events:
@@ -289,7 +295,12 @@ def test_calls_that_need_a_session_never_bring_back_a_deleted_one(quick):
         for _ in range(40):
             session = Session(quick)
             session.end(session.begin()["turn"])
-            calls = [("POST", "/suspend"), ("DELETE", ""), ("GET", "/files/"), ("POST", "/suspend")]
+            calls = [
+                ("POST", "/suspend"),
+                ("DELETE", ""),
+                ("GET", "/files/"),
+                ("DELETE", "/files/a"),
+            ]
             statuses = {
                 one.status for one in threads.map(session.request, *zip(*calls, strict=True))
             }

@@ -125,12 +125,8 @@ int api_delete_file(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
     cleanup_buf struct buf path = {0};
-    struct session_view view;
     struct visit *visit;
-    if (clean_path(api, call, &path, err) < 0 ||
-        session_look(api->sessions, api_caller(call).owner, http_param(call, "name"), &view, err) <
-            0 ||
-        enter(api, call, VISIT_FILES, &visit, err) < 0)
+    if (clean_path(api, call, &path, err) < 0 || enter(api, call, VISIT_REMOVAL, &visit, err) < 0)
         return -1;
     int result = sandbox_remove_file(visit_sandbox(visit), path.data, err);
     cleanup_json json_t *reply =
