@@ -7,17 +7,28 @@
 #include "base/util.h"
 #include "session/live.h"
 
+static const char *how_it_ended(enum turn_state state)
+{
+    switch (state) {
+    case TURN_ENDED:
+        return "has ended";
+    case TURN_TIMED_OUT:
+        return "was suspended for you: it passed SANDBOX_SESSION_TIMEOUT_SECONDS, or the service "
+               "stopped";
+    case TURN_UNCOMMITTED:
+        return "passed SANDBOX_SESSION_TIMEOUT_SECONDS or the service stopped, and its commit "
+               "failed: the next call says what is left of its work";
+    default: /* A record that says it is open has outlived the service that held it. */
+        return "lost its worker, and with it all work since the last commit";
+    }
+}
+
 static int refuse_closed_turn(const struct session_record *record, const char *id, bool is_ending,
                               struct error *err)
 {
     bool latest = *id && (strcmp(id, record->turn) == 0 || strcmp(id, record->step) == 0);
-    const char *why = !latest ? "is not the session's latest, or never was one"
-                      : record->turn_state == TURN_TIMED_OUT
-                          ? "was suspended for you: it passed "
-                            "SANDBOX_SESSION_TIMEOUT_SECONDS, or the service stopped"
-                      : record->turn_state == TURN_ENDED || is_ending
-                          ? "has ended"
-                          : "lost its worker, and with it all work since the last commit";
+    const char *why = latest ? how_it_ended(is_ending ? TURN_ENDED : record->turn_state)
+                             : "is not the session's latest, or never was one";
     return error_set(err, ERROR_CONFLICT, "that turn %s; begin another", why);
 }
 

@@ -172,6 +172,16 @@ static int settle_sandbox(struct visit *visit, struct sandbox *sandbox, bool cre
     return lost ? -1 : 0;
 }
 
+/* A turn that ran nothing has none of its own, but an earlier failed commit may have left some. */
+static bool has_uncommitted_work(const struct visit *visit)
+{
+    struct session_view view;
+    struct error ignored;
+    return session_look(visit->sessions, visit->live->owner, visit->live->name, &view, &ignored) ==
+               0 &&
+           view.has_sandbox && view.sandbox.uncommitted;
+}
+
 static bool has_calls(const struct live *live)
 {
     const struct visit *visit = TAILQ_FIRST(&live->visits);
@@ -213,8 +223,10 @@ int turn_finish(struct visit *visit, struct turn_ending how, json_t *reply, stru
         destroy(sessions, &turn.sandbox);
     else if (turn.sandbox)
         result = settle_sandbox(visit, turn.sandbox, turn.created, how, reply, err);
-    else /* It ran nothing, so there is nothing that is not committed. */
-        json_object_set_new(reply, "committed", json_true());
+    else
+        json_object_set_new(reply, "committed", json_boolean(!has_uncommitted_work(visit)));
+    if (how.state == TURN_TIMED_OUT && json_object_get(reply, "commit_error"))
+        how.state = TURN_UNCOMMITTED;
 
     struct error ignored; /* A late call is then told that the turn's work may be lost. */
     if (*turn.id)

@@ -42,7 +42,8 @@ enum turn_state {
     TURN_OPEN = 1,
     TURN_ENDED = 2,
     TURN_TIMED_OUT = 3,
-    TURN_LOST = 4
+    TURN_LOST = 4,
+    TURN_UNCOMMITTED = 5 /* timed out, and the commit failed with nobody there to be told */
 };
 
 struct session_record {

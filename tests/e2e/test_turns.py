@@ -242,6 +242,28 @@ def test_stopping_the_service_commits_every_open_turn(user):
             assert session.output("cat f") == f"{name}\n"
 
 
+def test_no_turn_claims_a_commit_while_one_has_failed(user):
+    with quick_service(user, SANDBOX_WORKSPACE_MAX_BYTES="1M") as first:
+        session = Session(first, "s")
+        session.run("echo 1 >a")
+        assert not session.run("head -c 2M /dev/urandom >big")["committed"]
+        assert not session.end(session.begin()["turn"])["committed"]
+        turn = session.begin(open=True)["turn"]
+    with quick_service(user, state=first.state) as second:
+        session = Session(second, "s")
+        assert "commit failed" in refusal(session.attempt("true", turn=turn), 409, "conflict")
+        reply = session.run("ls")
+        assert reply["stdout"] == "a\n" and told(reply, "not committed was lost")
+
+
+def test_stopping_the_service_interrupts_a_call_and_commits_it(user):
+    with quick_service(user) as first, Session(first, "s").busy("echo 1 >a") as events:
+        assert first.stop() == 0
+        assert next_of(events, "done")["committed"]
+    with quick_service(user, state=first.state) as second:
+        assert Session(second, "s").read("a") == b"1\n"
+
+
 def test_a_turn_outlasts_the_time_to_live_of_its_lease(user):
     short = {"SANDBOX_LEASE_TTL_SECONDS": 3, "SANDBOX_LEASE_HEARTBEAT_SECONDS": 1}
     with quick_service(user, **short) as service:
@@ -256,6 +278,8 @@ def test_turns_left_open_are_committed_whatever_one_of_them_does(user):
     with quick_service(user, **patient) as service:
         slow, idle, ending = (Session(service) for _ in range(3))
         slow.value("1")
+        for session in (idle, ending):  # so that no turn spends its time waiting for a worker
+            session.run("true")
         slow.run(slow_to_save(slow.name), "python", turn=slow.begin()["turn"])
         turn = idle.begin()["turn"]
         idle.run("echo 1 >a", turn=turn)
