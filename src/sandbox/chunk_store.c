@@ -62,10 +62,9 @@ int chunk_store_put(struct chunk_store *store, const struct chunk_record *chunk,
     buf_put_block(&store->rows, room, size);
     if (store->rows.length < ROWS_BATCH_BYTES)
         return 0;
-    /* Only full batches: the small commit that deletes files must get through. */
-    return blobs_check_room(store->all->blobs, store->rows.length, err) < 0
-               ? -1
-               : write_rows(store, err);
+    if (blobs_check_room(store->all->blobs, store->rows.length + BLOBS_RESERVE_BYTES, err) < 0)
+        return -1;
+    return write_rows(store, err);
 }
 
 int chunk_store_flush(struct chunk_store *store, struct error *err)

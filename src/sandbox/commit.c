@@ -100,6 +100,15 @@ static int receive_offer(struct sandbox *sandbox, struct commit *commit, json_t 
     return 0;
 }
 
+/* Large commits stop at the reserve as they store. Small ones may use half of it, and one that
+ * makes the workspace no larger always gets through. */
+static int check_room(const struct sandbox *sandbox, const struct commit *commit, struct error *err)
+{
+    if (commit->record.bytes <= sandbox->record.bytes)
+        return 0;
+    return blobs_check_room(sandbox->all->blobs, BLOBS_RESERVE_BYTES / 2, err);
+}
+
 static int pin_new_chunks(struct sandbox *sandbox, struct commit *commit, struct error *err)
 {
     struct records *records = sandbox->all->records;
@@ -165,7 +174,8 @@ int sandbox_commit(struct sandbox *sandbox, bool parking, int64_t *memory_bytes,
                    .quota = quota}};
     if (receive_offer(sandbox, &commit, notices, err) < 0 ||
         records_check_quota(all->records, &sandbox->record, commit.record.bytes, quota, err) < 0 ||
-        pin_new_chunks(sandbox, &commit, err) < 0 || store_missing(&commit, err) < 0 ||
+        check_room(sandbox, &commit, err) < 0 || pin_new_chunks(sandbox, &commit, err) < 0 ||
+        store_missing(&commit, err) < 0 ||
         records_commit(all->records, &sandbox->record, &commit.record, err) < 0)
         return -1;
 

@@ -51,7 +51,9 @@ static int collect(struct sandboxes *all, struct error *err)
     /* Or after a power cut a blob could come back with no record. */
     if (more < 0 || blobs_sync(all->blobs, &keys, err) < 0)
         return -1;
-    return records_forget_blobs(all->records, &keys, err) < 0 ? -1 : more;
+    if (records_forget_blobs(all->records, &keys, err) < 0)
+        return -1;
+    return records_shrink(all->records, err) < 0 ? -1 : more;
 }
 
 static bool pause_unless_closing(struct sandboxes *all, int64_t ms)

@@ -13,9 +13,6 @@
 
 #define DRAFTS "drafts"
 #define FOLDER_COUNT 256
-/* Deleting a session and collecting its chunks both write to the records. A disk that snapshots had
- * filled to the last block could never be emptied again. */
-#define RESERVE_BYTES (16 * MIB)
 
 struct blobs {
     int dir;
@@ -64,13 +61,11 @@ void blobs_close(struct blobs *blobs)
 int blobs_check_room(struct blobs *blobs, size_t size, struct error *err)
 {
     struct statvfs disk;
-    if (fstatvfs(blobs->dir, &disk) < 0 || !disk.f_blocks ||
-        disk.f_bavail * disk.f_frsize >= size + RESERVE_BYTES)
+    if (fstatvfs(blobs->dir, &disk) < 0 || !disk.f_blocks || disk.f_bavail * disk.f_frsize >= size)
         return 0;
     return error_set(err, ERROR_INTERNAL,
-                     "the disk of the state folder is full, but for %zu MiB kept for the records; "
-                     "delete files or sessions, or make room on it",
-                     RESERVE_BYTES / MIB);
+                     "the disk of the state folder is full, but for a little kept for the records; "
+                     "delete files or sessions, or make room on it");
 }
 
 static int publish(const struct blobs *blobs, int fd, const char *draft, const char *key,
@@ -88,7 +83,7 @@ int blobs_put(struct blobs *blobs, const char *key, const void *data, size_t siz
               struct error *err)
 {
     char draft[] = DRAFTS "/0123456789abcdef";
-    if (blobs_check_room(blobs, size, err) < 0 ||
+    if (blobs_check_room(blobs, size + BLOBS_RESERVE_BYTES, err) < 0 ||
         random_hex(draft + sizeof DRAFTS, sizeof draft - sizeof DRAFTS, err) < 0)
         return -1;
     cleanup_close int fd =

@@ -9,7 +9,11 @@ struct blobs;
 int blobs_open(int dir, struct blobs **out, struct error *err);
 void blobs_close(struct blobs *blobs);
 
-/* Fails if `size` more bytes would leave the records, which share the disk, too little of it. */
+/* Left to the records, which share the disk. Deleting a session and collecting its chunks both
+ * write to them, so a disk that snapshots had filled could never be emptied again. */
+#define BLOBS_RESERVE_BYTES ((size_t)16 << 20)
+
+/* Fails unless `size` bytes of the disk are free. */
 int blobs_check_room(struct blobs *blobs, size_t size, struct error *err);
 
 /* Atomic. It is durable once blobs_sync has returned for its key. */

@@ -10,6 +10,7 @@
 #define FILE_NAME "records.db"
 #define NAME_MARK "-- name: "
 #define BUSY_PATIENCE_MS 5000
+#define SPARE_PAGES_MAX 256
 
 extern const struct embedded_file sql_files[];
 
@@ -149,7 +150,7 @@ static const char *sql_named(const char *path)
     return file->data;
 }
 
-static int read_version(void *out, int columns, char **values, char **names)
+static int read_number(void *out, int columns, char **values, char **names)
 {
     (void)columns;
     (void)names;
@@ -157,13 +158,20 @@ static int read_version(void *out, int columns, char **values, char **names)
     return 0;
 }
 
+static int read_pragma(struct records *records, const char *pragma, long *value, struct error *err)
+{
+    return sqlite3_exec(records->db, pragma, read_number, value, NULL) == SQLITE_OK
+               ? 0
+               : failure(records, err);
+}
+
 /* A migration is a file whose name begins with its number. */
 static int migrate(struct records *records, struct error *err)
 {
     long version = 0;
     long latest = 0;
-    if (sqlite3_exec(records->db, "PRAGMA user_version", read_version, &version, NULL) != SQLITE_OK)
-        return failure(records, err);
+    if (read_pragma(records, "PRAGMA user_version", &version, err) < 0)
+        return -1;
     for (const struct embedded_file *file = sql_files; file->path; file++) {
         long number = strtol(file->path, NULL, 10);
         latest = MAX(latest, number);
@@ -217,7 +225,10 @@ static int connect_to(struct records *records, int dir, struct error *err)
                         records->vfs_name) != SQLITE_OK)
         return failure(records, err);
     sqlite3_busy_timeout(records->db, BUSY_PATIENCE_MS);
-    if (execute(records, sql_named("connect.sql"), err) < 0 ||
+    long pages = 0;
+    if (read_pragma(records, "PRAGMA page_count", &pages, err) < 0 ||
+        (!pages && execute(records, "PRAGMA auto_vacuum=INCREMENTAL", err) < 0) ||
+        execute(records, sql_named("connect.sql"), err) < 0 ||
         DB_TRANSACTION(records, DB_SYNCED, err, migrate(records, err)) < 0)
         return -1;
     return prepare_all(records, err);
@@ -247,6 +258,15 @@ void records_close(struct records *records)
     sqlite3_close(records->db);
     sqlite3_vfs_unregister(&records->vfs);
     free(records);
+}
+
+int records_shrink(struct records *records, struct error *err)
+{
+    SCOPED_LOCK(&records->mutex);
+    long spare = 0;
+    if (read_pragma(records, "PRAGMA freelist_count", &spare, err) < 0)
+        return -1;
+    return spare > SPARE_PAGES_MAX ? execute(records, sql_named("shrink.sql"), err) : 0;
 }
 
 int records_document_get(struct records *records, const char *name, struct buf *value,

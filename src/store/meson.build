@@ -1,7 +1,7 @@
 # Migrations are applied in the order of this list.
 sql_files = custom_target(
   'sql_files',
-  input: ['sql/001_initial.sql', 'sql/connect.sql', 'sql/queries.sql'],
+  input: ['sql/001_initial.sql', 'sql/connect.sql', 'sql/queries.sql', 'sql/shrink.sql'],
   output: 'sql_files.c',
   command: [embed, 'sql_files', '@OUTPUT@', meson.current_source_dir() / 'sql', '@INPUT@'],
 )

@@ -190,3 +190,6 @@ int records_hold(struct records *records, const char *sandbox_id, struct records
 int records_collect(struct records *records, int64_t limit, struct buf *blob_keys,
                     struct error *err);
 int records_forget_blobs(struct records *records, const struct buf *blob_keys, struct error *err);
+
+/* Gives some of the room that collection has freed back to the disk. */
+int records_shrink(struct records *records, struct error *err);

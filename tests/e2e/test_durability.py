@@ -1,6 +1,7 @@
 """Commits that fail, stored data that is damaged, and writers that are stale."""
 
 import hashlib
+import itertools
 import random
 import sqlite3
 import struct
@@ -121,10 +122,10 @@ def test_a_members_quota_counts_all_their_sessions_and_nobody_elses(admin):
 
 @pytest.fixture
 def cramped(root):
-    """A service whose data is on a disk of 24 MiB, and that disk."""
+    """A service whose data is on a disk of 32 MiB, and that disk."""
     state = root.folder()
     (state / "data").mkdir()
-    wrapper = in_own_mounts(f"mount -t tmpfs -o size=24M,mode=700 none {state}/data")
+    wrapper = in_own_mounts(f"mount -t tmpfs -o size=32M,mode=700 none {state}/data")
     with quick_service(root, state=state, wrapper=wrapper) as service:
         yield service, Path(f"/proc/{service.process.pid}/root{state}/data")
 
@@ -144,12 +145,25 @@ def test_a_commit_that_would_fill_the_disk_fails_alone_and_gives_the_room_back(c
     mend(session, "rm bad*")
 
 
+def test_a_disk_that_small_commits_have_filled_is_freed_by_deleting_their_session(cramped):
+    service, disk = cramped
+    session = Session(service)
+    for number in itertools.count():
+        reply = session.run(f"head -c 900K /dev/urandom | split -b 30000 - {number}")
+        if not reply["committed"]:
+            break
+    assert "the disk of the state folder is full" in reply["commit_error"]
+    session.delete()
+    wait_for(lambda: (disk / "records.db").stat().st_size < 2 * MIB, "the records to shrink")
+    Session(service).output("head -c 1M /dev/urandom >large")
+
+
 def test_on_a_disk_that_others_have_filled_the_live_state_waits_for_room(cramped):
     service, disk = cramped
     session = begun(service)
     turn = session.request("POST", "/turns", {"open": True}).json["turn"]
     with pytest.raises(OSError, match="No space"):
-        (disk / "filler").write_bytes(bytes(24 * MIB))
+        (disk / "filler").write_bytes(bytes(32 * MIB))
     session.request("PUT", f"/files/note?turn={turn}", b"in the turn")
     ended = session.request("POST", f"/turns/{turn}/end", {}).json
     assert ended["committed"] is False and "full" in ended["commit_error"]
