@@ -15,6 +15,7 @@ from running import quick_service
 from storage import Faults, Session, Store, quickest
 
 admin = quickest()
+MAKE_IDLE = "UPDATE sessions SET updated_at = 0 WHERE name = ?"
 AGE_ALL = "UPDATE sandboxes SET created_at = 0"
 
 
@@ -195,11 +196,12 @@ def test_a_kill_during_a_sweep_leaves_the_session_whole_or_for_the_next_sweep(ri
 
     def attempt(point):
         idle = kept.fork()
-        rig.store.sql("UPDATE sessions SET updated_at = 0 WHERE name = ?", idle.name)
+        rig.store.sql(MAKE_IDLE, idle.name)
         reply, struck = rig.crash(point, lambda: rig.request("POST", "/v1/reap", {}))
         status = idle.request("GET").status
         assert status == 404 or not reply
         assert status != 200 or idle.get("large").decode() == files(7)["large"]
+        rig.store.sql(MAKE_IDLE, idle.name)  # The download was a use.
         assert rig.request("POST", "/v1/reap", {}).json["errors"] == []
         assert idle.request("GET").status == 404 and rig.store.count("sandboxes") == 1
         return status, struck
