@@ -147,7 +147,9 @@ int session_leave(struct visit *given, int result, json_t *reply, struct error *
     if (!visit->own_turn) {
         if (reply) /* Or the notices wait for the turn's next reply. */
             turn_describe(visit, reply);
-        return 0;
+        /* A delete interrupts the call before it kills the worker, so the call may end first. */
+        SCOPED_LOCK(&visit->sessions->mutex);
+        return visit->live->deleted ? live_refuse_deleted(err) : 0;
     }
     /* Even if the worker was lost in the commit, the caller gets its output, and is told. */
     return finish_own_turn(visit, true, true, reply, err) < 0 && err->kind == ERROR_GONE ? -1 : 0;
