@@ -87,7 +87,7 @@ def test_a_wrong_method_or_path_is_told_the_right_ones(api):
 @pytest.mark.parametrize(
     "body, words",
     [
-        (b"", "got nothing"),
+        (b"", '"code" is missing'),
         (b'{"code":\n"1",}', "line 2"),
         (b'{"code": "1"} x', "invalid JSON"),
         (b'{"code": "\xff"}', "invalid JSON"),
