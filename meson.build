@@ -51,6 +51,7 @@ pool_lib = static_library('pool', pool_sources, dependencies: [controller_dep, s
 pool_dep = declare_dependency(link_with: pool_lib, dependencies: [controller_dep, store_dep])
 subdir('src/sandbox')
 subdir('src/session')
+subdir('src/rental')
 subdir('src/server')
 subdir('src/cli')
 

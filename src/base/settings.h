@@ -16,6 +16,8 @@ struct settings {
     bool enabled;
     int64_t request_max_bytes;
     int64_t max_connections;
+    const char *tls_cert_file;
+    const char *tls_key_file;
 
     int64_t cell_timeout_seconds;
     int64_t cell_timeout_max_seconds;
@@ -58,6 +60,17 @@ struct settings {
     int64_t session_reap_idle_seconds;
     int64_t session_reap_interval_seconds;
     const char *deployment_id;
+
+    const char *e2b_domain;
+    const char *e2b_template_aliases;
+    int64_t e2b_timeout_max_seconds;
+    bool e2b_public_ports;
+
+    const char *provider;
+    const char *provider_url;
+    const char *provider_sandbox_url;
+    const char *provider_api_key;
+    const char *provider_template;
 
     struct buf env_file; /* owns the text that came from an env file */
 };

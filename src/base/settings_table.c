@@ -25,6 +25,10 @@ const struct setting settings_table[] = {
      "Largest request body. The bodies held at one time may total eight times this."},
     {"Service", "SANDBOX_MAX_CONNECTIONS", SETTING_COUNT, AT(max_connections), "2048", 1, 65536,
      "Most open HTTP connections. Further ones are closed at once."},
+    {"Service", "SANDBOX_TLS_CERT_FILE", SETTING_TEXT, AT(tls_cert_file), "", 0, 0,
+     "A certificate chain in PEM. With it and its key, the service speaks HTTPS."},
+    {"Service", "SANDBOX_TLS_KEY_FILE", SETTING_TEXT, AT(tls_key_file), "", 0, 0,
+     "The certificate's private key, in PEM."},
 
     {"Cells", "SANDBOX_CELL_TIMEOUT_SECONDS", SETTING_COUNT, AT(cell_timeout_seconds), "120", 1,
      DAY, "Time a cell may run when the call names none."},
@@ -116,5 +120,27 @@ const struct setting settings_table[] = {
      AT(session_reap_interval_seconds), "3600", 1, 30 * DAY, "Time between scheduled sweeps."},
     {"Reaper", "SANDBOX_DEPLOYMENT_ID", SETTING_TEXT, AT(deployment_id), "default", 0, 0,
      "The tag on this deployment's sandboxes. A sweep removes only orphans with exactly this tag."},
+
+    {"E2B clients", "SANDBOX_E2B_DOMAIN", SETTING_TEXT, AT(e2b_domain), "", 0, 0,
+     "The DOMAIN, with its port if it needs one, in the host names PORT-ID.DOMAIN of sandboxes' "
+     "ports. Empty takes it from each request."},
+    {"E2B clients", "SANDBOX_E2B_TEMPLATE_ALIASES", SETTING_TEXT, AT(e2b_template_aliases), "", 0,
+     0, "More names for the default template, separated by commas."},
+    {"E2B clients", "SANDBOX_E2B_TIMEOUT_MAX_SECONDS", SETTING_COUNT, AT(e2b_timeout_max_seconds),
+     "86400", 1, 365 * DAY, "Longest time to live that a client may ask for."},
+    {"E2B clients", "SANDBOX_E2B_PUBLIC_PORTS", SETTING_BOOL, AT(e2b_public_ports), "false", 0, 0,
+     "Whether a sandbox's ports answer without its traffic token when its creator does not say."},
+
+    {"Provider", "SANDBOX_PROVIDER", SETTING_TEXT, AT(provider), "berth", 0, 0,
+     "Where sessions run: berth for this service's own jails, or e2b for an E2B-compatible "
+     "service."},
+    {"Provider", "SANDBOX_PROVIDER_URL", SETTING_TEXT, AT(provider_url), "", 0, 0,
+     "That service's control plane, such as https://api.e2b.app."},
+    {"Provider", "SANDBOX_PROVIDER_SANDBOX_URL", SETTING_TEXT, AT(provider_sandbox_url), "", 0, 0,
+     "One address for all its sandboxes. Empty works it out from the control plane's."},
+    {"Provider", "SANDBOX_PROVIDER_API_KEY", SETTING_TEXT, AT(provider_api_key), "", 0, 0,
+     "The key for that service."},
+    {"Provider", "SANDBOX_PROVIDER_TEMPLATE", SETTING_TEXT, AT(provider_template),
+     "code-interpreter-v1", 0, 0, "The template of the sandboxes made there."},
     {0},
 };

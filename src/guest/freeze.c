@@ -64,7 +64,7 @@ static bool threads_are_still(const char *pid)
     return true;
 }
 
-static struct census take_census(void)
+struct census census_take(void)
 {
     cleanup_dir DIR *proc = opendir("/proc");
     struct census census = {.all_stopped = proc != NULL};
@@ -91,7 +91,7 @@ static void *guard_main(void *argument)
         if (!freezer->frozen)
             continue;
         /* Twice, since a process that was in a system call runs for a moment before it stops. */
-        struct census census = take_census();
+        struct census census = census_take();
         freezer->times_awake += !census.all_stopped;
         if (freezer->times_awake > 1 ||
             census.cpu_ticks > freezer->ticks_at_freeze + STOLEN_TICKS_MAX) {
@@ -113,7 +113,7 @@ int freezer_freeze(struct freezer *freezer, struct census *census, struct error 
     int64_t deadline = clock_now_ms() + STOP_PATIENCE_MS;
     for (useconds_t pause = 20;; pause = MIN(2 * pause, 10000)) {
         kill(-1, SIGSTOP);
-        *census = take_census();
+        *census = census_take();
         freezer->ticks_at_freeze = census->cpu_ticks;
         if (census->all_stopped)
             return 0;

@@ -17,6 +17,8 @@ struct census {
     bool all_stopped;
 };
 
+struct census census_take(void);
+
 struct freezer {
     pthread_mutex_t mutex;
     bool frozen;

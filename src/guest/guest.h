@@ -34,7 +34,13 @@ struct guest {
     struct limits limits;
     struct kernel kernels[KERNEL_KIND_COUNT];
     struct workspace workspace;
+    struct commands *commands;
+    struct watchers *watchers;
 };
+
+/* NULL without memory. They last as long as the guest. */
+struct commands *commands_new(void);
+struct watchers *watchers_new(void);
 
 /* An operation runs on its stream's thread. On success it has sent DONE. */
 typedef int guest_operation(struct guest *guest, struct wire_stream *stream, json_t *request,
@@ -50,3 +56,8 @@ guest_operation guest_write;
 guest_operation guest_read;
 guest_operation guest_remove;
 guest_operation guest_terminal;
+guest_operation guest_usage;
+guest_operation guest_process;
+guest_operation guest_filesystem;
+guest_operation guest_context;
+guest_operation guest_dial;

@@ -51,6 +51,11 @@ static int64_t sum_over_processes(const char *file, const char *key)
     return sum;
 }
 
+int64_t limits_proportional_kib(void)
+{
+    return sum_over_processes("smaps_rollup", "\nPss:");
+}
+
 /* An rlimit bounds each process alone, so their sum is ours to watch. */
 static void check_without_cgroup(struct limit_watch *watch)
 {
@@ -58,7 +63,7 @@ static void check_without_cgroup(struct limit_watch *watch)
     int64_t limit_kib = workload->memory_bytes / 1024;
     /* RSS is cheap but counts a shared page once for each process; PSS is exact and slow. */
     watch->out_of_memory |= sum_over_processes("status", "\nVmRSS:") > limit_kib &&
-                            sum_over_processes("smaps_rollup", "\nPss:") > limit_kib;
+                            limits_proportional_kib() > limit_kib;
     /* Where the guest shares the workload's uid, its few threads count toward the rlimit too. */
     watch->out_of_pids |= sum_over_processes("status", "\nThreads:") + 4 >= workload->pids;
 }

@@ -9,6 +9,9 @@ struct limits {
     struct packet_fds counters; /* by enum guest_counter; empty without a cgroup */
 };
 
+/* The memory of the workload's processes, with each shared page divided among its users. */
+int64_t limits_proportional_kib(void);
+
 /* What the limits have done during one run. */
 struct limit_watch {
     const struct limits *limits;

@@ -10,12 +10,21 @@ static const struct {
     enum message_type type;
     guest_operation *perform;
 } operations[] = {
-    {MESSAGE_RUN, guest_run},         {MESSAGE_PUT, guest_put},
-    {MESSAGE_GET, guest_get},         {MESSAGE_ATTACH, guest_attach},
-    {MESSAGE_RESTORE, guest_restore}, {MESSAGE_SNAPSHOT, guest_snapshot},
-    {MESSAGE_WRITE, guest_write},     {MESSAGE_READ, guest_read},
-    {MESSAGE_REMOVE, guest_remove},   {MESSAGE_TERMINAL, guest_terminal},
-
+    {MESSAGE_RUN, guest_run},
+    {MESSAGE_PUT, guest_put},
+    {MESSAGE_GET, guest_get},
+    {MESSAGE_ATTACH, guest_attach},
+    {MESSAGE_RESTORE, guest_restore},
+    {MESSAGE_SNAPSHOT, guest_snapshot},
+    {MESSAGE_WRITE, guest_write},
+    {MESSAGE_READ, guest_read},
+    {MESSAGE_REMOVE, guest_remove},
+    {MESSAGE_TERMINAL, guest_terminal},
+    {MESSAGE_USAGE, guest_usage},
+    {MESSAGE_PROCESS, guest_process},
+    {MESSAGE_FILESYSTEM, guest_filesystem},
+    {MESSAGE_CONTEXT, guest_context},
+    {MESSAGE_DIAL, guest_dial},
 };
 
 struct call {
@@ -88,6 +97,8 @@ static int set_up(struct guest *guest, struct error *err)
         return -1;
 
     spawner_init(&guest->spawner, &setup->workload);
+    if (!(guest->commands = commands_new()) || !(guest->watchers = watchers_new()))
+        return error_no_memory(err);
     guest->limits.workload = &setup->workload;
     guest->workspace = (struct workspace){.mutex = PTHREAD_MUTEX_INITIALIZER,
                                           .layers = GUEST_LAYERS_FD,

@@ -6,11 +6,17 @@ guest_is_static = get_option('b_sanitize') == 'none' and cc.links(
   args: ['-static-pie', '-ljansson', '-lcrypto'],
   name: 'a static guest',
 )
+guest_sources = []
+subdir('commands')
+subdir('contexts')
+subdir('filesystem')
 guest = executable(
   'guest',
-  'attach.c', 'capture.c', 'changes.c', 'checkpoint.c', 'files.c', 'freeze.c', 'home.c', 'kernel.c',
+  guest_sources,
+  'attach.c', 'capture.c', 'changes.c', 'checkpoint.c', 'dial.c', 'files.c', 'freeze.c', 'home.c',
+  'kernel.c',
   'limits.c', 'main.c', 'process.c', 'restore.c', 'run.c', 'scan.c', 'shell.c', 'snapshot.c',
-  'supervise.c', 'terminal.c', 'transfer.c', 'workload.c',
+  'supervise.c', 'terminal.c', 'transfer.c', 'usage.c', 'workload.c',
   objects: [
     base_lib.extract_objects(
       'buf.c', 'clock.c', 'creds.c', 'cursor.c', 'error.c', 'io.c', 'json.c', 'packet.c',

@@ -10,7 +10,10 @@
 
 struct http_call {
     const struct http_config *config;
+    const struct http_mount *mount;
     const struct http_route *route;
+    const char *method, *path; /* the library's */
+    char *target;
     struct MHD_Connection *connection;
     int client_fd;
     json_t *identity;
@@ -34,6 +37,7 @@ struct http_call {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     bool handler_done;
+    bool handler_failed;
     bool broken; /* the connection has ended */
 
     bool wants_body;
@@ -48,6 +52,10 @@ struct http_call {
     int upgraded_fd;
 };
 
+/* Sets the time that the connection may be silent from now on; 0 is for ever. */
+void call_set_patience(struct http_call *call, unsigned seconds);
+#define CALL_PATIENCE_SECONDS 60U
+
 /* Runs the route's handler, and sees to it that a failure is answered. */
 void call_handle(struct http_call *call);
 
@@ -58,10 +66,9 @@ void call_reply_error(struct http_call *call, const struct error *failure, const
  * then lose our answer. This reads on for a moment. */
 void call_linger(int fd);
 
-/* route.c. Fills call->route, params and query. If only the method is wrong, `allow` gets the right
- * ones. */
-int call_route(struct http_call *call, const char *method, const char *path, struct buf *allow,
-               struct error *err);
+/* route.c. Fills call->mount, route, params and query. If only the method is wrong, `allow` gets
+ * the right ones. */
+int call_route(struct http_call *call, struct buf *allow, struct error *err);
 
 /* stream.c, on the connection's thread. */
 void stream_start_handler(struct http_call *call);

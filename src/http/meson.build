@@ -1,6 +1,6 @@
 http_lib = static_library(
   'http',
-  'client.c', 'listen.c', 'reply.c', 'route.c', 'server.c', 'stream.c',
+  'client.c', 'connect.c', 'listen.c', 'reply.c', 'request.c', 'route.c', 'server.c', 'stream.c',
   dependencies: [base_dep, curl, microhttpd],
 )
 http_dep = declare_dependency(link_with: http_lib, dependencies: [base_dep, curl, microhttpd])

@@ -30,28 +30,9 @@ static const struct {
     [ERROR_CANCELLED] = {499, "cancelled"},
 };
 
-const char *http_header(const struct http_call *call, const char *name)
+unsigned http_status_of(const struct error *failure)
 {
-    return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
-}
-
-const json_t *http_identity(const struct http_call *call)
-{
-    return call->identity;
-}
-
-int http_client_fd(const struct http_call *call)
-{
-    return call->client_fd;
-}
-
-int http_body_json(struct http_call *call, json_t **out, struct error *err)
-{
-    if (!call->body.length)
-        return (*out = json_object()) ? 0 : error_no_memory(err);
-    int result = json_parse_object(call->body.data, call->body.length, out, err);
-    buf_free(&call->body);
-    return result < 0 ? error_wrap(err, "the request's body") : 0;
+    return failures[failure->kind].status;
 }
 
 int http_reply(struct http_call *call, unsigned status, const char *type, struct buf *body,
@@ -65,7 +46,8 @@ int http_reply(struct http_call *call, unsigned status, const char *type, struct
         return error_no_memory(err);
     *body = (struct buf){0};
     call->status = status;
-    MHD_add_response_header(call->response, "Content-Type", type);
+    if (type)
+        MHD_add_response_header(call->response, "Content-Type", type);
     MHD_add_response_header(call->response, "X-Content-Type-Options", "nosniff");
     /* An interrupt shuts the reading side, so there can be no next request. */
     if (clock_poll(&(struct pollfd){.fd = call->client_fd, .events = POLLRDHUP}, 1, 0) > 0)
@@ -81,6 +63,17 @@ int http_reply_json(struct http_call *call, unsigned status, const json_t *body,
     return http_reply(call, status, "application/json", &text, err);
 }
 
+int http_reply_empty(struct http_call *call, unsigned status, struct error *err)
+{
+    return http_reply(call, status, NULL, &(struct buf){0}, err);
+}
+
+void http_reply_header(struct http_call *call, const char *name, const char *value)
+{
+    if (call->response)
+        MHD_add_response_header(call->response, name, value);
+}
+
 static bool worth_retrying(const struct error *failure)
 {
     return failure->kind == ERROR_BUSY || failure->kind == ERROR_UNAVAILABLE;
@@ -91,19 +84,25 @@ static json_t *describe(const struct error *failure, const char *code)
     return json_pack("{s:s, s:o}", "code", code, "message", json_ctext(failure->message));
 }
 
-void call_reply_error(struct http_call *call, const struct error *failure, const char *allow)
+static void refuse_natively(struct http_call *call, unsigned status, const struct error *failure)
 {
-    const char *code = allow ? "method_not_allowed" : failures[failure->kind].code;
+    const char *code = status == 405 ? "method_not_allowed" : failures[failure->kind].code;
     cleanup_json json_t *body = json_pack("{s:o}", "error", describe(failure, code));
     struct error ignored;
-    if (http_reply_json(call, allow ? 405 : failures[failure->kind].status, body, &ignored) < 0)
-        return;
-    if (allow)
-        MHD_add_response_header(call->response, "Allow", allow);
+    http_reply_json(call, status, body, &ignored);
     if (failure->kind == ERROR_UNAUTHORIZED)
-        MHD_add_response_header(call->response, "WWW-Authenticate", "Bearer");
+        http_reply_header(call, "WWW-Authenticate", "Bearer");
+}
+
+void call_reply_error(struct http_call *call, const struct error *failure, const char *allow)
+{
+    const struct http_face *face = call->mount->face;
+    (face->refuse ? face->refuse
+                  : refuse_natively)(call, allow ? 405 : failures[failure->kind].status, failure);
+    if (allow)
+        http_reply_header(call, "Allow", allow);
     if (worth_retrying(failure))
-        MHD_add_response_header(call->response, "Retry-After", TEXT_OF(RETRY_AFTER_SECONDS));
+        http_reply_header(call, "Retry-After", TEXT_OF(RETRY_AFTER_SECONDS));
 }
 
 static void end_events_with_error(struct http_call *call, const struct error *failure)
@@ -119,8 +118,11 @@ static void end_events_with_error(struct http_call *call, const struct error *fa
 void call_handle(struct http_call *call)
 {
     struct error err;
-    if (call->route->handle(call->config->context, call, &err) == 0)
+    if (call->route->handle(call->mount->context, call, &err) == 0)
         return;
+    pthread_mutex_lock(&call->mutex);
+    call->handler_failed = true;
+    pthread_mutex_unlock(&call->mutex);
     if (failures[err.kind].status >= 500 && err.kind != ERROR_UNAVAILABLE)
         log_warn("%s %s: %s", call->route->method, call->route->path, err.message);
     if (call->events_begun)

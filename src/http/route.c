@@ -57,34 +57,47 @@ static enum MHD_Result read_argument(void *context, enum MHD_ValueKind kind, con
     return reader->result < 0 ? MHD_NO : MHD_YES;
 }
 
-static int decode(struct http_call *call, const char *path, struct error *err)
+static int read_query(struct http_call *call, struct error *err)
 {
-    call->params = json_object();
     call->query = json_object();
     struct query_reader reader = {call->query, err, 0};
     MHD_get_connection_values(call->connection, MHD_GET_ARGUMENT_KIND, read_argument, &reader);
-    return reader.result < 0 || match(call->route->path, path, call->params, err) < 0 ? -1 : 0;
+    return reader.result;
 }
 
-int call_route(struct http_call *call, const char *method, const char *path, struct buf *allow,
-               struct error *err)
+static bool takes_method(const struct http_route *route, const char *method)
 {
-    const char *wanted = strcmp(method, "HEAD") == 0 ? "GET" : method;
-    for (const struct http_route *route = call->config->routes; route->method; route++) {
-        if (!match(route->path, path, NULL, err))
+    return strcmp(route->method, "*") == 0 ||
+           strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
+}
+
+int call_route(struct http_call *call, struct buf *allow, struct error *err)
+{
+    int query = read_query(call, err);
+    call->mount = call->config->mounts;
+    while (call->mount->face->claims && !call->mount->face->claims(call->mount->context, call))
+        call->mount++;
+
+    for (const struct http_route *route = call->mount->face->routes; route->method; route++) {
+        if (!match(route->path, call->path, NULL, err))
             continue;
-        if (strcmp(route->method, wanted) == 0) {
+        if (takes_method(route, call->method)) {
             call->route = route;
             buf_free(allow);
-            return decode(call, path, err);
+            /* A route for every path passes the target on, so it need not be one that we can read.
+             */
+            if (strcmp(route->path, "/{*}") == 0)
+                return 0;
+            call->params = json_object();
+            return query < 0 || match(route->path, call->path, call->params, err) < 0 ? -1 : 0;
         }
         buf_printf(allow, "%s%s", allow->length ? ", " : "", route->method);
     }
     if (allow->length)
-        return error_set(err, ERROR_INVALID, "%.200s takes %s, not %.16s", path, allow->data,
-                         method);
-    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them",
-                     path);
+        return error_set(err, ERROR_INVALID, "%.200s takes %s, not %.16s", call->path, allow->data,
+                         call->method);
+    return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s%s", call->path,
+                     call->mount->face->claims ? "" : "; /openapi.json lists them");
 }
 
 const char *http_param(const struct http_call *call, const char *name)

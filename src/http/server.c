@@ -7,7 +7,8 @@
 #include "base/util.h"
 #include "http/call.h"
 
-#define IDLE_TIMEOUT_SECONDS 60U
+/* Between the requests of a caller with a key. Longer than clients' pools keep a connection. */
+#define KEEP_ALIVE_SECONDS 640U
 #define HEADER_MEMORY_BYTES (64 * KIB)
 #define BODIES_AT_THE_LIMIT 8
 #define LINGER_MS 2000
@@ -23,14 +24,6 @@ struct http_server {
     size_t body_bytes;
 };
 
-static const char *bearer_key(const struct http_call *call)
-{
-    const char *header = http_header(call, "Authorization");
-    if (!header || strncasecmp(header, "Bearer ", 7) != 0)
-        return NULL;
-    return header + 7 + strspn(header + 7, " ");
-}
-
 static int too_large(const struct http_call *call, struct error *err)
 {
     return error_set(err, ERROR_TOO_LARGE,
@@ -38,14 +31,13 @@ static int too_large(const struct http_call *call, struct error *err)
                      call->config->body_max_bytes);
 }
 
-static int admit(struct http_call *call, const char *method, const char *path, struct buf *allow,
-                 struct error *err)
+static int admit(struct http_call *call, struct buf *allow, struct error *err)
 {
     const struct http_config *config = call->config;
-    if (call_route(call, method, path, allow, err) < 0 ||
+    if (call_route(call, allow, err) < 0 ||
         (call->route->access != HTTP_PUBLIC &&
-         config->authorize(config->context, call, bearer_key(call), call->route->access,
-                           &call->identity, err) < 0))
+         call->mount->face->authorize(call->mount->context, call, call->route->access,
+                                      &call->identity, err) < 0))
         return -1;
     const char *length =
         call->route->style == HTTP_STREAMS ? NULL : http_header(call, "Content-Length");
@@ -80,14 +72,19 @@ static bool has_body(const struct http_call *call)
     return (length && strtoull(length, NULL, 10)) || http_header(call, "Transfer-Encoding");
 }
 
+void call_set_patience(struct http_call *call, unsigned seconds)
+{
+    /* The library starts the time anew only when it was switched off. */
+    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
+}
+
 /* The handler may first wait for a worker, and that is not the client being idle. */
 static bool start_upload(struct http_call *call)
 {
-    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     stream_start_handler(call);
     bool wanted = stream_await_wish(call);
-    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT,
-                              IDLE_TIMEOUT_SECONDS);
+    call_set_patience(call, CALL_PATIENCE_SECONDS);
     return wanted;
 }
 
@@ -97,28 +94,38 @@ static enum MHD_Result send_response(struct http_call *call)
                           : MHD_NO;
 }
 
-static enum MHD_Result on_headers(struct http_server *server, struct MHD_Connection *connection,
-                                  const char *method, const char *path, void **state)
+/* The only time at which the library shows the target as it was sent. */
+static void *on_request_line(void *context, const char *target, struct MHD_Connection *connection)
 {
+    struct http_server *server = context;
     struct http_call *call = malloc(sizeof *call);
     if (!call)
-        return MHD_NO;
+        return NULL;
     *call = (struct http_call){
         .config = &server->config,
         .connection = connection,
+        .target = strdup(target ? target : ""),
         .client_fd =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .upgraded_fd = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&call->changed);
-    *state = call;
+    call_set_patience(call, CALL_PATIENCE_SECONDS);
+    return call;
+}
+
+static enum MHD_Result on_headers(struct http_server *server, struct http_call *call,
+                                  const char *method, const char *path)
+{
+    call->method = method;
+    call->path = path;
     pthread_mutex_lock(&server->mutex);
     server->calls++;
     pthread_mutex_unlock(&server->mutex);
 
     struct error err;
     cleanup_buf struct buf allow = {0};
-    if (admit(call, method, path, &allow, &err) < 0)
+    if (admit(call, &allow, &err) < 0)
         call_reply_error(call, &err, allow.data);
     else if (call->route->style != HTTP_STREAMS || !has_body(call) || start_upload(call))
         return MHD_YES;
@@ -130,16 +137,20 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   const char *path, const char *method, const char *version,
                                   const char *data, size_t *size, void **state)
 {
+    (void)connection;
     (void)version;
     struct http_server *server = context;
     struct http_call *call = *state;
-    if (!call)
-        return on_headers(server, connection, method, path, state);
+    if (!call || !call->target)
+        return MHD_NO;
+    if (!call->method)
+        return on_headers(server, call, method, path);
 
     /* libmicrohttpd cannot answer in mid-upload, so the rest of a refused body is read and dropped.
      */
     if (*size && call->has_thread) {
         stream_deliver(call, data, *size);
+        call_set_patience(call, CALL_PATIENCE_SECONDS);
         *size = 0;
         return call->received > UPLOAD_DISCARD_MAX_BYTES ? MHD_NO : MHD_YES;
     }
@@ -192,10 +203,12 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     else if (call->answered_early && has_body(call))
         call_linger(call->client_fd);
     stream_await_handler(call);
+    if (call->identity && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        call_set_patience(call, KEEP_ALIVE_SECONDS);
 
     pthread_mutex_lock(&server->mutex);
     server->body_bytes -= call->counted;
-    if (--server->calls == 0)
+    if (call->method && --server->calls == 0)
         pthread_cond_broadcast(&server->idle);
     pthread_mutex_unlock(&server->mutex);
 
@@ -207,6 +220,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     json_decref(call->identity);
     json_decref(call->params);
     json_decref(call->query);
+    free(call->target);
     free(call);
 }
 
@@ -234,9 +248,10 @@ int http_server_start(int listener, const struct http_config *config, struct htt
         0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, take_fd(&owned),
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+        MHD_OPTION_URI_LOG_CALLBACK, on_request_line, server,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
         MHD_OPTION_CONNECTION_LIMIT, config->max_connections,
-        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS,
+        MHD_OPTION_CONNECTION_TIMEOUT, CALL_PATIENCE_SECONDS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_MEMORY_BYTES,
         MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
         MHD_OPTION_END);

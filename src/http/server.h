@@ -27,20 +27,34 @@ enum http_style {
 typedef int http_handler(void *context, struct http_call *call, struct error *err);
 
 struct http_route {
-    const char *method;
-    const char *path; /* "{name}" stands for one segment, and a last "{name*}" for the rest */
+    const char *method; /* "*" for any */
+    const char *path;   /* "{name}" stands for one segment, and a last "{name*}" for the rest */
     enum http_access access;
     http_handler *handle;
     enum http_style style;
 };
 
-struct http_config {
+/* One protocol on the shared port: its routes, credentials and form of errors. */
+struct http_face {
+    /* Whether the request is this face's, by its head. NULL takes every request. */
+    bool (*claims)(void *context, const struct http_call *call);
     const struct http_route *routes; /* ends with a NULL method */
-    void *context;                   /* for the handlers and `authorize` */
-    /* Called before any of the body is read. `key` is NULL if the request has none. The call
-     * takes *identity, and gives it to the handler. */
-    int (*authorize)(void *context, const struct http_call *call, const char *key,
-                     enum http_access access, json_t **identity, struct error *err);
+    /* Called before any of the body is read, unless the route is public. The call takes *identity,
+     * and gives it to the handler. */
+    int (*authorize)(void *context, const struct http_call *call, enum http_access access,
+                     json_t **identity, struct error *err);
+    /* Replies with a failure, whose usual status is `status`. NULL gives the native form. */
+    void (*refuse)(struct http_call *call, unsigned status, const struct error *failure);
+};
+
+struct http_mount {
+    const struct http_face *face;
+    void *context; /* for the face's functions and handlers */
+};
+
+struct http_config {
+    /* Borrowed. The first face that claims a request gets it, and the last claims all. */
+    const struct http_mount *mounts;
     size_t body_max_bytes;
     unsigned max_connections;
 };
@@ -55,7 +69,19 @@ void http_server_stop(struct http_server *server);
 
 /* The rest is for a handler, on its own call. */
 
+const char *http_method(const struct http_call *call);
+/* As they were sent: the path, and the path with its query. */
+const char *http_path(const struct http_call *call);
+const char *http_target(const struct http_call *call);
+
 const char *http_header(const struct http_call *call, const char *name);
+/* Calls `visit` for each header in turn, until it fails. */
+typedef int http_header_visitor(void *context, const char *name, const char *value,
+                                struct error *err);
+int http_each_header(const struct http_call *call, http_header_visitor *visit, void *context,
+                     struct error *err);
+/* The key in "Authorization: Bearer", or NULL. */
+const char *http_bearer(const struct http_call *call);
 
 const json_t *http_identity(const struct http_call *call);
 
@@ -63,16 +89,24 @@ const json_t *http_identity(const struct http_call *call);
 const char *http_param(const struct http_call *call, const char *name);
 const char *http_query(const struct http_call *call, const char *name);
 
+/* Not for HTTP_STREAMS. */
+const struct buf *http_body(const struct http_call *call);
 /* The body as a JSON object, which the caller owns. No body at all is an empty object. */
 int http_body_json(struct http_call *call, json_t **out, struct error *err);
 
 /* For poll: reports POLLRDHUP when the client has gone, or has stopped sending to interrupt us. */
 int http_client_fd(const struct http_call *call);
 
+unsigned http_status_of(const struct error *failure);
+
 /* Takes the buffer's contents. */
 int http_reply(struct http_call *call, unsigned status, const char *type, struct buf *body,
                struct error *err);
 int http_reply_json(struct http_call *call, unsigned status, const json_t *body, struct error *err);
+
+int http_reply_empty(struct http_call *call, unsigned status, struct error *err);
+/* Adds to one of those replies. */
+void http_reply_header(struct http_call *call, const char *name, const char *value);
 
 /* Events are lines of JSON, each with a "type". The server adds "keepalive" in quiet spells. If
  * the handler fails after they have begun, its error goes out as the "done" event. */
@@ -87,10 +121,11 @@ void http_event(struct http_call *call, json_t *event);
 /* Returns the number of bytes, or 0 at the end of the body. */
 ssize_t http_read(struct http_call *call, char *data, size_t size, struct error *err);
 
-/* Starts a 200 of `length` bytes, with one more header. If the handler fails after this, the
- * connection is cut, so that the client cannot take a part for the whole. */
-int http_body_begin(struct http_call *call, int64_t length, const char *header, const char *value,
-                    struct error *err);
+/* Starts a reply of `length` bytes, or with -1 of as many as the handler writes. `headers` are
+ * names and values in turn, ended by NULL. If the handler fails after this, the connection is cut,
+ * so that the client cannot take a part for the whole. */
+int http_body_begin(struct http_call *call, unsigned status, int64_t length,
+                    const char *const headers[], struct error *err);
 int http_write(struct http_call *call, const char *data, size_t size, struct error *err);
 
 /* Answers 101, and returns the socket, which does not block and is closed when the handler ends. */

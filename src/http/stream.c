@@ -31,7 +31,8 @@ static ssize_t next_block(void *context, uint64_t position, char *block, size_t 
     while (!outbox->length && !outbox->failed && !call->handler_done)
         if (!clock_cond_wait(&call->changed, &call->mutex, quiet_until) && !call->handler_done)
             buf_puts(outbox, "{\"type\":\"keepalive\"}\n");
-    if (outbox->failed || (!outbox->length && !call->events_begun))
+    call_set_patience(call, CALL_PATIENCE_SECONDS); /* The silence was ours. */
+    if (outbox->failed || (!outbox->length && call->handler_failed && !call->events_begun))
         return MHD_CONTENT_READER_END_WITH_ERROR;
     if (!outbox->length)
         return MHD_CONTENT_READER_END_OF_STREAM;
@@ -88,21 +89,15 @@ void http_event(struct http_call *call, json_t *event)
     pthread_cond_broadcast(&call->changed);
 }
 
-int http_body_begin(struct http_call *call, int64_t length, const char *header, const char *value,
-                    struct error *err)
+int http_body_begin(struct http_call *call, unsigned status, int64_t length,
+                    const char *const headers[], struct error *err)
 {
-    const char *const headers[] = {"Content-Type",
-                                   "application/octet-stream",
-                                   "X-Content-Type-Options",
-                                   "nosniff",
-                                   header,
-                                   value,
-                                   NULL};
     SCOPED_LOCK(&call->mutex);
-    publish(
-        call, 200,
-        MHD_create_response_from_callback((uint64_t)length, BLOCK_BYTES, next_block, call, NULL),
-        headers);
+    publish(call, status,
+            MHD_create_response_from_callback(length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)length,
+                                              length < 0 ? 32 * KIB : BLOCK_BYTES, next_block, call,
+                                              NULL),
+            headers);
     return call->response ? 0 : error_no_memory(err);
 }
 

@@ -68,12 +68,13 @@ static int read_offered(struct commit *commit, const struct buf *list, struct er
     return buf_check(&commit->offered, err);
 }
 
-static int receive_offer(struct sandbox *sandbox, struct commit *commit, json_t *notices,
-                         struct error *err)
+static int receive_offer(struct sandbox *sandbox, struct commit *commit, bool variables,
+                         json_t *notices, struct error *err)
 {
     const struct settings *settings = sandbox->all->settings;
-    json_t *request = json_pack("{s:I, s:I, s:I}", "epoch", (json_int_t)sandbox->record.epoch,
-                                "max_bytes", (json_int_t)settings->workspace_max_bytes, "seconds",
+    json_t *request = json_pack("{s:b, s:I, s:I, s:I}", "variables", variables, "epoch",
+                                (json_int_t)sandbox->record.epoch, "max_bytes",
+                                (json_int_t)settings->workspace_max_bytes, "seconds",
                                 (json_int_t)settings->checkpoint_timeout_seconds);
     int64_t deadline = soon() + 2 * settings->checkpoint_timeout_seconds * 1000;
     cleanup_buf struct buf message = {0};
@@ -159,8 +160,8 @@ static int store_missing(struct commit *commit, struct error *err)
     return chunk_store_flush(&commit->store, err);
 }
 
-int sandbox_commit(struct sandbox *sandbox, bool parking, int64_t *memory_bytes, json_t *notices,
-                   struct error *err)
+int sandbox_commit(struct sandbox *sandbox, struct committing how, int64_t *memory_bytes,
+                   json_t *notices, struct error *err)
 {
     struct sandboxes *all = sandbox->all;
     int64_t quota = all->settings->member_storage_bytes;
@@ -170,9 +171,9 @@ int sandbox_commit(struct sandbox *sandbox, bool parking, int64_t *memory_bytes,
                    .pinned = &commit.missing,
                    .dropped = &commit.dropped,
                    .template = all->template_revision,
-                   .parked = parking ? (int64_t)lease_id(sandbox->lease) : 0,
+                   .parked = how.parking ? (int64_t)lease_id(sandbox->lease) : 0,
                    .quota = quota}};
-    if (receive_offer(sandbox, &commit, notices, err) < 0 ||
+    if (receive_offer(sandbox, &commit, !how.files_only, notices, err) < 0 ||
         records_check_quota(all->records, &sandbox->record, commit.record.bytes, quota, err) < 0 ||
         check_room(sandbox, &commit, err) < 0 || pin_new_chunks(sandbox, &commit, err) < 0 ||
         store_missing(&commit, err) < 0 ||

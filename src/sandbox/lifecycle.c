@@ -34,7 +34,7 @@ void backend_take_notices(struct sandbox *sandbox, json_t *notices)
     json_array_clear(sandbox->notices);
 }
 
-static int attach(struct sandbox *sandbox, bool resume, struct error *err)
+int sandbox_attach(struct sandbox *sandbox, bool resume, struct error *err)
 {
     const struct sandbox_record *record = &sandbox->record;
     json_t *request =
@@ -70,30 +70,35 @@ void backend_close(struct sandbox **pointer)
 #define cleanup_sandbox __attribute__((cleanup(backend_close)))
 
 /* Takes a lease for it, and puts it in the list. */
-static int begin(struct sandboxes *all, const struct sandbox_record *record,
+static int begin(struct sandboxes *all, const struct sandbox_record *record, struct opening how,
                  const struct caller *caller, struct sandbox **out, struct error *err)
 {
     cleanup_lease struct lease *lease = NULL;
-    if (sandboxes_acquire(all, caller, (uint64_t)record->parked, !all->settings->workspace_persist,
+    if (how.files_only)
+        pool_unpark(all->pool, (uint64_t)record->parked);
+    if (sandboxes_acquire(all, caller, how.files_only ? 0 : (uint64_t)record->parked, how.held,
                           &lease, err) < 0)
         return -1;
     struct sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox)
         return error_no_memory(err);
-    *sandbox = (struct sandbox){
-        .all = all, .record = *record, .lease = TAKE(lease), .notices = json_array()};
+    *sandbox = (struct sandbox){.all = all,
+                                .record = *record,
+                                .lease = TAKE(lease),
+                                .files_only = how.files_only,
+                                .notices = json_array()};
     enlist(sandbox);
     *out = sandbox;
     return 0;
 }
 
-static int create(struct sandboxes *all, const struct caller *caller, struct sandbox **out,
-                  struct error *err)
+static int create(struct sandboxes *all, struct opening how, const struct caller *caller,
+                  struct sandbox **out, struct error *err)
 {
     /* The record comes after the lease, so that a refused caller leaves none. */
     cleanup_sandbox struct sandbox *sandbox = NULL;
     struct sandbox_record record = {.parked = 0};
-    if (begin(all, &record, caller, &sandbox, err) < 0 ||
+    if (begin(all, &record, how, caller, &sandbox, err) < 0 ||
         records_sandbox_create(all->records, caller->owner, all->settings->deployment_id,
                                clock_wall_ms(), &record, err) < 0)
         return -1;
@@ -102,7 +107,7 @@ static int create(struct sandboxes *all, const struct caller *caller, struct san
     pthread_mutex_unlock(&all->mutex);
 
     struct error ignored;
-    if (attach(sandbox, false, err) < 0) {
+    if (sandbox_attach(sandbox, false, err) < 0) {
         backend_kill(all, record.id, &ignored);
         return -1;
     }
@@ -134,7 +139,7 @@ static int take_over(struct sandbox *sandbox, const struct buf *manifest, struct
         return -1;
     if (!was_parked)
         tell_what_a_restore_lost(sandbox);
-    if (attach(sandbox, was_parked, err) == 0 &&
+    if (sandbox_attach(sandbox, was_parked, err) == 0 &&
         (was_parked || sandbox_restore(sandbox, manifest, sandbox->notices, err) == 0))
         return 1;
 
@@ -144,8 +149,8 @@ static int take_over(struct sandbox *sandbox, const struct buf *manifest, struct
 }
 
 /* Returns as take_over does. A worker that does not match has been discarded. */
-static int resume(struct sandboxes *all, const char *id, const struct caller *caller,
-                  struct sandbox **out, struct error *err)
+static int resume(struct sandboxes *all, const char *id, struct opening how,
+                  const struct caller *caller, struct sandbox **out, struct error *err)
 {
     struct sandbox_record record;
     cleanup_buf struct buf manifest = {0};
@@ -155,8 +160,9 @@ static int resume(struct sandboxes *all, const char *id, const struct caller *ca
         return error_set(err, ERROR_NOT_FOUND, "the sandbox %s has no snapshot", id);
 
     cleanup_sandbox struct sandbox *sandbox = NULL;
-    int result =
-        begin(all, &record, caller, &sandbox, err) < 0 ? -1 : take_over(sandbox, &manifest, err);
+    int result = begin(all, &record, how, caller, &sandbox, err) < 0
+                     ? -1
+                     : take_over(sandbox, &manifest, err);
     if (result > 0)
         *out = TAKE(sandbox);
     else if (err->kind == ERROR_NOT_FOUND)
@@ -175,25 +181,32 @@ static struct sandbox *take_kept(struct sandboxes *all, const char *id)
     return sandbox;
 }
 
-int backend_open(struct sandboxes *all, const char *id, const struct caller *caller,
-                 struct sandbox **out, struct error *err)
+int sandbox_open(struct sandboxes *all, const char *id, struct opening how,
+                 const struct caller *caller, struct sandbox **out, struct error *err)
 {
     if (!all->settings->enabled)
         return error_set(err, ERROR_UNAVAILABLE, SWITCHED_OFF);
     if (!id)
-        return create(all, caller, out, err);
+        return create(all, how, caller, out, err);
 
     /* This needs nothing of the records, which may be the very thing that is failing. */
     cleanup_sandbox struct sandbox *kept = take_kept(all, id);
-    if (kept && attach(kept, true, err) == 0) {
+    if (kept && sandbox_attach(kept, true, err) == 0) {
         *out = TAKE(kept);
         return 0;
     }
     backend_close(&kept);
 
     /* The first try's claim has cleared the record's parked worker, so there is no third. */
-    int result = resume(all, id, caller, out, err);
-    return (result ? result : resume(all, id, caller, out, err)) > 0 ? 0 : -1;
+    int result = resume(all, id, how, caller, out, err);
+    return (result ? result : resume(all, id, how, caller, out, err)) > 0 ? 0 : -1;
+}
+
+int backend_open(struct sandboxes *all, const char *id, const struct caller *caller,
+                 struct sandbox **out, struct error *err)
+{
+    return sandbox_open(all, id, (struct opening){.held = !all->settings->workspace_persist},
+                        caller, out, err);
 }
 
 static void keep(struct sandbox **pointer, int64_t seconds)
@@ -206,7 +219,7 @@ static void keep(struct sandbox **pointer, int64_t seconds)
     backend_close(pointer);
 }
 
-static void park(struct sandbox *sandbox, int64_t memory_bytes)
+void sandbox_park(struct sandbox *sandbox, int64_t memory_bytes)
 {
     /* One step under the mutex, or a kill between the two would leave the worker parked. */
     struct sandboxes *all = sandbox->all;
@@ -232,8 +245,9 @@ int backend_suspend(struct sandbox **pointer, bool keep_memory, json_t *notices,
     }
 
     int64_t memory_bytes;
-    if (sandbox_checked(sandbox, sandbox_commit(sandbox, keep_memory, &memory_bytes, notices, err),
-                        err) < 0) {
+    struct committing how = {.parking = keep_memory};
+    if (sandbox_checked(sandbox, sandbox_commit(sandbox, how, &memory_bytes, notices, err), err) <
+        0) {
         if (backend_is_lost(sandbox)) {
             err->kind = ERROR_LOST;
             return error_wrap(err, "the worker was lost, with all work since the last commit");
@@ -259,6 +273,6 @@ int backend_suspend(struct sandbox **pointer, bool keep_memory, json_t *notices,
                            : "%d background process(es) were ended.",
                        (int)sandbox->record.processes);
     if (keep_memory)
-        park(TAKE(sandbox), memory_bytes);
+        sandbox_park(TAKE(sandbox), memory_bytes);
     return 1;
 }

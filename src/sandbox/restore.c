@@ -47,8 +47,9 @@ int sandbox_restore(struct sandbox *sandbox, const struct buf *manifest, json_t 
     cleanup_chunk_store struct chunk_store store = {.all = sandbox->all,
                                                     .owner = sandbox->record.owner};
     cleanup_stream struct wire_stream *stream = NULL;
-    if (message_start(lease_channel(sandbox->lease), MESSAGE_RESTORE, json_object(), &stream,
-                      deadline, err) < 0 ||
+    if (message_start(lease_channel(sandbox->lease), MESSAGE_RESTORE,
+                      json_pack("{s:b}", "variables", !sandbox->files_only), &stream, deadline,
+                      err) < 0 ||
         wire_send(stream, MESSAGE_MANIFEST, manifest->data, manifest->length, deadline, err) < 0)
         return -1;
     for (int round = 0; round < 2; round++) /* the pages, and then the files */

@@ -18,6 +18,7 @@ struct sandbox {
     struct sandboxes *all;
     struct sandbox_record record;
     struct lease *lease;
+    bool files_only; /* as it was opened */
 
     /* Under the manager's mutex. */
     LIST_ENTRY(sandbox) entry;
@@ -54,9 +55,27 @@ void sandbox_free(struct sandbox *sandbox);
 /* Passes `result` on. If it says that the guest has failed us, the worker counts as lost. */
 int sandbox_checked(struct sandbox *sandbox, int result, const struct error *err);
 
+/* lifecycle.c */
+struct opening {
+    bool held;       /* for a time to live */
+    bool files_only; /* neither the parked worker nor the saved variables */
+};
+
+int sandbox_open(struct sandboxes *all, const char *id, struct opening how,
+                 const struct caller *caller, struct sandbox **out, struct error *err);
+/* With `resume`, it thaws the workload. */
+int sandbox_attach(struct sandbox *sandbox, bool resume, struct error *err);
+/* Takes the handle. */
+void sandbox_park(struct sandbox *sandbox, int64_t memory_bytes);
+
 /* commit.c and restore.c */
-int sandbox_commit(struct sandbox *sandbox, bool parking, int64_t *memory_bytes, json_t *notices,
-                   struct error *err);
+struct committing {
+    bool parking;
+    bool files_only;
+};
+
+int sandbox_commit(struct sandbox *sandbox, struct committing how, int64_t *memory_bytes,
+                   json_t *notices, struct error *err);
 int sandbox_restore(struct sandbox *sandbox, const struct buf *manifest, json_t *notices,
                     struct error *err);
 

@@ -9,7 +9,8 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "controller/launch.h"
-#include "server/api/api.h"
+#include "rental/rental.h"
+#include "server/e2b/e2b.h"
 
 #define WARM_PATIENCE_MS 300000
 #define ABORT_PATIENCE_MS 1000
@@ -18,6 +19,8 @@ struct service {
     struct controller *controller;
     struct blobs *blobs;
     struct api api;
+    struct e2b e2b;
+    struct buf mounts;
     struct http_server *http;
 };
 
@@ -89,9 +92,24 @@ static int open_parts(struct service *service, const struct service_access *acce
         return -1;
     if (!api->records)
         return 0;
-    if (sessions_open(settings, api->records, api->sandboxes, &api->sessions, err) < 0)
+    service->e2b = (struct e2b){.api = api, .settings = settings};
+    if (sessions_open(settings, api->records, api->sandboxes, &api->sessions, err) < 0 ||
+        rentals_open(settings, api->records, api->sandboxes, &service->e2b.rentals, err) < 0)
         return -1;
     return reaper_open(settings, api->records, api->sandboxes, api->sessions, &api->reaper, err);
+}
+
+static int mount_faces(struct service *service, struct error *err)
+{
+    static const struct http_face *const e2b_faces[] = {
+        &e2b_files_face,       &e2b_process_face, &e2b_filesystem_face, &e2b_daemon_face,
+        &e2b_interpreter_face, &e2b_ports_face,   &e2b_control_face};
+    for (size_t i = 0; service->e2b.rentals && i < ARRAY_SIZE(e2b_faces); i++)
+        buf_append(&service->mounts, &(struct http_mount){e2b_faces[i], &service->e2b},
+                   sizeof(struct http_mount));
+    buf_append(&service->mounts, &(struct http_mount){&api_face, &service->api},
+               sizeof(struct http_mount));
+    return buf_check(&service->mounts, err);
 }
 
 int service_start(struct service *service, const struct service_access *access, struct error *err)
@@ -101,9 +119,12 @@ int service_start(struct service *service, const struct service_access *access, 
     api->admin_key = key_digest(access->admin_key);
     api->local_key = key_digest(access->local_key);
     if (drop_root(api->settings, err) < 0 || open_parts(service, access, err) < 0 ||
+        mount_faces(service, err) < 0 ||
         pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0)
         return -1;
-    struct http_config config = api_http_config(api);
+    struct http_config config = {.mounts = BUF_ITEMS(&service->mounts, struct http_mount),
+                                 .body_max_bytes = (size_t)api->settings->request_max_bytes,
+                                 .max_connections = (unsigned)api->settings->max_connections};
     return http_server_start(take_fd(&listener), &config, &service->http, err);
 }
 
@@ -126,6 +147,7 @@ void service_stop(struct service *service, int64_t grace_ms)
     if (api->pool)
         pool_drain(api->pool);
     bool idle = !service->http || http_server_await_idle(service->http, clock_now_ms() + grace_ms);
+    rentals_shut_down(service->e2b.rentals);
     /* Sessions' cells are interrupted, and get time to commit, before their workers are taken. */
     bool interrupted = sessions_shut_down(api->sessions);
     if (!idle &&
@@ -135,7 +157,9 @@ void service_stop(struct service *service, int64_t grace_ms)
         http_server_await_idle(service->http, clock_now_ms() + ABORT_PATIENCE_MS);
     }
     http_server_stop(service->http);
+    buf_free(&service->mounts);
     reaper_close(api->reaper);
+    rentals_close(service->e2b.rentals);
     sessions_close(api->sessions);
     sandboxes_close(api->sandboxes);
     pool_close(api->pool);

@@ -31,6 +31,9 @@ bool wire_alive(struct wire_channel *channel);
 /* Fails the channel's streams, now and from now on, without freeing anything. */
 void wire_abort(struct wire_channel *channel);
 
+/* Fails the streams that are open now with ERROR_GONE. The channel goes on. */
+void wire_cut_streams(struct wire_channel *channel);
+
 /* Frees the channel, whose streams must be closed. Waits for a running `on_lost`, and none starts
  * afterwards. Accepts NULL. */
 void wire_close(struct wire_channel *channel);

@@ -31,6 +31,7 @@ struct wire_stream {
     size_t receive_room; /* what the peer may still send */
     size_t consumed;     /* taken from the queue, and not yet credited to the peer */
     bool peer_closed;
+    bool cut;
 };
 
 struct wire_channel {

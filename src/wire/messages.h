@@ -17,11 +17,11 @@
  *   attach    > ATTACH {sandbox, epoch, generation, resume}
  *             < DONE {}
  *
- *   restore   > RESTORE {}, MANIFEST
+ *   restore   > RESTORE {variables}, MANIFEST
  *             < WANT chunk_refs, > DATA for each: once for the pages, and once for the files
  *             < NOTICE, DONE {}
  *
- *   snapshot  > SNAPSHOT {epoch, max_bytes, seconds}
+ *   snapshot  > SNAPSHOT {epoch, max_bytes, seconds, variables}
  *             < NOTICE, MANIFEST, CHUNKS chunk_refs, SUMMARY {processes, memory_bytes}
  *             > WANT chunk_refs, < DATA for each
  *             > END, if the snapshot was committed. Either way the workload stays frozen.
@@ -36,7 +36,12 @@
  *             < DONE {}
  *
  *   terminal  > TERMINAL {rows, columns, term}, then DATA, RESIZE {rows, columns}, INTERRUPT
- *             < DATA ..., DONE {exit_code} */
+ *             < DATA ..., DONE {exit_code}
+ *
+ *   usage     > USAGE {}
+ *             < DONE {cpu_ms, memory_bytes, disk_bytes}
+ *
+ * PROCESS, FILESYSTEM, CONTEXT and DIAL are described in headers of their own, beside this one. */
 #pragma once
 
 #include "base/json.h"
@@ -54,6 +59,11 @@ enum message_type {
     MESSAGE_READ,
     MESSAGE_REMOVE,
     MESSAGE_TERMINAL,
+    MESSAGE_USAGE,
+    MESSAGE_PROCESS,
+    MESSAGE_FILESYSTEM,
+    MESSAGE_CONTEXT,
+    MESSAGE_DIAL,
 
     MESSAGE_DONE = 64,
     MESSAGE_FAILED, /* {kind, message} */
@@ -73,6 +83,7 @@ enum message_type {
     MESSAGE_PATH,
     MESSAGE_LISTING,
     MESSAGE_RESIZE,
+    MESSAGE_EVENT, /* JSON */
 };
 
 #define SANDBOX_HOME "/home/user"

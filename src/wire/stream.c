@@ -8,7 +8,12 @@
 
 static bool ended(const struct wire_stream *stream)
 {
-    return stream->peer_closed || stream->channel->lost;
+    return stream->peer_closed || stream->cut || stream->channel->lost;
+}
+
+static int refuse_cut(struct error *err)
+{
+    return error_set(err, ERROR_GONE, "the call was cut off");
 }
 
 void stream_wake(struct wire_stream *stream)
@@ -79,7 +84,7 @@ void wire_stream_close(struct wire_stream **pointer)
         link = &(*link)->next;
     *link = stream->next;
     channel->stream_count--;
-    bool tell_peer = !ended(stream);
+    bool tell_peer = !stream->peer_closed && !channel->lost;
     pthread_mutex_unlock(&channel->mutex);
 
     struct error ignored;
@@ -107,6 +112,8 @@ static int take_room(struct wire_stream *stream, size_t cost, int64_t deadline_m
         *err = stream->channel->why_lost;
         return -1;
     }
+    if (stream->cut)
+        return refuse_cut(err);
     if (stream->peer_closed)
         return 0;
     stream->send_room -= cost;
@@ -139,6 +146,8 @@ static int pop_frame(struct wire_stream *stream, int64_t deadline_ms, struct fra
     while (!stream->head && !ended(stream))
         if (!clock_cond_wait(&stream->changed, &stream->channel->mutex, deadline_ms))
             return error_set(err, ERROR_TIMEOUT, "no answer in time");
+    if (stream->cut)
+        return refuse_cut(err);
     if (!stream->head && stream->peer_closed)
         return error_set(err, ERROR_LOST, "the peer closed the stream");
     if (!stream->head) {
@@ -192,4 +201,13 @@ int wire_receive(struct wire_stream *stream, size_t limit, struct buf *out, int6
 int wire_stream_fd(const struct wire_stream *stream)
 {
     return stream->event_fd;
+}
+
+void wire_cut_streams(struct wire_channel *channel)
+{
+    SCOPED_LOCK(&channel->mutex);
+    for (struct wire_stream *stream = channel->streams; stream; stream = stream->next) {
+        stream->cut = true;
+        stream_wake(stream);
+    }
 }

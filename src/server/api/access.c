@@ -16,10 +16,10 @@ static int find_role(const struct api *api, const char *key, json_t **role, stru
     return *role ? 0 : error_no_memory(err);
 }
 
-int api_authorize(void *context, const struct http_call *call, const char *key,
-                  enum http_access access, json_t **identity, struct error *err)
+int api_authorize_key(const struct api *api, const struct http_call *call, const char *key,
+                      enum http_access access, json_t **identity, struct error *err)
 {
-    if (find_role(context, key, identity, err) < 0)
+    if (find_role(api, key, identity, err) < 0)
         return -1;
     const char *needed = access == HTTP_ADMIN ? "admin" : "run";
     if (access != HTTP_KEY && !json_is_true(json_object_get(*identity, needed)))
@@ -34,6 +34,12 @@ int api_authorize(void *context, const struct http_call *call, const char *key,
     identity_owner(json_get_text(*identity, "account"), member ? member : "", owner);
     json_t *fields = json_pack("{s:s, s:b}", "owner", owner, "names_member", member && *member);
     return json_object_update_new(*identity, fields) < 0 ? error_no_memory(err) : 0;
+}
+
+int api_authorize(void *context, const struct http_call *call, enum http_access access,
+                  json_t **identity, struct error *err)
+{
+    return api_authorize_key(context, call, http_bearer(call), access, identity, err);
 }
 
 struct caller api_caller(struct http_call *call)

@@ -20,10 +20,13 @@ struct api {
     struct reaper *reaper;
 };
 
-struct http_config api_http_config(struct api *api);
+extern const struct http_face api_face;
 
-int api_authorize(void *context, const struct http_call *call, const char *key,
-                  enum http_access access, json_t **identity, struct error *err);
+int api_authorize(void *context, const struct http_call *call, enum http_access access,
+                  json_t **identity, struct error *err);
+/* The same for a face that carries the key elsewhere. */
+int api_authorize_key(const struct api *api, const struct http_call *call, const char *key,
+                      enum http_access access, json_t **identity, struct error *err);
 
 struct caller api_caller(struct http_call *call);
 

@@ -26,7 +26,14 @@ static int begin_file(void *call, int64_t size, int mode, struct error *err)
 {
     char octal[16];
     snprintf(octal, sizeof octal, "%03o", (unsigned)mode);
-    return http_body_begin(call, size, "Berth-Mode", octal, err);
+    const char *const headers[] = {"Content-Type",
+                                   "application/octet-stream",
+                                   "X-Content-Type-Options",
+                                   "nosniff",
+                                   "Berth-Mode",
+                                   octal,
+                                   NULL};
+    return http_body_begin(call, 200, size, headers, err);
 }
 
 static int write_piece(void *call, const char *data, size_t size, struct error *err)

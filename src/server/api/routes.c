@@ -50,11 +50,4 @@ static const struct http_route routes[] = {
     {0},
 };
 
-struct http_config api_http_config(struct api *api)
-{
-    return (struct http_config){.routes = routes,
-                                .context = api,
-                                .authorize = api_authorize,
-                                .body_max_bytes = (size_t)api->settings->request_max_bytes,
-                                .max_connections = (unsigned)api->settings->max_connections};
-}
+const struct http_face api_face = {.routes = routes, .authorize = api_authorize};

@@ -46,7 +46,8 @@ UPDATE sessions SET retiring_at = ?3 WHERE id = ?1 AND updated_at = ?2;
 -- name: session_delete
 DELETE FROM sessions WHERE id = ?1 RETURNING sandbox_id;
 -- name: session_owns
-SELECT 1 FROM sessions WHERE sandbox_id = ?1 LIMIT 1;
+SELECT 1 FROM sessions WHERE sandbox_id = ?1 UNION ALL SELECT 1 FROM rentals WHERE id = ?1
+UNION ALL SELECT 1 FROM seeds WHERE sandbox_id = ?1 LIMIT 1;
 
 -- name: sandbox_insert
 INSERT INTO sandboxes (id, owner, deployment, created_at, epoch, unsaved)
@@ -136,3 +137,44 @@ INSERT INTO pins VALUES (?1, ?2) ON CONFLICT DO NOTHING;
 INSERT INTO pins SELECT id, ?2 FROM holds WHERE sandbox = ?1 ON CONFLICT DO NOTHING;
 -- name: pins_delete
 DELETE FROM pins WHERE hold = ?1;
+
+-- name: rental_insert
+INSERT INTO rentals VALUES (?1, ?2, nullif(?3, ''), ?4, 0, ?5, ?6) ON CONFLICT DO NOTHING;
+-- name: rental_get
+SELECT id, r.owner, terms, paused, started_at, end_at, generation, unsaved
+FROM rentals r JOIN sandboxes USING (id) WHERE id = ?1;
+-- name: rental_get_by_key
+SELECT id, r.owner, terms, paused, started_at, end_at, generation, unsaved
+FROM rentals r JOIN sandboxes USING (id) WHERE r.owner = ?1 AND request_key = ?2;
+-- name: rental_list_ascending
+SELECT id, r.owner, terms, paused, started_at, end_at, generation, unsaved
+FROM rentals r JOIN sandboxes USING (id) WHERE r.owner = ?1 AND (started_at, r.id) > (?2, ?3)
+ORDER BY started_at, r.id LIMIT ?4;
+-- name: rental_list_descending
+SELECT id, r.owner, terms, paused, started_at, end_at, generation, unsaved
+FROM rentals r JOIN sandboxes USING (id) WHERE r.owner = ?1 AND (started_at, r.id) < (?2, ?3)
+ORDER BY started_at DESC, r.id DESC LIMIT ?4;
+-- name: rental_list_deadlines
+SELECT id, end_at FROM rentals WHERE paused = 0 ORDER BY end_at LIMIT ?1;
+-- name: rental_update
+UPDATE rentals SET terms = ?2, paused = ?3, end_at = ?4 WHERE id = ?1;
+-- name: rental_delete
+DELETE FROM rentals WHERE id = ?1;
+-- name: rentals_delete_unstored
+DELETE FROM rentals WHERE paused = 0
+AND NOT EXISTS (SELECT 1 FROM sandboxes s WHERE s.id = rentals.id AND generation > 0);
+-- name: sandboxes_delete_unstored_rentals
+DELETE FROM sandboxes WHERE generation = 0 AND id IN (SELECT id FROM rentals WHERE paused = 0);
+-- name: sandbox_clear_unsaved
+UPDATE sandboxes SET unsaved = 0 WHERE id = ?1;
+
+-- name: seed_put
+INSERT INTO seeds VALUES (?1, ?2, ?3, ?4, ?5)
+ON CONFLICT (owner, name) DO UPDATE SET sandbox_id = ?3, source_id = ?4, env = ?5;
+-- name: seed_get
+SELECT name, sandbox_id, env FROM seeds WHERE owner = ?1 AND name = ?2;
+-- name: seed_list
+SELECT name FROM seeds WHERE owner = ?1 AND name > ?2 AND ?3 IN ('', source_id) AND ?4 IN ('', name)
+ORDER BY name LIMIT ?5;
+-- name: seed_delete
+DELETE FROM seeds WHERE owner = ?1 AND name = ?2 RETURNING name, sandbox_id, env;

@@ -1,0 +1,1 @@
+guest_sources += files('operation.c')

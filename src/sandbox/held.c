@@ -1,0 +1,60 @@
+/* Sandboxes that are held for a time to live. */
+#include "sandbox/held.h"
+
+#include "base/util.h"
+#include "sandbox/state.h"
+
+int held_open(struct sandboxes *all, const char *id, bool memory, const struct caller *caller,
+              struct sandbox **out, struct error *err)
+{
+    return sandbox_open(all, id, (struct opening){.held = true, .files_only = !memory}, caller, out,
+                        err);
+}
+
+struct wire_channel *held_channel(const struct sandbox *sandbox)
+{
+    return lease_channel(sandbox->lease);
+}
+
+static int commit(struct sandbox *sandbox, struct committing how, int64_t *memory_bytes,
+                  struct error *err)
+{
+    if (!sandbox->all->settings->workspace_persist)
+        return error_set(err, ERROR_INVALID,
+                         "this service stores nothing (SANDBOX_WORKSPACE_PERSIST)");
+    cleanup_json json_t *unheard = json_array();
+    return sandbox_checked(sandbox, sandbox_commit(sandbox, how, memory_bytes, unheard, err), err);
+}
+
+/* Thaws the workload. A worker that cannot be thawed counts as lost. */
+static void go_on(struct sandbox *sandbox)
+{
+    struct error ignored;
+    if (sandbox_attach(sandbox, true, &ignored) < 0)
+        wire_abort(held_channel(sandbox));
+}
+
+int held_save(struct sandbox *sandbox, bool memory, struct error *err)
+{
+    int64_t memory_bytes;
+    int result = commit(sandbox, (struct committing){.files_only = !memory}, &memory_bytes, err);
+    /* What runs from here on is again work that is not committed. */
+    if (result == 0)
+        result = records_sandbox_claim(sandbox->all->records, &sandbox->record, err);
+    go_on(sandbox);
+    return result;
+}
+
+int held_pause(struct sandbox **sandbox, bool memory, struct error *err)
+{
+    int64_t memory_bytes;
+    if (commit(*sandbox, (struct committing){.parking = memory, .files_only = !memory},
+               &memory_bytes, err) < 0) {
+        go_on(*sandbox);
+        return -1;
+    }
+    if (memory)
+        sandbox_park(TAKE(*sandbox), memory_bytes);
+    backend_close(sandbox);
+    return 0;
+}

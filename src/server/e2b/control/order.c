@@ -1,0 +1,219 @@
+/* Reading what a client asks of a sandbox. What we cannot honour is refused. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "server/e2b/control/control.h"
+
+#define BUILT_IN_TEMPLATES "base,code-interpreter-v1"
+#define SEPARATORS ", "
+#define METADATA_MAX_BYTES (64 * KIB)
+#define ENV_MAX_BYTES (256 * KIB)
+#define RULES_MAX_BYTES (64 * KIB)
+#define HOST_MAX_BYTES 255
+
+static bool list_has(const char *list, const char *name)
+{
+    while (*(list += strspn(list, SEPARATORS))) {
+        size_t length = strcspn(list, SEPARATORS);
+        if (strlen(name) == length && strncmp(list, name, length) == 0)
+            return true;
+        list += length;
+    }
+    return false;
+}
+
+bool template_is_known(const struct settings *settings, const char *name)
+{
+    return list_has(BUILT_IN_TEMPLATES, name) || list_has(settings->e2b_template_aliases, name);
+}
+
+int template_refuse(const struct settings *settings, const char *name, struct error *err)
+{
+    const char *aliases = settings->e2b_template_aliases;
+    return error_set(
+        err, ERROR_NOT_FOUND,
+        "there is no template or snapshot \"%.200s\"; the templates are %s%s%.500s, and "
+        "SANDBOX_E2B_TEMPLATE_ALIASES adds names",
+        name, BUILT_IN_TEMPLATES, *aliases ? "," : "", aliases);
+}
+
+void snapshot_qualify(const char *name, struct buf *out)
+{
+    buf_printf(out, "%s%s", name, strchr(name, ':') ? "" : ":default");
+}
+
+int order_read_timeout(const struct settings *settings, const json_t *body, int64_t *seconds,
+                       struct error *err)
+{
+    int64_t most = settings->e2b_timeout_max_seconds;
+    *seconds = MIN(*seconds, most);
+    if (json_field_integer(body, "timeout", 0, most, seconds, err) < 0)
+        return error_set(err, ERROR_INVALID,
+                         "\"timeout\" must be a whole number of seconds from 0 to %" PRId64
+                         " (SANDBOX_E2B_TIMEOUT_MAX_SECONDS)",
+                         most);
+    return 0;
+}
+
+static bool says_something(const json_t *value)
+{
+    if (json_is_array(value))
+        return json_array_size(value) > 0;
+    return json_is_object(value) ? json_object_size(value) > 0 : value && !json_is_null(value);
+}
+
+static int refuse_if_set(const json_t *object, const char *name, const char *why, struct error *err)
+{
+    return says_something(json_object_get(object, name))
+               ? error_set(err, ERROR_INVALID, "\"%s\" cannot be honoured: %s", name, why)
+               : 0;
+}
+
+/* A newer SDK's option may be a restriction, which must not pass for granted. */
+static int refuse_unknown(json_t *object, const char *known, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value)
+        if (!list_has(known, name) && says_something(value) && !json_is_false(value))
+            return error_set(err, ERROR_INVALID, "Berth does not know the option \"%.100s\"", name);
+    return 0;
+}
+
+static int check_size(const json_t *value, const char *name, size_t limit, struct error *err)
+{
+    if (value && json_dumpb(value, NULL, 0, JSON_COMPACT) > limit)
+        return error_set(err, ERROR_INVALID, "\"%s\" is larger than %zu bytes", name, limit);
+    return 0;
+}
+
+static int read_strings(const json_t *body, const char *name, size_t limit, json_t **out,
+                        struct error *err)
+{
+    json_t *strings = NULL;
+    if (json_field(body, name, JSON_OBJECT, &strings, err) < 0 ||
+        check_size(strings, name, limit, err) < 0)
+        return -1;
+    const char *key;
+    json_t *value;
+    json_object_foreach (strings, key, value)
+        if (!json_c_string(value))
+            return error_set(err, ERROR_INVALID, "%s[\"%.100s\"] must be a string with no NUL",
+                             name, key);
+    *out = strings ? json_incref(strings) : json_object();
+    return 0;
+}
+
+static int read_maps(const json_t *body, json_t *terms, struct error *err)
+{
+    cleanup_json json_t *metadata = NULL;
+    cleanup_json json_t *env = NULL;
+    if (read_strings(body, "metadata", METADATA_MAX_BYTES, &metadata, err) < 0 ||
+        read_strings(body, "envVars", ENV_MAX_BYTES, &env, err) < 0)
+        return -1;
+    const char *name;
+    json_t *value;
+    json_object_foreach (env, name, value)
+        if (!*name || strchr(name, '='))
+            return error_set(err, ERROR_INVALID,
+                             "\"%.100s\" in envVars cannot be a variable's name", name);
+    json_t *maps = json_pack("{s:O, s:O}", "metadata", metadata, "env", env);
+    return json_object_update_new(terms, maps) < 0 ? error_no_memory(err) : 0;
+}
+
+static int read_lifecycle(const struct settings *settings, const json_t *body, json_t *terms,
+                          struct error *err)
+{
+    bool pause = false;
+    bool memory = true;
+    bool resume = false;
+    json_t *auto_resume = NULL;
+    if (json_field_bool(body, "autoPause", &pause, err) < 0 ||
+        json_field_bool(body, "autoPauseMemory", &memory, err) < 0 ||
+        json_field(body, "autoResume", JSON_OBJECT, &auto_resume, err) < 0 ||
+        json_field_bool(auto_resume, "enabled", &resume, err) < 0)
+        return -1;
+    if (!pause && (resume || !memory))
+        return error_set(err, ERROR_INVALID, "autoResume and autoPauseMemory need autoPause");
+    if (resume && !memory)
+        return error_set(err, ERROR_INVALID, "autoResume cannot go with autoPauseMemory false");
+    if (pause && !settings->workspace_persist)
+        return error_set(err, ERROR_INVALID,
+                         "autoPause cannot be honoured: this service stores nothing "
+                         "(SANDBOX_WORKSPACE_PERSIST)");
+    json_t *lifecycle = json_pack("{s:b, s:b, s:b}", "auto_pause", pause, "pause_memory", memory,
+                                  "auto_resume", resume);
+    return json_object_update_new(terms, lifecycle) < 0 ? error_no_memory(err) : 0;
+}
+
+/* Every denial holds, since sandboxes have no network. A promise that a host can be reached does
+ * not. */
+int order_read_egress(const json_t *body, json_t *network, json_t *terms, struct error *err)
+{
+    static const char *const granting[] = {"allowOut", "rules", "egressProxy"};
+    for (size_t i = 0; i < ARRAY_SIZE(granting); i++)
+        if (refuse_if_set(network, granting[i], "sandboxes here have no outbound network", err) < 0)
+            return -1;
+
+    bool internet = true;
+    json_t *denied = NULL;
+    if (json_field_bool(body, "allow_internet_access", &internet, err) < 0 ||
+        json_field(network, "denyOut", JSON_ARRAY, &denied, err) < 0 ||
+        check_size(denied, "denyOut", RULES_MAX_BYTES, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(denied); i++)
+        if (!json_c_string(json_array_get(denied, i)))
+            return error_set(err, ERROR_INVALID, "each of \"denyOut\" must be a string");
+    json_t *egress =
+        json_pack("{s:b, s:{s:O*}}", "internet", internet, "network", "denyOut", denied);
+    return json_object_update_new(terms, egress) < 0 ? error_no_memory(err) : 0;
+}
+
+static int read_ports(const struct settings *settings, json_t *network, json_t *terms,
+                      struct error *err)
+{
+    bool public = settings->e2b_public_ports;
+    const char *mask = NULL;
+    if (refuse_unknown(network,
+                       "allowOut,denyOut,rules,egressProxy,allowPublicTraffic,maskRequestHost,"
+                       "httpsPorts",
+                       err) < 0 ||
+        refuse_if_set(network, "httpsPorts", "a sandbox's servers are reached by plain HTTP", err) <
+            0 ||
+        json_field_bool(network, "allowPublicTraffic", &public, err) < 0 ||
+        json_field_string(network, "maskRequestHost", &mask, err) < 0)
+        return -1;
+    for (size_t i = 0; mask && mask[i]; i++)
+        if (i == HOST_MAX_BYTES || mask[i] <= ' ' || mask[i] > '~')
+            return error_set(err, ERROR_INVALID, "\"maskRequestHost\" must be a host name");
+    json_t *ports =
+        json_pack("{s:b, s:s*}", "public", public, "mask_host", mask && *mask ? mask : NULL);
+    return json_object_update_new(terms, ports) < 0 ? error_no_memory(err) : 0;
+}
+
+int order_read(const struct settings *settings, json_t *body, json_t *terms, int64_t *seconds,
+               struct error *err)
+{
+    /* "mcp" asks nothing of us: the SDK goes on to run a command, and reports if that is missing.
+     * "secure": false only permits what it does not need, since the SDK sends any token it is
+     * given. */
+    const char *template = "base";
+    json_t *network = NULL;
+    if (refuse_unknown(body,
+                       "templateID,timeout,metadata,envVars,secure,allow_internet_access,autoPause,"
+                       "autoPauseMemory,autoResume,network,mcp,iam,volumeMounts",
+                       err) < 0 ||
+        refuse_if_set(body, "volumeMounts", "Berth does not serve volumes", err) < 0 ||
+        refuse_if_set(json_object_get(body, "iam"), "tokens", "Berth does not serve iam", err) <
+            0 ||
+        json_field_string(body, "templateID", &template, err) < 0 ||
+        json_field(body, "network", JSON_OBJECT, &network, err) < 0 ||
+        order_read_timeout(settings, body, seconds, err) < 0 || read_maps(body, terms, err) < 0 ||
+        read_lifecycle(settings, body, terms, err) < 0 ||
+        order_read_egress(body, network, terms, err) < 0 ||
+        read_ports(settings, network, terms, err) < 0)
+        return -1;
+    return json_object_set_new(terms, "template", json_string(template)) < 0 ? error_no_memory(err)
+                                                                             : 0;
+}

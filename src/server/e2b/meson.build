@@ -1,0 +1,8 @@
+e2b_sources = files('control/copies.c', 'control/face.c', 'control/listing.c', 'control/order.c',
+  'control/sandboxes.c', 'control/views.c', 'rpc.c', 'target.c',
+)
+e2b_deps = []
+subdir('files')
+subdir('interpreter')
+subdir('ports')
+subdir('processes')

@@ -1,0 +1,9 @@
+#include "server/e2b/e2b.h"
+
+static bool claims(void *context, const struct http_call *call)
+{
+    (void)context, (void)call;
+    return false;
+}
+
+const struct http_face e2b_ports_face = {.claims = claims};

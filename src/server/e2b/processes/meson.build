@@ -1,0 +1,1 @@
+e2b_sources += files('face.c')

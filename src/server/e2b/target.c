@@ -1,0 +1,157 @@
+/* What the faces of a sandbox share: which one a request names, its tokens, and its errors. */
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/util.h"
+#include "server/e2b/e2b.h"
+
+#define DIGITS "0123456789"
+#define HEX DIGITS "abcdefABCDEF"
+#define ID_LENGTH (SANDBOX_ID_SIZE - 1)
+
+static int read_port(const char *text, size_t length)
+{
+    long port = length <= 5 && strspn(text, DIGITS) == length ? strtol(text, NULL, 10) : 0;
+    return port <= UINT16_MAX ? (int)port : 0;
+}
+
+static void read_id(struct e2b_target *target, const char *text, size_t length)
+{
+    for (size_t i = 0; length == ID_LENGTH && strspn(text, HEX) == length && i < length; i++)
+        target->id[i] = (char)tolower((unsigned char)text[i]);
+}
+
+/* The host comes first. A page served from a sandbox's host can set the headers, and must not get
+ * to choose another sandbox by them. */
+struct e2b_target e2b_target_of(const struct http_call *call)
+{
+    struct e2b_target target = {.named = true, .by_host = true};
+    const char *host = http_header(call, "Host");
+    size_t digits = host ? strspn(host, DIGITS) : 0;
+    if (digits && host[digits] == '-') {
+        target.port = read_port(host, digits);
+        read_id(&target, host + digits + 1, strcspn(host + digits + 1, ".:"));
+        if (*target.id)
+            return target;
+    }
+
+    const char *id = http_header(call, "E2b-Sandbox-Id");
+    const char *port = http_header(call, "E2b-Sandbox-Port");
+    target = (struct e2b_target){.named = id != NULL};
+    if (id) {
+        read_id(&target, id, strlen(id));
+        target.port = port ? read_port(port, strlen(port)) : E2B_DAEMON_PORT;
+    }
+    return target;
+}
+
+bool e2b_is_for(const struct http_call *call, int port, const char *prefix)
+{
+    return strncmp(http_path(call), prefix, strlen(prefix)) == 0 &&
+           e2b_target_of(call).port == port;
+}
+
+int e2b_find_terms(const struct e2b *e2b, const struct http_call *call, json_t **terms,
+                   struct error *err)
+{
+    if (rental_terms(e2b->rentals, e2b_target_of(call).id, terms, err) == 0)
+        return 0;
+    if (err->kind == ERROR_NOT_FOUND)
+        err->kind = ERROR_GONE;
+    return -1;
+}
+
+bool e2b_has_token(const struct http_call *call, const char *header, const json_t *terms,
+                   const char *name)
+{
+    const char *given = http_header(call, header);
+    if (!given || !*given)
+        return false;
+    struct key_digest one = key_digest(given);
+    struct key_digest other = key_digest(json_get_text(terms, name));
+    return key_digests_equal(&one, &other);
+}
+
+int e2b_authorize_daemon(void *context, const struct http_call *call, enum http_access access,
+                         json_t **identity, struct error *err)
+{
+    (void)access;
+    cleanup_json json_t *terms = NULL;
+    if (e2b_find_terms(context, call, &terms, err) < 0)
+        return -1;
+    if (!e2b_has_token(call, "X-Access-Token", terms, "access_token"))
+        return error_set(err, ERROR_UNAUTHORIZED,
+                         "send the sandbox's envdAccessToken as X-Access-Token");
+    *identity = TAKE(terms);
+    return 0;
+}
+
+void e2b_refuse(struct http_call *call, unsigned status, const struct error *failure)
+{
+    /* The SDKs look for these very words. */
+    bool gone = failure->kind == ERROR_GONE;
+    cleanup_json json_t *body =
+        gone
+            ? json_pack("{s:i, s:s, s:s}", "code", 502, "message", "The sandbox was not found",
+                        "sandboxId", e2b_target_of(call).id)
+            : json_pack("{s:i, s:o}", "code", (int)status, "message", json_ctext(failure->message));
+    struct error ignored;
+    http_reply_json(call, gone ? 502 : status, body, &ignored);
+}
+
+int e2b_stay(const struct e2b *e2b, struct http_call *call, struct stay *stay, struct error *err)
+{
+    return stay_begin(e2b->rentals, json_get_text(http_identity(call), "id"), http_client_fd(call),
+                      stay, err);
+}
+
+int e2b_read_user(const char *name, bool *root, struct error *err)
+{
+    *root = name && strcmp(name, "root") == 0;
+    if (name && *name && !*root && strcmp(name, "user") != 0)
+        return error_set(err, ERROR_UNAUTHORIZED,
+                         "invalid username: '%.100s'; a sandbox has user and root", name);
+    return 0;
+}
+
+json_t *e2b_time(int64_t wall_ms)
+{
+    char text[64] = "1970-01-01T00:00:00";
+    struct tm parts;
+    if (wall_ms >= 0 && gmtime_r(&(time_t){wall_ms / 1000}, &parts))
+        strftime(text, sizeof text, "%FT%T", &parts);
+    return json_sprintf("%s.%03dZ", text, (int)(MAX(wall_ms, 0) % 1000));
+}
+
+static int health(void *context, struct http_call *call, struct error *err)
+{
+    /* Anybody may ask whether it is running, but only its token wakes it. */
+    const struct e2b *e2b = context;
+    cleanup_json json_t *terms = NULL;
+    struct stay stay;
+    if (e2b_find_terms(e2b, call, &terms, err) < 0)
+        return -1;
+    const char *id = json_get_text(terms, "id");
+    if (e2b_has_token(call, "X-Access-Token", terms, "access_token")) {
+        if (stay_begin(e2b->rentals, id, http_client_fd(call), &stay, err) < 0)
+            return -1;
+    } else if (!stay_try(e2b->rentals, id, -1, &stay)) {
+        return error_set(err, ERROR_GONE, "the sandbox is not running");
+    }
+    stay_end(&stay, 0, err);
+    return http_reply_empty(call, 204, err);
+}
+
+static bool claims_daemon(void *context, const struct http_call *call)
+{
+    (void)context;
+    return e2b_is_for(call, E2B_DAEMON_PORT, "");
+}
+
+const struct http_face e2b_daemon_face = {
+    .claims = claims_daemon,
+    .routes = (const struct http_route[]){{"GET", "/health", HTTP_PUBLIC, health, HTTP_PLAIN}, {0}},
+    .refuse = e2b_refuse,
+};
