@@ -366,6 +366,15 @@ static void judge_templates(const struct plan *plan)
     }
 }
 
+/* Returns the clean reserve that it calls for. */
+static int64_t judge_demand(const struct plan *plan)
+{
+    struct pool_machine *m = plan->m;
+    m->in_demand = m->ticket_count > 0 || plan->in[WORKER_LEASED] + plan->in[WORKER_PARKED] > 0;
+    bool quiet = !m->in_demand && has_cooled(m, m->demand_seen_at);
+    return quiet ? 0 : m->policy.pool_target_idle;
+}
+
 void balance(struct pool_machine *m, uint64_t newcomer)
 {
     struct plan plan = {.m = m};
@@ -375,13 +384,12 @@ void balance(struct pool_machine *m, uint64_t newcomer)
     shrink_to_ceiling(&plan);
     serve_queue(&plan, newcomer);
 
-    m->in_demand = m->ticket_count > 0 || plan.in[WORKER_LEASED] + plan.in[WORKER_PARKED] > 0;
-    bool quiet = !m->in_demand && has_cooled(m, m->demand_seen_at);
-    int64_t reserve = quiet ? 0 : m->policy.pool_target_idle;
+    int64_t reserve = judge_demand(&plan);
     if (!m->draining)
         top_up(&plan, reserve);
     trim(&plan, WORKER_USED, reserve);
-    trim(&plan, WORKER_IDLE, reserve);
+    /* Anew, since the last parked worker may just have been given up. */
+    trim(&plan, WORKER_IDLE, judge_demand(&plan));
 
     /* Last, so that no worker is reset only to be retired. */
     if (plan.in[WORKER_USED] > 0)

@@ -155,8 +155,8 @@ def test_a_mount_below_usr_shows_nothing_private(account):
                 reply = service.run(f"echo x >{folder}/public", "bash")
                 assert "Read-only file system" in reply["stderr"]
         assert (source / "public").read_text() == SECRET
-        said = "mounted below /usr" in account.berth("doctor", wrapper=wrapper).stdout
-        assert said == (account.kind == "user")
+        effect = "cannot write to /usr/local" if account.kind == "user" else "do not see it"
+        assert effect in account.berth("doctor", wrapper=wrapper).stdout
 
 
 def test_a_usr_that_cannot_be_idmapped_costs_only_sudo_and_that_is_said(root):
