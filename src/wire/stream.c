@@ -26,7 +26,8 @@ void stream_wake(struct wire_stream *stream)
 int stream_create(struct wire_channel *channel, uint32_t id, struct wire_stream **out,
                   struct error *err)
 {
-    if (channel->stream_count >= CHANNEL_MAX_STREAMS)
+    /* Only on the service's end, which counts a stream as gone before the guest has closed it. */
+    if (!channel->on_stream && channel->stream_count >= CHANNEL_MAX_STREAMS)
         return error_set(err, ERROR_BUSY, "a sandbox takes at most %d calls at one time",
                          CHANNEL_MAX_STREAMS);
     cleanup_close int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
