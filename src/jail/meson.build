@@ -3,7 +3,7 @@ skeleton = custom_target(
   input: files(
     'skeleton/etc/group', 'skeleton/etc/hostname', 'skeleton/etc/hosts',
     'skeleton/etc/nsswitch.conf', 'skeleton/etc/pam.d/other', 'skeleton/etc/passwd',
-    'skeleton/etc/pip.conf', 'skeleton/etc/sudoers',
+    'skeleton/etc/pip.conf', 'skeleton/etc/profile', 'skeleton/etc/sudoers',
   ),
   output: 'skeleton_files.c',
   command: [embed, 'skeleton_files', '@OUTPUT@', meson.current_source_dir() / 'skeleton', '@INPUT@'],

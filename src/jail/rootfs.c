@@ -14,6 +14,7 @@
 
 #define BYTES_PER_INODE 4096
 #define OPTIONS_SIZE 256
+#define BOOT_ID_FILE STAGE_BUILD "/boot_id"
 /* Once (uid_t)-1, so no account has it and no file belongs to it. */
 #define STRANGER_ID 65535
 
@@ -116,10 +117,23 @@ static int mount_dev(struct error *err)
                      err);
 }
 
+/* The host's would tell sandboxes that they share a machine, and programs take a new one to mean
+ * that their processes are gone. Each read of "uuid" gives a fresh one, in the same form. */
+static int mount_boot_id(struct error *err)
+{
+    char id[sizeof "01234567-0123-0123-0123-0123456789ab"];
+    cleanup_close int from = open("proc/sys/kernel/random/uuid", O_RDONLY | O_CLOEXEC);
+    cleanup_close int to = open(BOOT_ID_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    if (from < 0 || to < 0 || read(from, id, sizeof id) != sizeof id ||
+        write(to, id, sizeof id) != sizeof id)
+        return error_errno(err, "make a boot id");
+    return mount_bind(BOOT_ID_FILE, "proc/sys/kernel/random/boot_id", 0, MOUNT_ATTR_RDONLY, err);
+}
+
 static int mount_proc(struct error *err)
 {
     if (mount_new("proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL, err) < 0 ||
-        mount_bind("proc/sys", "proc/sys", 0, MOUNT_ATTR_RDONLY, err) < 0)
+        mount_bind("proc/sys", "proc/sys", 0, MOUNT_ATTR_RDONLY, err) < 0 || mount_boot_id(err) < 0)
         return -1;
     /* Both sources are on the jail's read-only /dev, and a bind keeps that. */
     for (size_t i = 0; i < ARRAY_SIZE(masked_in_proc); i++) {

@@ -3,7 +3,7 @@
  *     /      overlay: the skeleton, under a writable layer
  *     /usr   overlay: the host's /usr and the skeleton's, under a writable layer
  *     /dev   read-only, with a pts and a shm of its own
- *     /proc  its own, with the host's details masked
+ *     /proc  its own, with the host's details masked and a boot id of its own
  *
  * Both writable layers and /dev/shm share one tmpfs, whose size is the disk limit. */
 #pragma once

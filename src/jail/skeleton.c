@@ -45,10 +45,10 @@ static const char *const host_patterns[] = {
 /* An overlay can copy a folder up only if its owner is one of the jail's ids. Those in usr/ are
  * therefore what stays writable where /usr cannot be idmapped. */
 static const char *const folders[] = {
-    "root/dev",      "root/etc",      "root/home",       "root/mnt",          "root/opt/berth",
-    "root/proc",     "root/root",     "root/run",        "root/srv",          "root/sys",
-    "root/usr",      "root/var/lib",  "root/var/log",    "usr/local/bin",     "usr/local/etc",
-    "usr/local/lib", "usr/local/src", "usr/local/share", "usr/local/include",
+    "root/dev",      "root/etc/profile.d", "root/home",       "root/mnt",          "root/opt/berth",
+    "root/proc",     "root/root",          "root/run",        "root/srv",          "root/sys",
+    "root/usr",      "root/var/lib",       "root/var/log",    "usr/local/bin",     "usr/local/etc",
+    "usr/local/lib", "usr/local/src",      "usr/local/share", "usr/local/include",
 };
 
 static const struct {

@@ -9,6 +9,7 @@ import socket
 import stat
 import subprocess
 import termios
+import uuid
 
 import pytest
 
@@ -185,6 +186,15 @@ def test_dev_holds_only_harmless_devices_and_cannot_be_changed(inside):
 
     names = "fd full mqueue null ptmx pts random shm stderr stdin stdout tty urandom zero"
     assert inside(probe) == [names, ["ptmx"], "EROFS", "EROFS", "EPERM"]
+
+
+def test_a_jail_has_a_boot_id_of_its_own_that_stays(service):
+    path = "/proc/sys/kernel/random/boot_id"
+    script = f"cat {path}; sudo -n sh -c 'echo >{path}'; chmod 644 {path}; echo >{path}; cat {path}"
+    first, again = service.output(script, "bash").splitlines()
+    other = service.output(f"cat {path}", "bash").strip()
+    assert first == again == str(uuid.UUID(first))
+    assert len({first, other, read(path).strip()}) == 3
 
 
 def test_proc_hides_the_hosts_details_and_its_switches_are_read_only(inside):
