@@ -116,16 +116,74 @@ int process_connect(struct process *process, bool control, struct packet_fds *th
     return make_ends(process, control, theirs) < 0 ? error_errno(err, "make a process's pipes") : 0;
 }
 
+int process_connect_terminal(struct process *process, const json_t *size, bool root,
+                             struct packet_fds *theirs, struct error *err)
+{
+    if ((process->exit_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        return error_errno(err, "make an eventfd");
+    int master = process->output[0] = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (master < 0 && errno == ENOSPC)
+        return error_set(err, ERROR_BUSY, "the sandbox has no terminal left; close one");
+    if (master < 0 || unlockpt(master) < 0)
+        return error_errno(err, "open a terminal");
+    for (int i = 0; i <= STDERR_FILENO; i++) {
+        int slave = i ? fcntl(theirs->fd[0], F_DUPFD_CLOEXEC, 0)
+                      : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+        if (slave < 0)
+            return error_errno(err, "open a terminal");
+        theirs->fd[theirs->count++] = slave;
+    }
+    if (!root && fchown(theirs->fd[0], WORKLOAD_ID, WORKLOAD_ID) < 0)
+        return error_errno(err, "give the terminal to its user");
+    process_resize_terminal(process, size);
+    return 0;
+}
+
+void process_resize_terminal(const struct process *process, const json_t *size)
+{
+    struct winsize window = {.ws_row = (unsigned short)json_get_integer(size, "rows"),
+                             .ws_col = (unsigned short)json_get_integer(size, "columns")};
+    ioctl(process->output[0], TIOCSWINSZ, &window);
+}
+
+/* Returns only if it fails. */
+static void execute(char *const argv[], char *const envp[], const struct spawn_options *options,
+                    struct error *err)
+{
+    ioctl(STDIN_FILENO, TIOCSCTTY, 0); /* if it is a terminal */
+    if (options->home && chdir(options->home) < 0 && chdir("/") < 0) {
+        error_format_errno(err, "enter %s", options->home);
+        return;
+    }
+    if (options->cwd && chdir(options->cwd) < 0) {
+        error_format_errno(err, "cannot use '%.500s' as cwd", options->cwd);
+        return;
+    }
+    environ = (char **)envp;
+    execvp(argv[0], argv);
+    if (errno == E2BIG)
+        error_format(err, ERROR_TOO_LARGE,
+                     "the command is too long: Linux takes 128 KiB in one argument or variable; "
+                     "put it in a file");
+    else
+        error_format_errno(err, "cannot run %.500s in the sandbox", argv[0]);
+}
+
 _Noreturn static void become(const struct spawner *spawner, const struct packet_fds *theirs,
-                             char *const argv[], char *const envp[])
+                             char *const argv[], char *const envp[],
+                             const struct spawn_options *options)
 {
     struct error err;
+    struct workload workload = *spawner->workload;
+    workload.as_root = options->root;
     set_all_signals(SIG_DFL);
-    if (workload_enter(spawner->workload, &spawner->cgroup, theirs->fd, (int)theirs->count, &err) ==
-        0) {
-        ioctl(STDIN_FILENO, TIOCSCTTY, 0); /* if it is a terminal */
-        execve(argv[0], argv, envp);
-        error_format_errno(&err, "cannot run %s in the sandbox", argv[0]);
+    if (workload_enter(&workload, &spawner->cgroup, theirs->fd, (int)theirs->count, &err) == 0) {
+        int last = (int)theirs->count - 1;
+        if (options->reports)
+            fcntl(last, F_SETFD, FD_CLOEXEC);
+        execute(argv, envp, options, &err);
+        if (options->reports)
+            packet_send_outcome(last, &err, NULL);
     }
     struct error ignored;
     io_write_all(STDERR_FILENO, err.message, strlen(err.message), &ignored);
@@ -143,12 +201,20 @@ static void watch(struct spawner *spawner, struct process *process, pid_t pid)
 int process_spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
                   char *const argv[], char *const envp[], struct error *err)
 {
+    return process_spawn_with(spawner, process, theirs, argv, envp, &(struct spawn_options){0},
+                              err);
+}
+
+int process_spawn_with(struct spawner *spawner, struct process *process,
+                       const struct packet_fds *theirs, char *const argv[], char *const envp[],
+                       const struct spawn_options *options, struct error *err)
+{
     /* Not vfork: the child is within the workload's reach before it executes, and must not be
      * sharing our memory then. */
     SCOPED_LOCK(&spawner->mutex);
     pid_t pid = fork();
     if (pid == 0)
-        become(spawner, theirs, argv, envp);
+        become(spawner, theirs, argv, envp, options);
     if (pid < 0)
         return error_errno(err, "start a process");
     watch(spawner, process, pid);
@@ -191,6 +257,18 @@ void process_drop_late_output(struct process *process)
 bool process_has_exited(const struct process *process)
 {
     return clock_poll(&(struct pollfd){.fd = process->exit_fd, .events = POLLIN}, 1, 0) > 0;
+}
+
+bool process_signal(struct spawner *spawner, const struct process *process, int number,
+                    bool whole_group)
+{
+    SCOPED_LOCK(&spawner->mutex);
+    if (process_has_exited(process))
+        return false;
+    /* Just after the fork, the process may not have its own group yet. */
+    if (!whole_group || kill(-process->pid, number) < 0)
+        kill(process->pid, number);
+    return true;
 }
 
 void process_release(struct spawner *spawner, struct process *process)

@@ -3,12 +3,13 @@
 
 #include <pthread.h>
 
+#include "base/json.h"
 #include "guest/setup.h"
 
 /* The guest's side of one process. A descriptor that is not open is -1; the others do not block. */
 struct process {
     pid_t pid;     /* also its process group; 0 if there is none */
-    int output[2]; /* its stdout and stderr */
+    int output[2]; /* its stdout and stderr; or its terminal, and -1 */
     int control;   /* a kernel's socket */
     int exit_fd;   /* readable once it has been reaped */
     int status;    /* from wait, once exit_fd is readable */
@@ -33,9 +34,29 @@ int spawner_start_reaping(struct spawner *spawner, struct error *err);
 int process_connect(struct process *process, bool control, struct packet_fds *theirs,
                     struct error *err);
 
+/* The same with a terminal for its three descriptors. `size` is {rows, columns}. */
+int process_connect_terminal(struct process *process, const json_t *size, bool root,
+                             struct packet_fds *theirs, struct error *err);
+void process_resize_terminal(const struct process *process, const json_t *size);
+
 /* Runs argv[0], an absolute path. If that cannot be executed, the process says so and exits 127. */
 int process_spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
                   char *const argv[], char *const envp[], struct error *err);
+
+/* What may differ from process_spawn. */
+struct spawn_options {
+    bool root;        /* only where the workload has sudo */
+    const char *home; /* where to start, if it exists */
+    const char *cwd;  /* from there; it must exist */
+    /* The last of `theirs` is a packet socket. It gets the outcome if the program cannot be
+     * executed, and is closed if it can. */
+    bool reports;
+};
+
+/* A name without a slash is looked up in the PATH of `envp`. */
+int process_spawn_with(struct spawner *spawner, struct process *process,
+                       const struct packet_fds *theirs, char *const argv[], char *const envp[],
+                       const struct spawn_options *options, struct error *err);
 
 /* Watches a child that somebody else has put in our care. */
 void process_adopt(struct spawner *spawner, struct process *process, pid_t pid);
@@ -44,6 +65,10 @@ void process_adopt(struct spawner *spawner, struct process *process, pid_t pid);
 void process_drop_late_output(struct process *process);
 
 bool process_has_exited(const struct process *process);
+
+/* Signals it, or its group. Returns false if it has been reaped, and its pid may be another's. */
+bool process_signal(struct spawner *spawner, const struct process *process, int number,
+                    bool whole_group);
 
 /* Closes our side and stops watching. Kills nothing. */
 void process_release(struct spawner *spawner, struct process *process);

@@ -2,7 +2,6 @@
 #include "guest/shell.h"
 
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "base/io.h"
@@ -40,15 +39,16 @@ static json_t *environment_with(json_t *additions)
     return entries;
 }
 
-static int spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
-                 const json_t *arguments, json_t *variables, struct error *err)
+int shell_spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
+                const json_t *arguments, json_t *variables, const struct spawn_options *options,
+                struct error *err)
 {
     cleanup_json json_t *environment = environment_with(variables);
     cleanup_free char **argv = to_vector(arguments);
     cleanup_free char **envp = to_vector(environment);
     if (!argv || !envp)
         return error_no_memory(err);
-    return process_spawn(spawner, process, theirs, argv, envp, err);
+    return process_spawn_with(spawner, process, theirs, argv, envp, options, err);
 }
 
 static int pass_as_file(const json_t *code, struct packet_fds *theirs, struct error *err)
@@ -80,19 +80,22 @@ int shell_start(struct spawner *spawner, const json_t *request, struct process *
         return -1;
     json_array_extend(arguments, json_object_get(request, "args"));
 
-    return spawn(spawner, process, &theirs, arguments, json_object_get(request, "env"), err);
+    return shell_spawn(spawner, process, &theirs, arguments, json_object_get(request, "env"),
+                       &(struct spawn_options){0}, err);
 }
 
-int shell_start_interactive(struct spawner *spawner, int terminal, const char *term,
-                            struct process *process, struct error *err)
+int shell_start_interactive(struct spawner *spawner, const json_t *request, struct process *process,
+                            struct error *err)
 {
-    if ((process->exit_fd = eventfd(0, EFD_CLOEXEC)) < 0)
-        return error_errno(err, "make an eventfd");
+    cleanup_fds struct packet_fds theirs = {0};
+    if (process_connect_terminal(process, request, false, &theirs, err) < 0)
+        return -1;
+    const char *term = json_get_text(request, "term");
     /* Input from a pipe comes as "dumb", and a tab in it must not ask for completion. */
     const char *editing = strcmp(term, "dumb") == 0 ? "--noediting" : NULL;
     cleanup_json json_t *arguments = json_pack("[s, s*, s]", "/bin/bash", editing, "-i");
     cleanup_json json_t *variables =
         json_pack("{s:s, s:s}", "TERM", term, "PS1", "\\u@\\h:\\w\\$ ");
-    return spawn(spawner, process, &(struct packet_fds){3, {terminal, terminal, terminal}},
-                 arguments, variables, err);
+    return shell_spawn(spawner, process, &theirs, arguments, variables, &(struct spawn_options){0},
+                       err);
 }

@@ -9,6 +9,12 @@
 int shell_start(struct spawner *spawner, const json_t *request, struct process *process,
                 struct error *err);
 
-/* An interactive shell on the slave side of a terminal of the type `term`. */
-int shell_start_interactive(struct spawner *spawner, int terminal, const char *term,
-                            struct process *process, struct error *err);
+/* An interactive shell on a new terminal. `request` is a TERMINAL message. */
+int shell_start_interactive(struct spawner *spawner, const json_t *request, struct process *process,
+                            struct error *err);
+
+/* Any program: `arguments` is an array of strings, and the object `variables` adds to the sandbox's
+ * environment. */
+int shell_spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
+                const json_t *arguments, json_t *variables, const struct spawn_options *options,
+                struct error *err);

@@ -1,7 +1,5 @@
 /* The terminal operation: an interactive bash on a pseudo-terminal. */
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -16,37 +14,15 @@
 struct terminal {
     struct wire_stream *stream;
     struct process process;
-    int master;
     struct buf typed;    /* not yet taken by the terminal */
     int64_t stuck_at_ms; /* unless it takes some before */
 };
-
-static void resize(int master, const json_t *size)
-{
-    struct winsize window = {.ws_row = (unsigned short)json_get_integer(size, "rows"),
-                             .ws_col = (unsigned short)json_get_integer(size, "columns")};
-    ioctl(master, TIOCSWINSZ, &window);
-}
-
-static int start(struct guest *guest, struct terminal *terminal, const json_t *request,
-                 struct error *err)
-{
-    int master = terminal->master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    cleanup_close int slave = master < 0 || unlockpt(master) < 0
-                                  ? -1
-                                  : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (slave < 0 || fchown(slave, WORKLOAD_ID, WORKLOAD_ID) < 0)
-        return error_errno(err, "open a terminal");
-    resize(master, request);
-    return shell_start_interactive(&guest->spawner, slave, json_get_text(request, "term"),
-                                   &terminal->process, err);
-}
 
 /* Returns 1 if it passed something on. */
 static int pass_output(struct terminal *terminal, struct error *err)
 {
     char piece[FRAME_MAX_BYTES];
-    ssize_t got = read(terminal->master, piece, sizeof piece);
+    ssize_t got = read(terminal->process.output[0], piece, sizeof piece);
     if (got <= 0)
         return 0;
     return wire_send(terminal->stream, MESSAGE_DATA, piece, (size_t)got, NO_DEADLINE, err) < 0 ? -1
@@ -70,21 +46,21 @@ static int take_message(struct terminal *terminal, struct error *err)
         return 1;
     if (type != MESSAGE_RESIZE || json_parse_object(message.data, message.length, &size, err) < 0)
         return error_set(err, ERROR_LOST, "the terminal was closed");
-    resize(terminal->master, size);
+    process_resize_terminal(&terminal->process, size);
     return 0;
 }
 
 static int pump(struct terminal *terminal, struct error *err)
 {
+    int master = terminal->process.output[0];
     for (bool open = true;;) {
         struct buf *typed = &terminal->typed;
         /* The hangup comes behind the input. So when a great deal is waiting and nobody reads it,
          * we go on in the end, and drop the rest. */
         bool full = typed->length >= TYPED_MAX_BYTES && clock_now_ms() < terminal->stuck_at_ms;
-        struct pollfd fds[] = {
-            {open ? terminal->master : -1, typed->length ? POLLIN | POLLOUT : POLLIN, 0},
-            {full ? -1 : wire_stream_fd(terminal->stream), POLLIN, 0},
-            {terminal->process.exit_fd, POLLIN, 0}};
+        struct pollfd fds[] = {{open ? master : -1, typed->length ? POLLIN | POLLOUT : POLLIN, 0},
+                               {full ? -1 : wire_stream_fd(terminal->stream), POLLIN, 0},
+                               {terminal->process.exit_fd, POLLIN, 0}};
         clock_poll(fds, ARRAY_SIZE(fds), full ? terminal->stuck_at_ms : NO_DEADLINE);
         int passed = fds[0].revents || fds[2].revents ? pass_output(terminal, err) : 0;
         int hung_up = passed < 0 ? -1 : fds[1].revents ? take_message(terminal, err) : 0;
@@ -96,8 +72,7 @@ static int pump(struct terminal *terminal, struct error *err)
             return 0;
         open = open && (passed || !(fds[0].revents & POLLHUP));
 
-        ssize_t taken =
-            fds[0].revents & POLLOUT ? write(terminal->master, typed->data, typed->length) : 0;
+        ssize_t taken = fds[0].revents & POLLOUT ? write(master, typed->data, typed->length) : 0;
         if (taken > 0)
             terminal->stuck_at_ms = clock_now_ms() + TYPED_PATIENCE_MS;
         buf_consume(typed, (size_t)MAX(taken, 0));
@@ -107,11 +82,13 @@ static int pump(struct terminal *terminal, struct error *err)
 int guest_terminal(struct guest *guest, struct wire_stream *stream, json_t *request,
                    struct error *err)
 {
-    struct terminal terminal = {.stream = stream, .process = PROCESS_NONE, .master = -1};
-    int result = start(guest, &terminal, request, err) < 0 ? -1 : pump(&terminal, err);
+    struct terminal terminal = {.stream = stream, .process = PROCESS_NONE};
+    int result = shell_start_interactive(&guest->spawner, request, &terminal.process, err) < 0
+                     ? -1
+                     : pump(&terminal, err);
 
     /* Closing it hangs the shell up. */
-    close_fd(&terminal.master);
+    close_fd(&terminal.process.output[0]);
     struct pollfd exit = {.fd = terminal.process.exit_fd, .events = POLLIN};
     if (terminal.process.pid && clock_poll(&exit, 1, clock_now_ms() + HANGUP_PATIENCE_MS) == 0) {
         kill(terminal.process.pid, SIGKILL);

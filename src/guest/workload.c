@@ -58,9 +58,11 @@ static int stand_first_for_oom(struct error *err)
 
 static int drop_privileges(const struct workload *workload, struct error *err)
 {
-    if (creds_bound_caps(workload->sudo ? WORKLOAD_CAPS : 0, err) < 0 ||
-        (workload->has_root && creds_become(WORKLOAD_ID, err) < 0) ||
-        creds_set_caps(0, 0, 0, err) < 0)
+    uint64_t within_reach = workload->sudo ? WORKLOAD_CAPS : 0;
+    uint64_t held = workload->as_root ? within_reach : 0;
+    if (creds_bound_caps(within_reach, err) < 0 ||
+        (workload->has_root && creds_become(held ? 0 : WORKLOAD_ID, err) < 0) ||
+        creds_set_caps(held, held, 0, err) < 0)
         return -1;
     if (!workload->sudo && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "set no_new_privs");

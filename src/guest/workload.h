@@ -23,6 +23,7 @@
 struct workload {
     bool has_root; /* the jail has a whole id range, and the caller is its root */
     bool sudo;
+    bool as_root; /* with `sudo`: one process stays root, with what sudo would give it */
     int64_t memory_bytes;
     int64_t millicpus;
     int64_t pids;
@@ -30,7 +31,8 @@ struct workload {
 };
 
 /* Joins `cgroup`, or takes rlimits if that is empty; keeps only `fds`, as descriptors 0, 1, 2 ...;
- * starts a session; and gives up every privilege. Does not allocate. The caller is left undumpable
- * until it executes a program, since a guest's child still holds a copy of the guest's memory. */
+ * starts a session; and gives up every privilege, or with `as_root` all but WORKLOAD_CAPS. Does not
+ * allocate. The caller is left undumpable until it executes a program, since a guest's child still
+ * holds a copy of the guest's memory. */
 int workload_enter(const struct workload *workload, const struct packet_fds *cgroup, const int *fds,
                    int fd_count, struct error *err);

@@ -1,1 +1,1 @@
-guest_sources += files('operation.c')
+guest_sources += files('input.c', 'listen.c', 'operation.c', 'pump.c', 'start.c', 'table.c')

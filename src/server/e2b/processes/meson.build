@@ -1,1 +1,1 @@
-e2b_sources += files('face.c')
+e2b_sources += files('events.c', 'exchange.c', 'face.c', 'request.c')
