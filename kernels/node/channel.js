@@ -21,6 +21,7 @@ const MAX_RESULT_BYTES = 1024 * 1024;
  * @property {string} [filename] the code is a script, saved under this name in the home folder
  * @property {string[]} [args]
  * @property {boolean} [last] no cell follows
+ * @property {{cwd: string, env: Record<string, string>}} [setup] what a context starts with
  */
 
 /** @typedef {{name: string, value: string, traceback: string}} Failure */

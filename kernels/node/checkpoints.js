@@ -59,8 +59,12 @@ class Checkpoints {
   /** @type {WeakSet<object>} Values whose saving has hung. They may be mended, so are retried. */
   #hung = new WeakSet();
 
-  /** @param {import("./scope.js").Scope} scope */
-  constructor(scope) {
+  /**
+   * @param {import("./scope.js").Scope} scope
+   * @param {Record<string, string>} given variables that count as part of the initial environment
+   */
+  constructor(scope, given) {
+    for (const [name, value] of entries(given)) this.#environment.set(name, value);
     this.#scope = scope;
     this.#definitions = new Definitions(scope.compilations);
   }

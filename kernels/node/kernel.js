@@ -54,6 +54,8 @@ class Kernel {
   #stacks = new StackFormatter();
   #streams = [new StandardStream("stdout", STDOUT_FD), new StandardStream("stderr", STDERR_FD)];
   #cellCount = 0;
+  /** @type {Record<string, string>} what was added to the environment before any cell */
+  #given = {};
   /** @type {Run | undefined} */
   #current;
   /** @type {import("./checkpoints.js").Checkpoints | undefined} */
@@ -70,7 +72,20 @@ class Kernel {
     // Node also raises here the rejections that nothing handles.
     process.on("uncaughtException", (error) => this.#onUncaught(error));
     this.#channel.sendReady();
-    this.#accept(this.#channel.receiveBlocking());
+    const first = this.#channel.receiveBlocking();
+    if (first.setup) this.#setUp(first.setup);
+    this.#accept(first);
+  }
+
+  /** @param {NonNullable<Request["setup"]>} setup */
+  #setUp({ cwd, env }) {
+    this.#given = env;
+    overrideEnvironment(env);
+    try {
+      process.chdir(cwd);
+    } catch {
+      writeAll(STDERR_FD, Buffer.from(`[berth] ${cwd} cannot be entered\n`));
+    }
   }
 
   /** @param {Request} request */
@@ -83,7 +98,7 @@ class Kernel {
   async #operate(request) {
     this.#channel.keepAlive(true);
     try {
-      this.#checkpoints ??= new (require("./checkpoints.js").Checkpoints)(this.#scope);
+      this.#checkpoints ??= new (require("./checkpoints.js").Checkpoints)(this.#scope, this.#given);
       const report = await this.#checkpoints.answer(request);
       this.#cellCount = Math.max(this.#cellCount, this.#checkpoints.cellCount);
       if (report) this.#channel.sendReport(report);

@@ -13,24 +13,19 @@
 #define KERNEL_NOTICES_MAX 20
 #define DEATH_PATIENCE_MS 5000
 
-static const char *folder_of(const struct kernel *kernel)
-{
-    return kernel->kind == KERNEL_PYTHON ? "/" CHECKPOINT_FOLDER "/python"
-                                         : "/" CHECKPOINT_FOLDER "/node";
-}
-
 /* Returns the kernel's answer, or NULL if it has been killed or has died. */
-static json_t *ask(struct guest *guest, struct kernel *kernel, const char *op, int64_t seconds)
+static json_t *ask(struct guest *guest, struct kernel *kernel, const char *op, int64_t seconds,
+                   json_t *setup)
 {
     __attribute__((cleanup(supervision_free))) struct supervision run = {
         .process = &kernel->process,
         .deadline_ms = clock_now_ms() + seconds * 1000,
         .limits = limit_watch_start(&guest->limits),
     };
-    cleanup_json json_t *request = json_pack("{s:s, s:s, s:I}", "op", op, "dir", folder_of(kernel),
-                                             "seconds", (json_int_t)seconds);
-    json_append(&run.to_kernel, request);
-    buf_puts(&run.to_kernel, "\n");
+    cleanup_json json_t *request =
+        json_pack("{s:s, s:s, s:I, s:O*}", "op", op, "dir", kernel->folder, "seconds",
+                  (json_int_t)seconds, "setup", setup);
+    kernel_put_request(kernel, request, &run.to_kernel);
     struct error ignored;
     bool answered = !run.to_kernel.failed && supervise(&run, &ignored) == 0 && !run.killed;
     return answered ? json_incref(run.answer) : NULL;
@@ -60,7 +55,7 @@ void checkpoint_note_death(struct guest *guest, struct kernel *kernel, struct wi
 static int make_folder(const struct kernel *kernel, struct error *err)
 {
     const char *name;
-    const char *path = folder_of(kernel) + 1;
+    const char *path = kernel->folder + 1;
     cleanup_close int root = open("/", O_PATH | O_CLOEXEC);
     cleanup_close int parent = io_make_parents_beneath(root, path, err) < 0
                                    ? -1
@@ -72,6 +67,21 @@ static int make_folder(const struct kernel *kernel, struct error *err)
             : fchownat(parent, name, WORKLOAD_ID, WORKLOAD_ID, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "create /%s", path);
     return 0;
+}
+
+int checkpoint_forget(struct guest *guest, struct kernel *kernel, struct error *err)
+{
+    if (kernel->process.pid && !process_has_exited(&kernel->process))
+        kill(-kernel->process.pid, SIGKILL);
+    end_kernel(guest, kernel);
+
+    const char *name;
+    cleanup_close int root = open("/", O_PATH | O_CLOEXEC);
+    cleanup_close int parent = io_open_parent_beneath(root, kernel->folder + 1, &name, err);
+    if (parent < 0 ? err->errnum == ENOENT : walk_remove(parent, name, err) == 0)
+        return 0;
+    err->kind = ERROR_INVALID;
+    return error_wrap(err, "remove the saved variables");
 }
 
 int checkpoint_save(struct guest *guest, struct kernel *kernel, int64_t seconds,
@@ -88,7 +98,7 @@ int checkpoint_save(struct guest *guest, struct kernel *kernel, int64_t seconds,
         return error_wrap(err, "save the variables");
     }
 
-    cleanup_json json_t *answer = ask(guest, kernel, "checkpoint", seconds);
+    cleanup_json json_t *answer = ask(guest, kernel, "checkpoint", seconds, NULL);
     const json_t *failure = json_object_get(answer, "error");
     if (!answer) {
         message_send_notice(stream, "Saving the variables was cut off: it ran out of memory, or of "
@@ -119,7 +129,7 @@ static void pass_on_losses(const json_t *answer, struct wire_stream *stream, jso
     json_array_extend(lost, json_object_get(answer, "lost"));
 }
 
-int checkpoint_resume(struct guest *guest, struct kernel *kernel, int64_t seconds,
+int checkpoint_resume(struct guest *guest, struct kernel *kernel, const json_t *cell,
                       struct wire_stream *stream, json_t *lost, struct error *err)
 {
     if (kernel->in_use && process_has_exited(&kernel->process))
@@ -128,16 +138,17 @@ int checkpoint_resume(struct guest *guest, struct kernel *kernel, int64_t second
         return -1;
 
     if (!kernel->in_use &&
-        walk_tree(AT_FDCWD, folder_of(kernel), stop_at_first, NULL, err) == WALK_STOP) {
-        cleanup_json json_t *answer = ask(guest, kernel, "restore", seconds);
+        walk_tree(AT_FDCWD, kernel->folder, stop_at_first, NULL, err) == WALK_STOP) {
+        cleanup_json json_t *answer =
+            ask(guest, kernel, "restore", json_get_integer(cell, "checkpoint_seconds"),
+                json_object_get(cell, "setup"));
         const json_t *failure = json_object_get(answer, "error");
         /* Going on would overwrite them at the next checkpoint. */
         if (failure)
             return error_set(err, ERROR_INVALID,
                              "the saved %s variables cannot be read: %s. To do without them, run "
                              "in bash: rm -r %s",
-                             kernel_name(kernel), json_get_text(failure, "value"),
-                             folder_of(kernel));
+                             kernel_name(kernel), json_get_text(failure, "value"), kernel->folder);
         pass_on_losses(answer, stream, lost);
         if (!answer) {
             json_array_append_new(lost, json_string("*"));

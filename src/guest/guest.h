@@ -7,6 +7,7 @@
  *                             kernels and shell commands, in the workload's cgroup */
 #pragma once
 
+#include "guest/contexts/table.h"
 #include "guest/freeze.h"
 #include "guest/kernel.h"
 #include "guest/limits.h"
@@ -32,7 +33,8 @@ struct guest {
     struct guest_setup setup;
     struct spawner spawner;
     struct limits limits;
-    struct kernel kernels[KERNEL_KIND_COUNT];
+    struct kernel kernels[KERNELS_MAX];
+    struct contexts contexts;
     struct workspace workspace;
     struct commands *commands;
     struct watchers *watchers;

@@ -1,7 +1,8 @@
-/* Starting kernels. */
+/* Starting kernels, and addressing them. */
 #include "guest/kernel.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -10,15 +11,56 @@
 #define READY_LINE "ready {}\n"
 #define READY_PATIENCE_MS 30000
 
-void kernel_init(struct kernel *kernel, enum kernel_kind kind)
+static const char *const names[] = {
+    [KERNEL_PYTHON] = "Python", [KERNEL_NODE] = "Node", [KERNEL_BASH] = "bash"};
+
+void kernels_init(struct kernel kernels[KERNELS_MAX])
 {
-    *kernel =
-        (struct kernel){.kind = kind, .mutex = PTHREAD_MUTEX_INITIALIZER, .process = PROCESS_NONE};
+    kernels[KERNEL_PYTHON] =
+        (struct kernel){.kind = KERNEL_PYTHON, .folder = "/" CHECKPOINT_FOLDER "/python"};
+    kernels[KERNEL_NODE] =
+        (struct kernel){.kind = KERNEL_NODE, .folder = "/" CHECKPOINT_FOLDER "/node"};
+    for (size_t i = 0; i < KERNELS_MAX; i++) {
+        pthread_mutex_init(&kernels[i].mutex, NULL);
+        kernels[i].process = PROCESS_NONE;
+    }
 }
 
 const char *kernel_name(const struct kernel *kernel)
 {
-    return kernel->kind == KERNEL_PYTHON ? "Python" : "Node";
+    return names[kernel->kind];
+}
+
+static void put_field(struct buf *out, const char *text)
+{
+    buf_append(out, text, strlen(text) + 1);
+}
+
+static void put_variables(struct buf *out, json_t *variables)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (variables, name, value) {
+        buf_printf(out, "%s=", name);
+        put_field(out, json_string_value(value));
+    }
+    put_field(out, "");
+}
+
+void kernel_put_request(const struct kernel *kernel, const json_t *request, struct buf *out)
+{
+    if (kernel->kind != KERNEL_BASH) {
+        json_append(out, request);
+        buf_puts(out, "\n");
+        return;
+    }
+    const json_t *setup = json_object_get(request, "setup");
+    const char *op = json_get_text(request, "op");
+    put_field(out, *op ? op : "run");
+    put_field(out, json_get_text(request, *op ? "dir" : "code"));
+    put_field(out, json_get_text(setup, "cwd"));
+    put_variables(out, json_object_get(setup, "env"));
+    put_variables(out, json_object_get(request, "env"));
 }
 
 int kernel_ensure(struct kernel *kernel, struct spawner *spawner, const char *preload,
@@ -27,12 +69,16 @@ int kernel_ensure(struct kernel *kernel, struct spawner *spawner, const char *pr
     if (kernel->process.pid && !process_has_exited(&kernel->process))
         return 0;
     process_release(spawner, &kernel->process);
+    kernel->drained = false;
 
     const char *node =
         access("/usr/local/bin/node", X_OK) ? "/usr/bin/node" : "/usr/local/bin/node";
     const char *const python_argv[] = {PYTHON_KERNEL_ARGV, "kernel", preload ? preload : "", NULL};
     const char *const node_argv[] = {node, "/opt/berth/node/main.js", NULL};
-    const char *const *argv = kernel->kind == KERNEL_PYTHON ? python_argv : node_argv;
+    const char *const bash_argv[] = {"/bin/bash", "/opt/berth/bash/main.sh", NULL};
+    const char *const *argv = kernel->kind == KERNEL_PYTHON ? python_argv
+                              : kernel->kind == KERNEL_NODE ? node_argv
+                                                            : bash_argv;
 
     cleanup_fds struct packet_fds theirs = {0};
     if (process_connect(&kernel->process, true, &theirs, err) < 0)

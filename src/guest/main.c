@@ -108,8 +108,8 @@ static int set_up(struct guest *guest, struct error *err)
             i < setup->join_count ? &guest->spawner.cgroup : &guest->limits.counters;
         to->fd[to->count++] = passed.fd[i];
     }
-    for (enum kernel_kind kind = 0; kind < KERNEL_KIND_COUNT; kind++)
-        kernel_init(&guest->kernels[kind], kind);
+    kernels_init(guest->kernels);
+    guest->contexts = CONTEXTS_INITIALIZER;
 
     if (setup->python == PYTHON_FORKED) {
         if (adopt_forked_python(guest, err) < 0)

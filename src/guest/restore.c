@@ -17,6 +17,7 @@
 struct restore {
     struct wire_stream *stream;
     int root;
+    bool variables;
     struct buf pages;
     struct buf entries; /* of struct manifest_entry, which borrow from `pages` */
     struct buf chunk;
@@ -66,6 +67,12 @@ static int fetch_pages(struct restore *restore, struct error *err)
     return buf_check(&restore->pages, err);
 }
 
+static bool is_checkpoint(const char *path)
+{
+    size_t length = strlen(CHECKPOINT_FOLDER);
+    return strncmp(path, CHECKPOINT_FOLDER, length) == 0 && (!path[length] || path[length] == '/');
+}
+
 static int read_entries(struct restore *restore, struct error *err)
 {
     cleanup_buf struct buf list = {0};
@@ -73,6 +80,8 @@ static int read_entries(struct restore *restore, struct error *err)
     struct manifest_entry entry;
     int found;
     while ((found = manifest_next_entry(&pages, &entry, err)) > 0) {
+        if (!restore->variables && is_checkpoint(entry.path))
+            continue;
         buf_append(&restore->entries, &entry, sizeof entry);
         for (struct manifest_extent extent; manifest_next_extent(&entry.extents, &extent);)
             buf_put_chunk_ref(&list, &extent.chunk);
@@ -195,11 +204,13 @@ static void set_attributes(int root, struct manifest_entry entry)
 int guest_restore(struct guest *guest, struct wire_stream *stream, json_t *request,
                   struct error *err)
 {
-    (void)request;
     struct workspace *workspace = &guest->workspace;
     SCOPED_LOCK(&workspace->mutex);
     __attribute__((cleanup(restore_free))) struct restore restore = {
-        .stream = stream, .root = open("/", O_PATH | O_CLOEXEC)};
+        .stream = stream,
+        .root = open("/", O_PATH | O_CLOEXEC),
+        .variables = !json_is_false(json_object_get(request, "variables")),
+    };
     if (fetch_pages(&restore, err) < 0 || read_entries(&restore, err) < 0 ||
         make_all(&restore, err) < 0)
         return -1;

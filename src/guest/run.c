@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "guest/changes.h"
 #include "guest/checkpoint.h"
+#include "guest/contexts/idle.h"
 #include "guest/shell.h"
 #include "guest/supervise.h"
 
@@ -41,7 +42,12 @@ static json_t *ending_by_answer(json_t *answer)
     return code ? with_exit_code(done, json_integer_value(code)) : done;
 }
 
-static json_t *ending_of(const struct supervision *run, const char *subject, json_int_t timeout_ms)
+static bool is_in_context(const json_t *request)
+{
+    return json_object_get(request, "context") != NULL;
+}
+
+static json_t *ending_of(const struct supervision *run, const char *subject, const json_t *request)
 {
     json_t *traceback = json_object_get(json_object_get(run->answer, "error"), "traceback");
     if (run->stopped == STOP_MEMORY) {
@@ -51,10 +57,15 @@ static json_t *ending_of(const struct supervision *run, const char *subject, jso
     }
     if (run->stopped == STOP_TIMEOUT)
         return ending("timeout", "Timeout",
-                      json_sprintf("the code ran for longer than %g s (timeout_seconds, or "
-                                   "SANDBOX_CELL_TIMEOUT_SECONDS)",
-                                   (double)timeout_ms / 1000),
+                      json_sprintf("the code ran for longer than %g s (%s)",
+                                   (double)json_get_integer(request, "timeout_ms") / 1000,
+                                   is_in_context(request)
+                                       ? "SANDBOX_CELL_TIMEOUT_MAX_SECONDS"
+                                       : "timeout_seconds, or SANDBOX_CELL_TIMEOUT_SECONDS"),
                       traceback);
+    if (run->stopped == STOP_EVICTION)
+        return ending("killed", "ContextRestarted",
+                      json_string("the context was restarted or removed while the code ran"), NULL);
     if (run->stopped == STOP_INTERRUPT)
         return ending("error", "Interrupted", json_string("the caller interrupted it"), traceback);
     if (run->answer)
@@ -70,8 +81,7 @@ static json_t *ending_of(const struct supervision *run, const char *subject, jso
     return with_exit_code(ending("killed", "Signal", value, NULL), 128 + number);
 }
 
-static int report(struct supervision *run, const struct changes *changes, json_t *done,
-                  struct error *err)
+static void report_limits(struct supervision *run, json_t *done)
 {
     const json_t *error = json_object_get(done, "error");
     limit_watch_report(&run->limits, json_string_value(json_object_get(error, "name")),
@@ -83,14 +93,17 @@ static int report(struct supervision *run, const struct changes *changes, json_t
                             "SANDBOX_CELL_RESULT_BYTES.",
                             run->results_dropped, MESSAGE_MAX_RESULTS);
     }
+}
+
+static void report_files(struct wire_stream *stream, const struct changes *changes, json_t *done)
+{
     bool complete;
     json_object_set_new(done, "files", changes_list(changes, &complete));
     if (!complete)
-        message_send_notice(run->stream,
+        message_send_notice(stream,
                             "The list of files is incomplete: it names at most %d, of the first %d "
                             "in the home folder.",
                             MESSAGE_MAX_FILES, CHANGES_MAX_SCANNED);
-    return message_send_json(run->stream, MESSAGE_DONE, done, NO_DEADLINE, err);
 }
 
 static bool is_lasting(const json_t *request)
@@ -101,6 +114,11 @@ static bool is_lasting(const json_t *request)
 static void say_if_variables_survived(struct guest *guest, struct kernel *kernel,
                                       const struct supervision *run)
 {
+    /* Who interrupts a context's cell has hung up, so the next cell is the one to tell. */
+    if (run->evictions && run->stopped == STOP_INTERRUPT && run->exited)
+        return;
+    if (run->stopped == STOP_EVICTION && run->exited)
+        return;
     if (run->killed || !run->answer)
         checkpoint_note_death(guest, kernel, run->stream);
     else if (run->stopped)
@@ -115,13 +133,13 @@ static int execute(struct guest *guest, struct kernel *kernel, struct process *p
 {
     cleanup_json json_t *lost = json_array();
     if (kernel &&
-        (is_lasting(request)
-             ? checkpoint_resume(guest, kernel, json_get_integer(request, "checkpoint_seconds"),
-                                 stream, lost, err)
-             : kernel_ensure(kernel, &guest->spawner, NULL, err)) < 0)
+        (is_lasting(request) ? checkpoint_resume(guest, kernel, request, stream, lost, err)
+                             : kernel_ensure(kernel, &guest->spawner, NULL, err)) < 0)
         return -1;
     __attribute__((cleanup(changes_free))) struct changes changes = {0};
-    changes_start(&changes);
+    bool in_context = kernel && is_in_context(request);
+    if (!in_context)
+        changes_start(&changes);
 
     int64_t timeout_ms = json_get_integer(request, "timeout_ms");
     size_t output_bytes = (size_t)json_get_integer(request, "output_bytes");
@@ -133,21 +151,26 @@ static int execute(struct guest *guest, struct kernel *kernel, struct process *p
         .output = {capture_make(stream, MESSAGE_STDOUT, output_bytes),
                    capture_make(stream, MESSAGE_STDERR, output_bytes)},
         .limits = limit_watch_start(&guest->limits),
+        .evictions = in_context ? &kernel->evictions : NULL,
     };
-    if (kernel) {
-        json_append(&run.to_kernel, request);
-        buf_puts(&run.to_kernel, "\n");
-    }
+    /* A context's notices go to stderr, and code that was only slowed has nothing to say there. */
+    if (in_context)
+        run.limits.at_start[COUNTER_THROTTLED] = INT64_MAX;
+    if (kernel)
+        kernel_put_request(kernel, request, &run.to_kernel);
     if (buf_check(&run.to_kernel, err) < 0 ||
         (!kernel && shell_start(&guest->spawner, request, process, err) < 0) ||
         supervise(&run, err) < 0)
         return -1;
 
-    json_t *done = ending_of(&run, kernel ? kernel_name(kernel) : "bash", timeout_ms);
+    json_t *done = ending_of(&run, kernel ? kernel_name(kernel) : "bash", request);
     json_object_set(done, "lost", lost);
     if (kernel && is_lasting(request))
         say_if_variables_survived(guest, kernel, &run);
-    return report(&run, &changes, done, err);
+    report_limits(&run, done);
+    if (!in_context)
+        report_files(stream, &changes, done);
+    return message_send_json(stream, MESSAGE_DONE, done, NO_DEADLINE, err);
 }
 
 /* Parallel calls of a turn share a kernel, which runs one cell at a time. Returns false if the time
@@ -162,19 +185,28 @@ static bool lock_kernel(struct kernel *kernel, struct wire_stream *stream, int64
     return true;
 }
 
-int guest_run(struct guest *guest, struct wire_stream *stream, json_t *request, struct error *err)
+/* Tells the service the cell's number, and the kernel what its context is. */
+static int enter_context(struct guest *guest, const json_t *context, struct kernel *kernel,
+                         struct wire_stream *stream, json_t *request, struct error *err)
 {
-    const char *language = json_get_text(request, "language");
-    if (strcmp(language, "bash") == 0) {
-        struct process process = PROCESS_NONE;
-        int result = execute(guest, NULL, &process, stream, request, 0, err);
-        process_drop_late_output(&process);
-        process_release(&guest->spawner, &process);
-        return result;
-    }
+    if (contexts_enter(&guest->contexts, context, kernel, err) < 0)
+        return -1;
+    const json_t *code = json_object_get(request, "code");
+    if (kernel->kind == KERNEL_BASH && !json_c_string(code))
+        return error_set(err, ERROR_INVALID, "bash code cannot contain a NUL character");
+    if (json_object_set(request, "language", json_object_get(context, "language")) < 0 ||
+        json_object_set(json_object_get(request, "setup"), "cwd", json_object_get(context, "cwd")) <
+            0)
+        return error_no_memory(err);
+    json_int_t count = contexts_count_cell(&guest->contexts, context);
+    return message_send_json(stream, MESSAGE_EVENT, json_pack("{s:I}", "execution_count", count),
+                             NO_DEADLINE, err);
+}
 
-    struct kernel *kernel =
-        &guest->kernels[strcmp(language, "python") != 0 ? KERNEL_NODE : KERNEL_PYTHON];
+/* `context` may be NULL. */
+static int run_cell(struct guest *guest, struct kernel *kernel, const json_t *context,
+                    struct wire_stream *stream, json_t *request, struct error *err)
+{
     int64_t started = clock_now_ms();
     int64_t deadline = started + json_get_integer(request, "timeout_ms");
     if (!lock_kernel(kernel, stream, deadline)) {
@@ -185,8 +217,40 @@ int guest_run(struct guest *guest, struct wire_stream *stream, json_t *request, 
             ending(late ? "timeout" : "error", late ? "Timeout" : "Interrupted", why, NULL),
             NO_DEADLINE, err);
     }
-    int result =
-        execute(guest, kernel, &kernel->process, stream, request, clock_now_ms() - started, err);
+    int result = context ? enter_context(guest, context, kernel, stream, request, err) : 0;
+    if (result == 0)
+        result = execute(guest, kernel, &kernel->process, stream, request, clock_now_ms() - started,
+                         err);
+    if (context)
+        idle_output_drop(kernel);
     pthread_mutex_unlock(&kernel->mutex);
     return result;
+}
+
+static int run_in_context(struct guest *guest, struct wire_stream *stream, json_t *request,
+                          struct error *err)
+{
+    cleanup_json json_t *context = NULL;
+    if (contexts_find(&guest->contexts, json_get_text(request, "context"),
+                      json_get_text(request, "language"), &context, err) < 0 ||
+        message_send_json(stream, MESSAGE_EVENT, json_object(), NO_DEADLINE, err) < 0)
+        return -1;
+    return run_cell(guest, &guest->kernels[json_get_integer(context, "kernel")], context, stream,
+                    request, err);
+}
+
+int guest_run(struct guest *guest, struct wire_stream *stream, json_t *request, struct error *err)
+{
+    const char *language = json_get_text(request, "language");
+    if (is_in_context(request))
+        return run_in_context(guest, stream, request, err);
+    if (strcmp(language, "bash") == 0) {
+        struct process process = PROCESS_NONE;
+        int result = execute(guest, NULL, &process, stream, request, 0, err);
+        process_drop_late_output(&process);
+        process_release(&guest->spawner, &process);
+        return result;
+    }
+    enum kernel_kind kind = strcmp(language, "python") != 0 ? KERNEL_NODE : KERNEL_PYTHON;
+    return run_cell(guest, &guest->kernels[kind], NULL, stream, request, err);
 }

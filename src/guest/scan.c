@@ -21,6 +21,7 @@
 struct collection {
     struct buf *items;
     const char *prefix;
+    const char *left_out;
 };
 
 void scan_free(struct scan *scan)
@@ -56,7 +57,8 @@ static int collect(void *context, const struct walk_entry *entry, struct error *
 {
     const struct collection *collection = context;
     mode_t mode = entry->status.st_mode;
-    if (S_ISSOCK(mode) || (!*collection->prefix && strcmp(entry->path, "tmp") == 0))
+    if (S_ISSOCK(mode) || (!*collection->prefix && strcmp(entry->path, "tmp") == 0) ||
+        (collection->left_out && strcmp(entry->path, collection->left_out) == 0))
         return WALK_SKIP;
     if (entry->closed || strlen(collection->prefix) + strlen(entry->path) > MANIFEST_PATH_MAX)
         return error_set(err, ERROR_TOO_LARGE,
@@ -288,11 +290,14 @@ void scan_settle(struct scan *scan)
             is_before(items[i].status.st_ctim, now) && is_before(items[i].status.st_atim, now);
 }
 
-int scan_layers(struct scan *scan, int layers, int64_t max_bytes, struct error *err)
+int scan_layers(struct scan *scan, int layers, const char *left_out, int64_t max_bytes,
+                struct error *err)
 {
     __attribute__((cleanup(scan_free))) struct scan other = {0};
-    if (walk_tree(layers, ROOT_LAYER, collect, &(struct collection){&other.items, ""}, err) < 0 ||
-        walk_tree(layers, USR_LAYER, collect, &(struct collection){&other.items, "usr/"}, err) < 0)
+    struct collection root = {&other.items, "", left_out};
+    struct collection usr = {&other.items, "usr/", NULL};
+    if (walk_tree(layers, ROOT_LAYER, collect, &root, err) < 0 ||
+        walk_tree(layers, USR_LAYER, collect, &usr, err) < 0)
         return -1;
     buf_sort(&other.items, sizeof(struct scanned), compare_paths);
     if (find_hard_links(&other, err) < 0 || check_size(&other, bytes_on_disk, max_bytes, err) < 0)

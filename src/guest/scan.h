@@ -28,8 +28,10 @@ struct scan {
 void scan_free(struct scan *scan);
 
 /* Replaces `scan`, which is the one before. The workload must be frozen. `layers` is the folder
- * that holds the writable layers. More than `max_bytes` is ERROR_TOO_LARGE. */
-int scan_layers(struct scan *scan, int layers, int64_t max_bytes, struct error *err);
+ * that holds the writable layers, and `left_out` is NULL or a path outside /usr to pass over. More
+ * than `max_bytes` is ERROR_TOO_LARGE. */
+int scan_layers(struct scan *scan, int layers, const char *left_out, int64_t max_bytes,
+                struct error *err);
 
 /* After a restore: notes a file's content, so that the first scan need not read it. Call it in the
  * order of paths, and then scan_settle. */

@@ -1,6 +1,7 @@
 /* The snapshot operation: checkpoint, freeze, scan, and send the chunks that the service lacks. */
 #include <string.h>
 #include <sys/statvfs.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -9,6 +10,8 @@
 
 #define PAGE_AVERAGE_ENTRIES 128
 #define PAGE_FULL_BYTES (256 * KIB)
+#define CELL_PATIENCE_SECONDS 5
+#define CONTEXTS_ALLOWANCE_SECONDS 60
 
 /* Where a chunk's bytes are: in a file, or if `item` is NULL in the pages. */
 struct source {
@@ -79,9 +82,9 @@ static int write_manifest(const struct scan *scan, struct draft *draft, struct e
 static json_t *summarise(struct guest *guest, const struct census *census)
 {
     int64_t background = census->processes;
-    for (enum kernel_kind kind = 0; kind < KERNEL_KIND_COUNT; kind++)
+    for (size_t i = 0; i < KERNELS_MAX; i++)
         background -=
-            guest->kernels[kind].process.pid && !process_has_exited(&guest->kernels[kind].process);
+            guest->kernels[i].process.pid && !process_has_exited(&guest->kernels[i].process);
     struct statvfs disk = {0};
     fstatvfs(guest->workspace.layers, &disk);
     int64_t in_files = (int64_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize);
@@ -139,15 +142,44 @@ static int send_wanted(struct wire_stream *stream, const struct draft *draft, in
     return message_expect(stream, MESSAGE_END, 0, &wanted, NULL, NO_DEADLINE, err);
 }
 
+/* The kernels whose mutexes we have, so that no cell starts in the middle of the snapshot. */
+struct held_kernels {
+    struct kernel *kernels;
+    size_t count;
+};
+
+static void release_kernels(struct held_kernels *held)
+{
+    while (held->count)
+        pthread_mutex_unlock(&held->kernels[--held->count].mutex);
+}
+
+static int hold_kernels(struct held_kernels *held, int64_t seconds, struct error *err)
+{
+    /* On the wall clock, because sanitizers know no other timed lock. */
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += MIN(seconds, CELL_PATIENCE_SECONDS);
+    for (; held->count < KERNELS_MAX; held->count++)
+        if (pthread_mutex_timedlock(&held->kernels[held->count].mutex, &deadline) != 0)
+            return error_set(err, ERROR_INVALID,
+                             "a cell is still running; wait for "
+                             "it to end, or interrupt it");
+    return 0;
+}
+
 static int save_kernels(struct guest *guest, int64_t seconds, struct wire_stream *stream,
                         struct error *err)
 {
-    for (enum kernel_kind kind = 0; kind < KERNEL_KIND_COUNT; kind++) {
-        SCOPED_LOCK(&guest->kernels[kind].mutex);
-        if (checkpoint_save(guest, &guest->kernels[kind], seconds, stream, err) < 0)
+    /* However many they are, they must be done before the service gives up on us. */
+    int64_t deadline =
+        clock_now_ms() + (KERNELS_BUILT_IN * seconds + CONTEXTS_ALLOWANCE_SECONDS) * 1000;
+    for (size_t i = 0; i < KERNELS_MAX; i++) {
+        int64_t left = MAX((deadline - clock_now_ms()) / 1000, 1);
+        if (checkpoint_save(guest, &guest->kernels[i], MIN(seconds, left), stream, err) < 0)
             return -1;
     }
-    return 0;
+    return contexts_save(&guest->contexts, err);
 }
 
 int guest_snapshot(struct guest *guest, struct wire_stream *stream, json_t *request,
@@ -155,14 +187,17 @@ int guest_snapshot(struct guest *guest, struct wire_stream *stream, json_t *requ
 {
     struct workspace *workspace = &guest->workspace;
     SCOPED_LOCK(&workspace->mutex);
+    int64_t seconds = json_get_integer(request, "seconds");
+    bool variables = !json_is_false(json_object_get(request, "variables"));
     struct census census;
     __attribute__((cleanup(draft_free))) struct draft draft = {0};
-    if (workspace_check_epoch(workspace, request, err) < 0)
+    __attribute__((cleanup(release_kernels))) struct held_kernels held = {guest->kernels, 0};
+    if (workspace_check_epoch(workspace, request, err) < 0 || hold_kernels(&held, seconds, err) < 0)
         return -1;
-    int saved = save_kernels(guest, json_get_integer(request, "seconds"), stream, err);
+    int saved = variables ? save_kernels(guest, seconds, stream, err) : 0;
     if (freezer_freeze(&workspace->freezer, &census, err) < 0 || saved < 0 ||
-        scan_layers(&workspace->scan, workspace->layers, json_get_integer(request, "max_bytes"),
-                    err) < 0 ||
+        scan_layers(&workspace->scan, workspace->layers, variables ? NULL : CHECKPOINT_FOLDER,
+                    json_get_integer(request, "max_bytes"), err) < 0 ||
         write_manifest(&workspace->scan, &draft, err) < 0 || offer(stream, &draft, err) < 0 ||
         message_send_json(stream, MESSAGE_SUMMARY, summarise(guest, &census), NO_DEADLINE, err) <
             0 ||

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "wire/contexts.h"
 
 #define LIMIT_CHECK_MS 100
 #define KILL_PATIENCE_MS 5000
@@ -37,8 +38,23 @@ static void interrupt(struct supervision *run, enum stop_reason reason)
     signal_group(run, SIGINT);
 }
 
+/* The service's only word here is INTERRUPT. A closed stream means the same, but is in a hurry: a
+ * snapshot may be waiting for the kernel. */
+static void heed_service(struct supervision *run)
+{
+    cleanup_buf struct buf message = {0};
+    struct error ignored;
+    bool patient = run->evictions && !run->stopped &&
+                   wire_receive(run->stream, 0, &message, NO_DEADLINE, &ignored) >= 0;
+    interrupt(run, STOP_INTERRUPT);
+    run->reminders = patient ? CONTEXT_INTERRUPTS : 0;
+    run->deadline_ms =
+        clock_now_ms() + (patient ? CONTEXT_INTERRUPT_INTERVAL_MS : INTERRUPT_GRACE_MS);
+}
+
 static void kill_group(struct supervision *run)
 {
+    run->reminders = 0;
     run->killed = true;
     run->deadline_ms = clock_now_ms() + KILL_PATIENCE_MS;
     signal_group(run, SIGKILL);
@@ -51,6 +67,26 @@ static void check_limits(struct supervision *run)
         /* The OOM killer takes one process. Its siblings would mostly wait for it for ever. */
         run->stopped = STOP_MEMORY;
         kill(-1, SIGKILL);
+        kill_group(run);
+    }
+}
+
+static void check_evictions(struct supervision *run)
+{
+    if (run->evictions && *run->evictions && !run->killed) {
+        run->stopped = STOP_EVICTION;
+        kill_group(run);
+    }
+}
+
+static void pass_deadline(struct supervision *run)
+{
+    if (!run->stopped) {
+        interrupt(run, STOP_TIMEOUT);
+    } else if (run->reminders && --run->reminders) {
+        run->deadline_ms = clock_now_ms() + CONTEXT_INTERRUPT_INTERVAL_MS;
+        signal_group(run, SIGINT);
+    } else {
         kill_group(run);
     }
 }
@@ -134,13 +170,14 @@ static int await_events(struct supervision *run, int64_t until_ms, struct error 
 {
     const struct process *process = run->process;
     bool sending = run->request_sent < run->to_kernel.length;
+    bool listening = run->stream && (!run->stopped || run->reminders);
     struct pollfd fds[WATCHED_COUNT] = {
         [STDOUT_PIPE] = {run->output[0].at_end ? -1 : process->output[0], POLLIN, 0},
         [STDERR_PIPE] = {run->output[1].at_end ? -1 : process->output[1], POLLIN, 0},
         [CONTROL] = {run->control_closed ? -1 : process->control,
                      sending ? POLLIN | POLLOUT : POLLIN, 0},
         [EXIT] = {process->exit_fd, POLLIN, 0},
-        [SERVICE] = {run->stopped || !run->stream ? -1 : wire_stream_fd(run->stream), POLLIN, 0},
+        [SERVICE] = {listening ? wire_stream_fd(run->stream) : -1, POLLIN, 0},
     };
     if (clock_poll(fds, WATCHED_COUNT, until_ms) < 0)
         return error_errno(err, "poll");
@@ -153,9 +190,8 @@ static int await_events(struct supervision *run, int64_t until_ms, struct error 
     int more = fds[CONTROL].revents & ~POLLOUT ? read_control(run, err) : 0;
     /* A kernel's last words may still be on their way when it exits. */
     run->exited = fds[EXIT].revents && (!more || run->killed);
-    /* The service's only word here is INTERRUPT, and a closed stream means the same. */
     if (fds[SERVICE].revents)
-        interrupt(run, STOP_INTERRUPT);
+        heed_service(run);
     return more < 0 ? -1 : 0;
 }
 
@@ -166,14 +202,13 @@ int supervise(struct supervision *run, struct error *err)
         int64_t now = clock_now_ms();
         if (now >= next_check) {
             check_limits(run);
+            check_evictions(run);
             next_check = now + LIMIT_CHECK_MS;
         }
         if (now >= run->deadline_ms && run->killed)
             break;
-        if (now >= run->deadline_ms && run->stopped)
-            kill_group(run);
-        else if (now >= run->deadline_ms)
-            interrupt(run, STOP_TIMEOUT);
+        if (now >= run->deadline_ms)
+            pass_deadline(run);
         if (await_events(run, MIN(next_check, run->deadline_ms), err) < 0)
             return -1;
     }

@@ -1,6 +1,8 @@
 /* Seeing one cell or command through: its output, its deadline, its limits and its end. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "guest/capture.h"
 #include "guest/limits.h"
 #include "guest/process.h"
@@ -9,6 +11,7 @@ enum stop_reason {
     STOP_NONE,
     STOP_TIMEOUT,
     STOP_INTERRUPT,
+    STOP_EVICTION,
     STOP_MEMORY
 };
 
@@ -21,6 +24,9 @@ struct supervision {
     size_t result_room;
     struct capture output[2];
     struct limit_watch limits;
+    /* For a context's cell, or else NULL. It is killed once this is not 0, and it is given longer
+     * to heed an interrupt. */
+    const atomic_int *evictions;
 
     /* Found. With no `answer` and not `exited`, the process has outlived even SIGKILL. */
     enum stop_reason stopped;
@@ -30,6 +36,7 @@ struct supervision {
     size_t results_dropped;
 
     /* Private. */
+    int reminders; /* intervals that are left before it is killed */
     size_t results_sent;
     size_t request_sent;
     struct buf line;

@@ -16,6 +16,8 @@ static const char *const stream_names[2] = {"stdout", "stderr"};
 
 struct execution {
     const struct caller *caller;
+    bool in_context;
+    size_t event_count;
     struct text_stream streams[2];
     size_t output_room[2];
     bool cut[2];
@@ -96,6 +98,7 @@ static int on_result(struct execution *run, const struct buf *message, struct er
 {
     static const char *const formats[] = {"text", "html", "markdown", "latex", "svg",
                                           "png",  "jpeg", "pdf",      "json"};
+    static const char *const context_formats[] = {"javascript", "data", "chart", "extra"};
     if (message->length > run->result_room || ++run->result_count > MESSAGE_MAX_RESULTS)
         return broke_a_bound(err);
     run->result_room -= message->length;
@@ -109,6 +112,8 @@ static int on_result(struct execution *run, const struct buf *message, struct er
     if (!result)
         return error_no_memory(err);
     copy_strings(result, given, formats, ARRAY_SIZE(formats));
+    if (run->in_context)
+        copy_strings(result, given, context_formats, ARRAY_SIZE(context_formats));
     json_object_set_new(result, "is_main_result",
                         json_boolean(json_is_true(json_object_get(given, "is_main_result"))));
     if (caller->on_event)
@@ -116,6 +121,40 @@ static int on_result(struct execution *run, const struct buf *message, struct er
     else
         json_array_append_new(run->results, result);
     return 0;
+}
+
+/* Takes `event`, which may be the NULL of a failed json_pack. */
+static int pass_on(const struct execution *run, json_t *event, struct error *err)
+{
+    if (!event)
+        return error_no_memory(err);
+    run->caller->on_event(run->caller->context, event);
+    return 0;
+}
+
+static int on_progress(struct execution *run, const struct buf *message, struct error *err)
+{
+    cleanup_json json_t *given = NULL;
+    if (!run->in_context || ++run->event_count > 2 ||
+        json_parse_object(message->data, message->length, &given, err) < 0)
+        return broke_a_bound(err);
+    json_int_t count = json_get_integer(given, "execution_count");
+    return pass_on(run,
+                   run->event_count == 1
+                       ? json_pack("{s:s}", "type", "accepted")
+                       : json_pack("{s:s, s:I}", "type", "started", "execution_count", count),
+                   err);
+}
+
+static int on_notice(struct execution *run, const struct buf *message, struct error *err)
+{
+    if (json_array_size(run->notices) == MESSAGE_MAX_NOTICES || message->length > ERROR_MESSAGE_MAX)
+        return broke_a_bound(err);
+    cleanup_json json_t *text = json_text(message->data, message->length);
+    json_array_append(run->notices, text);
+    return run->in_context
+               ? pass_on(run, json_pack("{s:s, s:O}", "type", "notice", "text", text), err)
+               : 0;
 }
 
 static int on_message(struct execution *run, int type, const struct buf *message, struct error *err)
@@ -129,11 +168,9 @@ static int on_message(struct execution *run, int type, const struct buf *message
     case MESSAGE_RESULT:
         return on_result(run, message, err);
     case MESSAGE_NOTICE:
-        if (json_array_size(run->notices) == MESSAGE_MAX_NOTICES ||
-            message->length > ERROR_MESSAGE_MAX)
-            return broke_a_bound(err);
-        json_array_append_new(run->notices, json_text(message->data, message->length));
-        return 0;
+        return on_notice(run, message, err);
+    case MESSAGE_EVENT:
+        return on_progress(run, message, err);
     default:
         return message_refuse(type, message, err);
     }
@@ -198,12 +235,13 @@ static int make_reply(struct execution *run, const struct buf *message, json_t *
 }
 
 /* Waits for the guest's next message, and meanwhile passes on the caller's going away. */
-static int await_message(struct wire_stream *stream, int *cancel_fd, int64_t patience_ms,
-                         int64_t *deadline_ms, struct error *err)
+static int await_message(struct wire_stream *stream, const struct caller *caller, int *cancel_fd,
+                         int64_t patience_ms, int64_t *deadline_ms, struct error *err)
 {
     for (;;) {
         struct pollfd fds[2] = {{wire_stream_fd(stream), POLLIN, 0}, {*cancel_fd, POLLRDHUP, 0}};
-        if (clock_now_ms() >= *deadline_ms || clock_poll(fds, 2, *deadline_ms) <= 0)
+        int64_t until = caller->on_wait ? caller->on_wait(caller->context) : NO_DEADLINE;
+        if (clock_now_ms() >= *deadline_ms || clock_poll(fds, 2, MIN(until, *deadline_ms)) < 0)
             return error_set(err, ERROR_TIMEOUT, "the guest did not report in time");
         if (fds[1].revents) {
             *cancel_fd = -1;
@@ -223,6 +261,7 @@ int sandbox_execute(struct wire_channel *channel, const struct run_request *requ
     size_t results = (size_t)json_get_integer(request->message, "result_bytes");
     __attribute__((cleanup(execution_free))) struct execution run = {
         .caller = caller,
+        .in_context = caller->on_event && json_object_get(request->message, "context"),
         .output_room = {output, output},
         .result_room = results,
         .results = json_array(),
@@ -241,7 +280,7 @@ int sandbox_execute(struct wire_channel *channel, const struct run_request *requ
     cleanup_buf struct buf message = {0};
     size_t limit = MAX(MAX(output, results), MESSAGE_DONE_MAX_BYTES);
     for (int cancel_fd = caller->cancel_fd;;) {
-        if (await_message(stream, &cancel_fd, patience, &deadline, err) < 0)
+        if (await_message(stream, caller, &cancel_fd, patience, &deadline, err) < 0)
             return -1;
         int type = wire_receive(stream, limit, &message, deadline, err);
         if (type == MESSAGE_DONE)

@@ -11,8 +11,13 @@ struct caller {
     int cancel_fd;     /* POLLRDHUP on it interrupts the code; or -1 */
 
     /* If set, output and results go here as they come, and not into the reply. It takes the
-     * reference. A NULL event says only that the code is about to start. */
+     * reference. A NULL event says only that the code is about to start.
+     *
+     * A cell in a context also has the events `accepted`, `started` {execution_count} and `notice`
+     * {text}. */
     void (*on_event)(void *context, json_t *event);
+    /* If set, it is called before each wait for the guest, and returns when to call it again. */
+    int64_t (*on_wait)(void *context);
     void *context;
 };
 

@@ -76,10 +76,11 @@ static int read_code(struct run_request *request, const json_t *body, struct err
     return !request->message || text.failed ? error_no_memory(err) : 0;
 }
 
-static int read_env(struct run_request *request, const json_t *body, struct error *err)
+static int read_env(struct run_request *request, const json_t *body, const char *field,
+                    struct error *err)
 {
     json_t *env = NULL;
-    if (json_field(body, "env", JSON_OBJECT, &env, err) < 0)
+    if (json_field(body, field, JSON_OBJECT, &env, err) < 0)
         return -1;
     size_t total = 0;
     const char *name;
@@ -89,12 +90,12 @@ static int read_env(struct run_request *request, const json_t *body, struct erro
             return error_set(err, ERROR_INVALID, "\"%.64s\" cannot name an environment variable",
                              name);
         if (!json_c_string(value))
-            return error_set(err, ERROR_INVALID, "in \"env\", %.64s must be a string with no NUL",
-                             name);
+            return error_set(err, ERROR_INVALID, "in \"%s\", %.64s must be a string with no NUL",
+                             field, name);
         total += strlen(name) + json_string_length(value) + 2;
     }
     if (total > ENV_MAX_BYTES)
-        return error_set(err, ERROR_TOO_LARGE, "\"env\" is larger than %zu KiB",
+        return error_set(err, ERROR_TOO_LARGE, "\"%s\" is larger than %zu KiB", field,
                          ENV_MAX_BYTES / KIB);
     return env && json_object_set(request->message, "env", env) < 0 ? error_no_memory(err) : 0;
 }
@@ -200,25 +201,36 @@ static int read_get(struct run_request *request, const json_t *body, struct erro
     return 0;
 }
 
+static int set_limits(struct run_request *request, double seconds, bool lasting,
+                      const struct settings *settings, struct error *err)
+{
+    request->timeout_ms = (int64_t)(seconds * 1000 + 0.5);
+    json_t *limits =
+        json_pack("{s:I, s:I, s:I, s:b, s:I}", "timeout_ms", (json_int_t)request->timeout_ms,
+                  "output_bytes", (json_int_t)settings->cell_output_bytes, "result_bytes",
+                  (json_int_t)settings->cell_result_bytes, "last", !lasting, "checkpoint_seconds",
+                  (json_int_t)settings->checkpoint_timeout_seconds);
+    request->timeout_ms += lasting ? settings->checkpoint_timeout_seconds * 1000 : 0;
+    request->download_bytes = settings->cell_download_bytes;
+    return json_object_update_new(request->message, limits) < 0 ? error_no_memory(err) : 0;
+}
+
+static double longest_timeout(const struct settings *settings)
+{
+    return (double)MAX(settings->cell_timeout_max_seconds, settings->cell_timeout_seconds);
+}
+
 static int read_limits(struct run_request *request, const json_t *body,
                        const struct settings *settings, struct error *err)
 {
     double seconds = (double)settings->cell_timeout_seconds;
-    double most = MAX((double)settings->cell_timeout_max_seconds, seconds);
+    double most = longest_timeout(settings);
     if (json_field_number(body, "timeout_seconds", 0.001, most, &seconds, err) < 0)
         return error_set(err, ERROR_INVALID,
                          "\"timeout_seconds\" must be a number from 0.001 to %g "
                          "(SANDBOX_CELL_TIMEOUT_MAX_SECONDS)",
                          most);
-    request->timeout_ms = (int64_t)(seconds * 1000 + 0.5);
-    json_t *limits =
-        json_pack("{s:I, s:I, s:I, s:b, s:I}", "timeout_ms", (json_int_t)request->timeout_ms,
-                  "output_bytes", (json_int_t)settings->cell_output_bytes, "result_bytes",
-                  (json_int_t)settings->cell_result_bytes, "last", !request->session,
-                  "checkpoint_seconds", (json_int_t)settings->checkpoint_timeout_seconds);
-    request->timeout_ms += request->session ? settings->checkpoint_timeout_seconds * 1000 : 0;
-    request->download_bytes = settings->cell_download_bytes;
-    return json_object_update_new(request->message, limits) < 0 ? error_no_memory(err) : 0;
+    return set_limits(request, seconds, request->session, settings, err);
 }
 
 static int read_session(struct run_request *request, const json_t *body, struct error *err)
@@ -240,10 +252,25 @@ int run_request_parse(struct run_request *request, json_t *body, const struct se
     *request = (struct run_request){0};
     if (json_only_fields(body, fields, err) < 0 || read_session(request, body, err) < 0 ||
         read_code(request, body, err) < 0 || read_limits(request, body, settings, err) < 0 ||
-        read_env(request, body, err) < 0 || read_args(request, body, err) < 0 ||
+        read_env(request, body, "env", err) < 0 || read_args(request, body, err) < 0 ||
         read_put(request, body, err) < 0)
         return -1;
     return read_get(request, body, err);
+}
+
+int run_request_parse_cell(struct run_request *request, const json_t *body, json_t *env,
+                           const struct settings *settings, struct error *err)
+{
+    const char *context = "";
+    *request = (struct run_request){0};
+    if (json_field_string(body, "context_id", &context, err) < 0 ||
+        read_code(request, body, err) < 0 || read_env(request, body, "env_vars", err) < 0 ||
+        set_limits(request, longest_timeout(settings), true, settings, err) < 0)
+        return -1;
+    if (*context && *json_get_text(body, "language"))
+        return error_set(err, ERROR_INVALID, "give \"context_id\" or \"language\", not both");
+    json_t *fields = json_pack("{s:s, s:{s:O}}", "context", context, "setup", "env", env);
+    return json_object_update_new(request->message, fields) < 0 ? error_no_memory(err) : 0;
 }
 
 void run_request_free(struct run_request *request)

@@ -17,6 +17,10 @@ struct run_request {
 /* Call run_request_free whatever the result. */
 int run_request_parse(struct run_request *request, json_t *body, const struct settings *settings,
                       struct error *err);
+/* The same for a cell in a context (wire/contexts.h). The body has `code`, and perhaps `env_vars`
+ * and either `language` or `context_id`. `env` is what the context's kernel starts with. */
+int run_request_parse_cell(struct run_request *request, const json_t *body, json_t *env,
+                           const struct settings *settings, struct error *err);
 void run_request_free(struct run_request *request);
 
 /* The language that `name`, or its usual short form, stands for. */

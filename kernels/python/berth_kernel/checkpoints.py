@@ -76,9 +76,12 @@ class Checkpoints:
     def begin(self) -> dict[str, Any] | None:
         """Call before the first request. Returns one that the last interpreter left unanswered."""
         self._provided["_"] = self._shell.user_ns.get("_")
-        self._surroundings = Surroundings()
+        self.take_surroundings_as_given()
         self._seeds.seeded.clear()
         return json.loads(self._handed_over) if self._handed_over else None
+
+    def take_surroundings_as_given(self) -> None:
+        self._surroundings = Surroundings()
 
     def answer(self, request: dict[str, Any], channel: Channel) -> dict[str, Any]:
         try:

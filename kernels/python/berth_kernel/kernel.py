@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from . import plots
+from . import context, plots
 from .cell import run_cell
 from .channel import Channel
 from .checkpoints import Checkpoints
@@ -15,7 +15,7 @@ from .errors import describe
 from .interrupts import Interrupts
 from .packages import Packages
 from .process import call_exception_hook, close_out, environment, flush
-from .results import to_result
+from .results import ContextResults, to_result
 from .shell import Bundle, make_shell
 
 HOME = os.environ["HOME"]
@@ -39,10 +39,11 @@ class Kernel:
         self._interrupts = Interrupts()
         self._channel: Channel | None = None
         self._count = 0
+        self._to_result = to_result
         atexit.unregister(self.shell.atexit_operations)
 
     def _emit(self, bundle: Bundle, main: bool) -> None:
-        result = to_result(bundle, main=main)
+        result = self._to_result(bundle, main=main)
         if self._channel is None:
             return  # a rehearsal, a checkpoint or a restore
         if not self._channel.is_ours:
@@ -81,6 +82,8 @@ class Kernel:
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         ending: dict[str, Any] = {}
+        if "setup" in request:
+            self._to_result = ContextResults(request["result_bytes"]).make
         self._interrupts.arm()
         with environment(request.get("env", {})):
             for step in (self._execute, self._wind_down):
@@ -112,7 +115,12 @@ class Kernel:
 
         self._channel = channel
         unanswered = checkpoints.begin()
+        fresh = True
         while (request := unanswered or channel.receive()) is not None:
+            if fresh and "setup" in request:
+                context.set_up(self.shell, HOME, request["setup"])
+                checkpoints.take_surroundings_as_given()
+            fresh = False
             if "op" in request:
                 self._channel = unanswered = None  # What it displays goes nowhere.
                 channel.send("done", checkpoints.answer(request, channel))

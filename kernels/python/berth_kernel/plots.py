@@ -3,16 +3,13 @@
 This works on top of whichever backend is set, because code written for servers often picks Agg.
 """
 
-import importlib.abc
 import io
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 from typing import Any
 
 from IPython.display import display
 
+from .importing import after_import
 from .shell import Shell
 
 PYPLOT = "matplotlib.pyplot"
@@ -50,27 +47,12 @@ def show_open_figures(*_args: Any, **_kwargs: Any) -> None:
         pyplot.close("all")
 
 
-class PyplotWatcher(importlib.abc.MetaPathFinder):
-    """Replaces show() whenever pyplot is imported, be it preloaded or the user's own copy."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == PYPLOT else None
-        if spec is None or spec.loader is None:
-            return None
-        load = spec.loader.exec_module
-
-        def load_and_adapt(pyplot: Any) -> None:
-            load(pyplot)
-            pyplot.show = show_open_figures
-            pyplot.Figure.show = lambda figure, *_args, **_kwargs: display(figure)
-
-        spec.loader.exec_module = load_and_adapt  # type: ignore[assignment]
-        return spec
+def replace_show(pyplot: Any) -> None:
+    pyplot.show = show_open_figures
+    pyplot.Figure.show = lambda figure, *_args, **_kwargs: display(figure)
 
 
 def install(shell: Shell) -> None:
-    sys.meta_path.insert(0, PyplotWatcher())
+    after_import(PYPLOT, replace_show)
     png = shell.display_formatter.formatters["image/png"]
     png.for_type_by_name("matplotlib.figure", "Figure", to_png)

@@ -22,11 +22,15 @@ CONTAINERS = {
 }
 
 
+def python_path(variables: dict[str, str]) -> list[str]:
+    return [os.path.abspath(path) for path in variables.get("PYTHONPATH", "").split(":") if path]
+
+
 @contextmanager
 def environment(additions: dict[str, str]) -> Iterator[None]:
     """Sets variables for one cell, and heeds the two that code most often needs read afresh."""
     before = {name: os.environ.get(name) for name in additions}
-    folders = [os.path.abspath(path) for path in additions.get("PYTHONPATH", "").split(":") if path]
+    folders = python_path(additions)
     os.environ.update(additions)
     sys.path[1:1] = folders
     if "TZ" in additions:

@@ -1,1 +1,1 @@
-guest_sources += files('operation.c')
+guest_sources += files('idle.c', 'operation.c', 'table.c')

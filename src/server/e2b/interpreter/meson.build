@@ -1,1 +1,1 @@
-e2b_sources += files('face.c')
+e2b_sources += files('contexts.c', 'execute.c', 'face.c', 'lines.c')
