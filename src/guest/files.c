@@ -28,20 +28,6 @@ static int perform(path_operation *operation, struct wire_stream *stream, const 
     return message_send_json(stream, MESSAGE_DONE, json_object(), NO_DEADLINE, err);
 }
 
-static int receive_data(struct wire_stream *stream, int file, struct error *err)
-{
-    cleanup_buf struct buf message = {0};
-    for (;;) {
-        int type = wire_receive(stream, FRAME_MAX_BYTES, &message, NO_DEADLINE, err);
-        if (type == MESSAGE_INTERRUPT)
-            return error_set(err, ERROR_INVALID, "the upload broke off");
-        if (type != MESSAGE_DATA)
-            return type == MESSAGE_END ? 0 : type < 0 ? -1 : message_refuse(type, &message, err);
-        if (io_write_all(file, message.data, message.length, err) < 0)
-            return -1;
-    }
-}
-
 /* Under another name first, so that an upload that breaks off leaves the old file whole. */
 static int replace_file(int parent, const char *name, mode_t mode, struct wire_stream *stream,
                         struct error *err)
@@ -52,7 +38,7 @@ static int replace_file(int parent, const char *name, mode_t mode, struct wire_s
     cleanup_close int file = openat(parent, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return error_errno(err, "create %s", name);
-    int result = receive_data(stream, file, err);
+    int result = home_receive_data(stream, file, err);
     if (result == 0 && (fchmod(file, mode) < 0 || renameat(parent, draft, parent, name) < 0))
         result = error_errno(err, "write %s", name);
     if (result < 0)

@@ -1,1 +1,5 @@
-e2b_sources += files('face.c')
+e2b_sources += files(
+  'download.c', 'face.c', 'filesystem.c', 'gzip.c', 'multipart.c', 'path.c', 'signature.c',
+  'upload.c',
+)
+e2b_deps += dependency('zlib')

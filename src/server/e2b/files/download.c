@@ -1,0 +1,138 @@
+/* GET /files */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/percent.h"
+#include "base/util.h"
+#include "server/e2b/files/files.h"
+
+struct range {
+    bool given;
+    int64_t first, last; /* as in wire/filesystem.h */
+};
+
+/* Returns -1 if there are no digits. */
+static int64_t take_number(const char **text)
+{
+    size_t length = strspn(*text, "0123456789");
+    int64_t number = length ? strtoll(*text, NULL, 10) : -1;
+    *text += length;
+    return number;
+}
+
+/* HTTP lets a server answer any Range with the whole file. We do for all but a single span, and for
+ * If-Range, since we give out nothing that it could match. */
+static struct range read_range(const struct http_call *call)
+{
+    const struct range whole = {false, 0, INT64_MAX};
+    const char *text = http_header(call, "Range");
+    if (!text || strncasecmp(text, "bytes=", 6) != 0 || http_header(call, "If-Range"))
+        return whole;
+    text += 6;
+    int64_t first = take_number(&text);
+    if (*text++ != '-')
+        return whole;
+    int64_t last = take_number(&text);
+    if (*text || (first < 0 && last < 0) || (last >= 0 && last < first))
+        return whole;
+    if (first < 0)
+        return (struct range){true, last ? -last : INT64_MAX, INT64_MAX};
+    return (struct range){true, first, last < 0 ? INT64_MAX : last};
+}
+
+struct span {
+    int64_t size, offset, length;
+};
+
+static int receive_span(struct wire_stream *stream, struct span *span, struct error *err)
+{
+    cleanup_buf struct buf message = {0};
+    cleanup_json json_t *header = NULL;
+    if (message_expect(stream, MESSAGE_FILE, KIB, &message, NULL, files_deadline(), err) < 0)
+        return -1;
+    if (json_parse_object(message.data, message.length, &header, err) < 0 ||
+        json_field_integer(header, "size", 0, INT64_MAX, &span->size, err) <= 0 ||
+        json_field_integer(header, "offset", 0, span->size, &span->offset, err) <= 0 ||
+        json_field_integer(header, "length", 0, span->size - span->offset, &span->length, err) <= 0)
+        return error_set(err, ERROR_LOST, "the sandbox described a file wrongly");
+    return 0;
+}
+
+static int refuse_range(struct http_call *call, int64_t size, struct error *err)
+{
+    char range[64];
+    snprintf(range, sizeof range, "bytes */%" PRId64, size);
+    error_format(err, ERROR_INVALID, "the range is outside the file's %" PRId64 " bytes", size);
+    e2b_files_face.refuse(call, 416, err);
+    http_reply_header(call, "Content-Range", range);
+    return 0;
+}
+
+/* The sandbox chose these bytes, and the origin is ours: no browser may take them for a page. */
+static int begin_reply(struct http_call *call, const char *path, const struct span *span,
+                       bool partial, struct error *err)
+{
+    cleanup_buf struct buf disposition = {0};
+    cleanup_buf struct buf range = {0};
+    buf_puts(&disposition, "attachment; filename*=UTF-8''");
+    percent_encode(&disposition, strrchr(path, '/') + 1, "");
+    if (partial)
+        buf_printf(&range, "bytes %" PRId64 "-%" PRId64 "/%" PRId64, span->offset,
+                   span->offset + span->length - 1, span->size);
+    if (buf_check(&disposition, err) < 0 || buf_check(&range, err) < 0)
+        return -1;
+    /* clang-format off */
+    const char *const headers[] = {
+        "Content-Type", "application/octet-stream",
+        "Content-Disposition", disposition.data,
+        "X-Content-Type-Options", "nosniff",
+        "Content-Security-Policy", "sandbox; default-src 'none'",
+        "Cache-Control", "no-store",
+        "Accept-Ranges", "bytes",
+        FILES_ANY_ORIGIN,
+        partial ? "Content-Range" : NULL, range.data,
+        NULL,
+    };
+    /* clang-format on */
+    return http_body_begin(call, partial ? 206 : 200, span->length, headers, err);
+}
+
+static int relay(struct wire_stream *stream, struct http_call *call, int64_t left,
+                 struct error *err)
+{
+    cleanup_buf struct buf piece = {0};
+    for (; left; left -= (int64_t)piece.length) {
+        int type = wire_receive(stream, FRAME_MAX_BYTES, &piece, files_deadline(), err);
+        if (type == MESSAGE_DONE)
+            return error_set(err, ERROR_CONFLICT, "the file shrank while it was read");
+        if (type != MESSAGE_DATA || !piece.length || (int64_t)piece.length > left)
+            return type < 0 ? -1 : message_refuse(type, &piece, err);
+        if (http_write(call, piece.data, piece.length, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int files_download(const struct transfer *transfer, struct error *err)
+{
+    cleanup_json json_t *path = NULL;
+    if (files_resolve(transfer->path, transfer->root, &path, err) < 0)
+        return -1;
+    struct range range = read_range(transfer->call);
+    json_t *request =
+        json_pack("{s:s, s:b, s:O, s:I, s:I}", "action", "download", "root", transfer->root, "path",
+                  path, "first", (json_int_t)range.first, "last", (json_int_t)range.last);
+    cleanup_stream struct wire_stream *stream = NULL;
+    struct span span = {0};
+    if (message_start(transfer->channel, MESSAGE_FILESYSTEM, request, &stream, files_deadline(),
+                      err) < 0 ||
+        receive_span(stream, &span, err) < 0)
+        return -1;
+    bool partial = range.given && span.size;
+    if (partial && !span.length)
+        return refuse_range(transfer->call, span.size, err);
+    if (begin_reply(transfer->call, json_string_value(path), &span, partial, err) < 0)
+        return -1;
+    return relay(stream, transfer->call, span.length, err);
+}
