@@ -140,17 +140,23 @@ int rental_set_deadline(struct rental *rental, int64_t end_at, struct error *err
     return 0;
 }
 
-int rental_mark_paused(struct rental *rental, struct error *err)
+int rental_mark_paused(struct rental *rental, bool memory, struct error *err)
 {
-    struct rental_record changed = rental->record;
+    cleanup_rental_record struct rental_record changed = rental->record;
     changed.paused = true;
     changed.end_at = MIN(changed.end_at, clock_wall_ms());
+    /* One that a stopping service has committed has its variables in the snapshot regardless. */
+    changed.terms = json_copy(rental->record.terms);
+    if (json_object_set_new(changed.terms, "files_only", json_boolean(!memory)) < 0)
+        return error_no_memory(err);
     return write_record(rental, &changed, err);
 }
 
 int rental_resume(struct rental *rental, int64_t end_at, bool memory, const struct caller *caller,
                   struct error *err)
 {
+    if (rental->record.paused && json_is_true(json_object_get(rental->record.terms, "files_only")))
+        memory = false;
     if (held_open(rental->rentals->sandboxes, rental->id, memory, caller, &rental->sandbox, err) <
         0)
         return -1;
@@ -163,9 +169,8 @@ int rental_resume(struct rental *rental, int64_t end_at, bool memory, const stru
 
 static int tell_of_loss(struct rental *rental, struct error *err)
 {
-    struct rental_record changed = rental->record;
-    changed.paused = true;
-    if (records_rental_accept_loss(rental->rentals->records, &changed, err) < 0)
+    if (rental_mark_paused(rental, true, err) < 0 ||
+        records_rental_accept_loss(rental->rentals->records, rental->id, err) < 0)
         return -1;
     return error_set(
         err, ERROR_CONFLICT,
@@ -227,7 +232,7 @@ int rental_pause(struct rentals *rentals, const char *owner, const char *id, boo
     if (lock_running(rentals, owner, id, &rental, err) < 0)
         return -1;
     if (rental_put_away(rental, memory, err) == 0)
-        return rental_mark_paused(rental, err);
+        return rental_mark_paused(rental, memory, err);
     /* The SDKs take these two for "paused already" and "gone". */
     if (err->kind == ERROR_CONFLICT || err->kind == ERROR_NOT_FOUND)
         err->kind = ERROR_INTERNAL;

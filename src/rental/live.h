@@ -83,7 +83,7 @@ int rental_resume(struct rental *rental, int64_t end_at, bool memory, const stru
 int rental_set_deadline(struct rental *rental, int64_t end_at, struct error *err);
 /* Commits and gives up the worker, if it has one, and leaves the record as it is. */
 int rental_put_away(struct rental *rental, bool memory, struct error *err);
-int rental_mark_paused(struct rental *rental, struct error *err);
+int rental_mark_paused(struct rental *rental, bool memory, struct error *err);
 int rental_destroy(struct rental *rental, struct error *err);
 
 /* timer.c */

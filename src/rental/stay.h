@@ -19,7 +19,8 @@ struct rental;
  *     internet, network     what its creator said of egress
  *     seconds               its first time to live
  *     names_member          as in struct caller
- *     request               a digest of the request that made it */
+ *     request               a digest of the request that made it
+ *     files_only            whether its last pause was without memory */
 
 /* The caller owns *terms. A rental that does not exist is ERROR_NOT_FOUND. It wakes nothing. */
 int rental_terms(struct rentals *rentals, const char *id, json_t **terms, struct error *err);

@@ -25,7 +25,7 @@ static int pause_at_deadline(struct rental *rental, struct error *err)
 {
     bool memory = json_is_true(json_object_get(rental->record.terms, "pause_memory"));
     if (rental_put_away(rental, memory, err) == 0)
-        return rental_mark_paused(rental, err);
+        return rental_mark_paused(rental, memory, err);
 
     int64_t seconds = rental->rentals->settings->failed_commit_keep_seconds;
     log_warn("the sandbox %s cannot be paused at its deadline, and %s: %s", rental->id,

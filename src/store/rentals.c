@@ -98,33 +98,22 @@ int records_rental_deadlines(struct records *records, int64_t limit, struct buf 
     return buf_check(out, err);
 }
 
-static int update(struct records *records, const struct rental_record *rental, bool accept_loss,
-                  struct error *err)
+int records_rental_update(struct records *records, const struct rental_record *rental,
+                          struct error *err)
 {
     cleanup_buf struct buf terms = {0};
     json_append(&terms, rental->terms);
-    if (buf_check(&terms, err) < 0 ||
-        (accept_loss &&
-         db_run(records, "sandbox_clear_unsaved", VALUES(TEXT(rental->id)), NULL, NULL, err) < 0))
+    if (buf_check(&terms, err) < 0)
         return -1;
-    return db_run(
-        records, "rental_update",
+    return db_once(
+        records, rental->paused ? DB_SYNCED : DB_WRITE, "rental_update",
         VALUES(TEXT(rental->id), TEXT(terms.data), INT(rental->paused), INT(rental->end_at)), NULL,
         NULL, err);
 }
 
-int records_rental_update(struct records *records, const struct rental_record *rental,
-                          struct error *err)
+int records_rental_accept_loss(struct records *records, const char *id, struct error *err)
 {
-    /* Or a power cut could bring back the deadline of one that was paused, and so delete it. */
-    return DB_TRANSACTION(records, rental->paused ? DB_SYNCED : DB_WRITE, err,
-                          update(records, rental, false, err));
-}
-
-int records_rental_accept_loss(struct records *records, const struct rental_record *rental,
-                               struct error *err)
-{
-    return DB_TRANSACTION(records, DB_SYNCED, err, update(records, rental, true, err));
+    return db_once(records, DB_WRITE, "sandbox_clear_unsaved", VALUES(TEXT(id)), NULL, NULL, err);
 }
 
 int records_rental_delete(struct records *records, const char *id, struct error *err)

@@ -47,12 +47,12 @@ struct rental_deadline {
 int records_rental_deadlines(struct records *records, int64_t limit, struct buf *out,
                              struct error *err);
 
-/* Writes terms, paused and end_at. */
+/* Writes terms, paused and end_at. Synced if it is paused, or a power cut could bring back its
+ * deadline, and so delete it. */
 int records_rental_update(struct records *records, const struct rental_record *rental,
                           struct error *err);
-/* The same, and notes that its holder has heard of the work that was lost. */
-int records_rental_accept_loss(struct records *records, const struct rental_record *rental,
-                               struct error *err);
+/* Clears `unsaved`, once its holder has heard of the work that was lost. */
+int records_rental_accept_loss(struct records *records, const char *id, struct error *err);
 /* Leaves its sandbox to the caller. */
 int records_rental_delete(struct records *records, const char *id, struct error *err);
 /* At the start, when nothing runs: deletes the rentals that have no snapshot, with their sandboxes.

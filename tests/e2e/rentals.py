@@ -14,6 +14,11 @@ def control(service, method, path, body=None, key=KEY, headers=None):
     return service.request(method, path, body, {"X-API-Key": key, **(headers or {})}, key=None)
 
 
+def refusal(response, status):
+    assert (response.status, response.json["code"]) == (status, status), response.body
+    return response.json["message"]
+
+
 def frame(message):
     data = json.dumps(message).encode()
     return struct.pack(">BI", 0, len(data)) + data
@@ -64,6 +69,10 @@ class Rental:
     def request(self, method, path, body=None, headers=None, port=DAEMON):
         headers = self.headers(port) | (headers or {})
         return self.service.request(method, path, body, headers, key=None)
+
+    def state(self):
+        response = self.control("GET")
+        return response.json["state"] if response.status == 200 else response.status
 
     def is_running(self):
         return self.request("GET", "/health").status == 204

@@ -5,7 +5,7 @@ from datetime import datetime
 from urllib.parse import quote, urlencode
 
 import pytest
-from rentals import Rental, control
+from rentals import Rental, control, refusal
 
 from harness import Service, wait_for
 
@@ -25,11 +25,6 @@ def rental(service):
         yield made
 
 
-def state(rental):
-    response = rental.control("GET")
-    return response.json["state"] if response.status == 200 else response.status
-
-
 def end_of(rental):
     return datetime.fromisoformat(rental.control("GET").json["endAt"].replace("Z", "+00:00"))
 
@@ -38,11 +33,6 @@ def listed(service, headers=None, **query):
     response = control(service, "GET", f"/v2/sandboxes?{urlencode(query)}", headers=headers)
     assert response.status == 200, response.body
     return [entry["sandboxID"] for entry in response.json], response.headers["X-Next-Token"]
-
-
-def refusal(response, status):
-    assert (response.status, response.json["code"]) == (status, status), response.body
-    return response.json["message"]
 
 
 def test_a_running_sandbox_holds_a_lease_until_it_is_killed(service):
@@ -63,7 +53,7 @@ def test_a_running_sandbox_holds_a_lease_until_it_is_killed(service):
 
 def test_a_sandbox_is_killed_at_its_deadline(service, rental):
     assert rental.control("POST", "timeout", ENDS_SOON).status == 204
-    wait_for(lambda: state(rental) == 404)
+    wait_for(lambda: rental.state() == 404)
     wait_for(lambda: service.pool()["leased"] == 0)
 
 
@@ -79,7 +69,7 @@ def test_connect_only_lengthens_the_time_to_live(rental):
 
 def test_a_paused_sandbox_is_never_taken_for_gone_and_keeps_its_tokens(rental):
     assert rental.control("POST", "pause").status == 204
-    assert (state(rental), rental.is_running()) == ("paused", False)
+    assert (rental.state(), rental.is_running()) == ("paused", False)
     refusal(rental.control("POST", "pause"), 409)
     refusal(rental.control("POST", "timeout", {"timeout": 9}), 409)
     resumed = rental.control("POST", "connect")
@@ -90,11 +80,11 @@ def test_a_paused_sandbox_is_never_taken_for_gone_and_keeps_its_tokens(rental):
 
 def test_only_a_request_with_the_token_wakes_a_sandbox_that_resumes_itself(service):
     with Rental(service, autoPause=True, autoResume={"enabled": True}, **ENDS_SOON) as rental:
-        wait_for(lambda: state(rental) == "paused")
+        wait_for(lambda: rental.state() == "paused")
         assert rental.request("GET", "/health", headers={"X-Access-Token": "x"}).status == 502
-        assert state(rental) == "paused"
+        assert rental.state() == "paused"
         assert rental.is_running()
-        assert state(rental) == "running"
+        assert rental.state() == "running"
 
 
 def test_requests_with_one_idempotency_key_make_one_sandbox(service):
@@ -150,7 +140,8 @@ def test_listings_filter_and_page(service):
 
 
 @pytest.mark.parametrize(
-    "query", ["state=x", "order=x", "limit=0", "limit=101", "nextToken=x", "startedAfter=1", "metadata=a"]
+    "query",
+    ["state=x", "order=x", "limit=0", "limit=101", "nextToken=x", "startedAfter=1", "metadata=a"],
 )
 def test_a_bad_filter_is_refused_by_name(service, query):
     message = refusal(control(service, "GET", f"/v2/sandboxes?{query}"), 400)
