@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/buf.h"
+#include "base/io.h"
 #include "base/util.h"
 
 struct level {
@@ -118,7 +119,12 @@ int walk_remove(int dir, const char *name, struct error *err)
         return -1;
     while (folders.length > 1) {
         const char *last = (char *)memrchr(folders.data, '\0', folders.length - 1) + 1;
-        if (unlinkat(top, last, AT_REMOVEDIR) < 0)
+        /* Confined, since a link may have taken a folder's place by now. */
+        const char *leaf;
+        cleanup_close int parent = io_open_parent_beneath(top, last, &leaf, err);
+        if (parent < 0)
+            return -1;
+        if (unlinkat(parent, leaf, AT_REMOVEDIR) < 0)
             return error_errno(err, "remove %s", last);
         buf_truncate(&folders, (size_t)(last - folders.data));
     }

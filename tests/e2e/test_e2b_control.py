@@ -6,16 +6,16 @@ from urllib.parse import quote, urlencode
 
 import pytest
 from rentals import Rental, control, refusal
+from running import QUICK, quick_service
 
 from harness import Service, wait_for
 
-QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": ""}
 ENDS_SOON = {"timeout": 0}
 
 
 @pytest.fixture(scope="module")
 def service(user):
-    with Service(user, SANDBOX_E2B_TEMPLATE_ALIASES="mine, theirs", **QUICK) as running:
+    with quick_service(user, SANDBOX_E2B_TEMPLATE_ALIASES="mine, theirs") as running:
         yield running
 
 
@@ -209,7 +209,7 @@ def test_the_domain_follows_the_name_by_which_the_service_was_reached(rental, ho
 
 def test_a_full_pool_is_busy_and_never_gone(user):
     limits = {"SANDBOX_POOL_MAX_ALLOCATED": 4, "SANDBOX_ACQUIRE_WAIT_SECONDS": 0}
-    with Service(user, SANDBOX_WARM_POOL_MIN=4, **limits, **QUICK) as service:
+    with quick_service(user, SANDBOX_WARM_POOL_MIN=4, **limits) as service:
         paused, first = Rental(service), Rental(service)
         paused.control("POST", "pause")
         forks = first.control("POST", "fork", {"count": 3}).json
