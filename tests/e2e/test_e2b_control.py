@@ -6,9 +6,9 @@ from urllib.parse import quote, urlencode
 
 import pytest
 from rentals import Rental, control, refusal
-from running import QUICK, quick_service
 
-from harness import Service, wait_for
+from harness import wait_for
+from running import quick_service
 
 ENDS_SOON = {"timeout": 0}
 

@@ -4,10 +4,10 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from rentals import Rental, control, refusal
 
 from conversations import sandbox_ids, sql
 from harness import Service, wait_for
-from rentals import Rental, control, refusal
 
 QUICK = {"SANDBOX_PYTHON_PRELOAD": ""}
 BACKGROUND = "setsid sleep 999 >/dev/null 2>&1 &"
