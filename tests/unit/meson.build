@@ -6,6 +6,7 @@ foreach name : [
   'claim_race',
   'frame',
   'manifest',
+  'multipart',
   'path',
   'pool_driver',
   'pool_machine',
