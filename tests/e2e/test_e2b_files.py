@@ -3,9 +3,12 @@
 import base64
 import gzip
 import hashlib
+import itertools
 import random
 import socket
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
@@ -81,6 +84,9 @@ class Box(Rental):
 
     def watch(self, headers=None, **message):
         return self.stream("filesystem.Filesystem/WatchDir", message, headers)
+
+    def fork(self):
+        return Box(self.service, self.control("POST", "fork", {}).json[0]["sandbox"])
 
     def disk_used(self):
         return int(self.output("df -B1 --output=used /dev/shm | tail -1"))
@@ -205,11 +211,36 @@ def test_an_upload_that_breaks_off_leaves_no_trace(box):
 def test_a_fork_during_an_upload_has_the_old_file_and_the_upload_goes_on(box):
     box.write("d/file", b"old")
     with box.half_uploaded("d/file") as connection:
-        with Box(box.service, box.control("POST", "fork", {}).json[0]["sandbox"]) as fork:
+        with box.fork() as fork:
             assert (fork.names("d"), fork.read("d/file")) == (["d/file"], b"old")
         connection.send(b"n" * 4 * MIB)
         assert connection.getresponse().status == 200
     assert box.read("d/file") == b"n" * 8 * MIB
+
+
+def test_every_fork_amid_changes_has_a_whole_file(box):
+    versions = [bytes([number]) * 4 * MIB for number in (1, 2)]
+    box.write("file", versions[0])
+    enough = threading.Event()
+
+    def churn():
+        for version in itertools.cycle(versions):
+            box.write("file", version)
+            box.write("a/b/c")
+            box.do("Move", source="a", destination="z")
+            box.do("Remove", path="z")
+            if enough.is_set():
+                return
+
+    with ThreadPoolExecutor() as pool:
+        churning = pool.submit(churn)
+        try:
+            for _ in range(6):
+                with box.fork() as fork:
+                    assert fork.read("file") in versions
+        finally:
+            enough.set()
+        churning.result()
 
 
 def test_a_file_of_most_of_the_disk_passes_without_being_held_in_memory(box):
