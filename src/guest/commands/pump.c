@@ -94,13 +94,15 @@ static void check_memory(struct pump *pump)
     kill(-1, SIGKILL);
 }
 
+/* A life limit ticks too, because a pause is noticed only by looking. */
 static int64_t next_tick(const struct pump *pump, bool somebody_held_up)
 {
     int64_t left = pump->command->life_ms - pump->lived_ms;
-    int64_t wait = pump->frozen || left <= 0 ? SLOW_TICK_MS : MIN(left, SLOW_TICK_MS);
+    if (pump->frozen)
+        return pump->now_ms + SLOW_TICK_MS;
     if (somebody_held_up || watches_memory(pump))
-        wait = MIN(wait, QUICK_TICK_MS);
-    return pump->now_ms + wait;
+        return pump->now_ms + (left > 0 ? MIN(left, QUICK_TICK_MS) : QUICK_TICK_MS);
+    return left > 0 ? pump->now_ms + MIN(left, SLOW_TICK_MS) : NO_DEADLINE;
 }
 
 /* As on E2B, a child that holds the pipes keeps the command open, until a signal or the limit. */

@@ -2,12 +2,15 @@
 #include "server/e2b/processes/events.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <string.h>
 
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/util.h"
 #include "server/e2b/processes/exchange.h"
+
+#define FRAME_HEAD_BYTES 5 /* Connect's */
 
 static int send_event(struct rpc *rpc, const char *kind, json_t *body, struct error *err)
 {
@@ -24,6 +27,8 @@ static int send_start(struct rpc *rpc, const struct buf *message, struct error *
     return send_event(rpc, "start", json_pack("{s:i}", "pid", (int)pid), err);
 }
 
+/* This frame is spelt out, since base64 needs no escapes and jansson's search for them would take
+ * most of the time that output costs. */
 static int send_output(struct rpc *rpc, int type, const struct buf *message, struct error *err)
 {
     const char *name = type == MESSAGE_STDOUT   ? "stdout"
@@ -32,8 +37,17 @@ static int send_output(struct rpc *rpc, int type, const struct buf *message, str
                                                 : NULL;
     if (!name)
         return message_refuse(type, message, err);
-    return send_event(rpc, "data",
-                      json_pack("{s:o}", name, base64_encode(message->data, message->length)), err);
+    cleanup_json json_t *encoded = base64_encode(message->data, message->length);
+    cleanup_buf struct buf frame = {0};
+    buf_append(&frame, (char[FRAME_HEAD_BYTES]){0}, FRAME_HEAD_BYTES);
+    buf_printf(&frame, "{\"event\":{\"data\":{\"%s\":\"", name);
+    buf_append(&frame, json_string_value(encoded), json_string_length(encoded));
+    buf_puts(&frame, "\"}}}");
+    if (!encoded || frame.failed)
+        return error_no_memory(err);
+    uint32_t length = htobe32((uint32_t)(frame.length - FRAME_HEAD_BYTES));
+    memcpy(frame.data + 1, &length, sizeof length);
+    return http_write(rpc->call, frame.data, frame.length, err);
 }
 
 /* In the words of E2B's daemon, which programs match on. */
