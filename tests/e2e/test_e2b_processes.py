@@ -400,6 +400,16 @@ def test_after_a_pause_a_new_listener_gets_output(box):
     assert [process["pid"] for process in listed(box)] == [before.pid]
 
 
+def test_a_listener_that_stopped_reading_does_not_hold_up_a_pause_or_its_successor(box):
+    with start(box, "exec yes") as stuck:
+        progress = f"grep wchar /proc/{stuck.pid}/io"
+        wait_for(lambda: box.output(f"{progress}; sleep .1") == box.output(progress))
+        assert box.control("POST", "pause", {}).status == 204
+        assert box.control("POST", "connect", {}).status == 201
+        with connect(box, pid=stuck.pid) as after:
+            after.until(b"y\n" * MIB)
+
+
 def test_time_spent_paused_is_not_counted_against_a_timeout(box, service):
     pid = background(box, "read", headers=within(3000), stdin=True)
     box.control("POST", "pause", {})
@@ -422,7 +432,9 @@ def test_commands_that_start_during_snapshots_all_run(box):
 
 @pytest.mark.parametrize("has_cgroup", [True, False], ids=["cgroup", "rlimits"])
 def test_a_kill_by_the_memory_limit_says_so(root, has_cgroup):
-    hog = shlex.join(["python3", "-IS", "-c", "import time; x = b'x' * 40_000_000; time.sleep(600)"])
+    hog = shlex.join(
+        ["python3", "-IS", "-c", "import time; x = b'x' * 40_000_000; time.sleep(600)"]
+    )
     with ExitStack() as stack:
         wrapper = stack.enter_context(Cgroup(root)).wrapper if has_cgroup else without_cgroups()
         service = Service(root, wrapper=wrapper, SANDBOX_WORKER_MEMORY_BYTES="64M", **QUICK)

@@ -112,9 +112,9 @@ static int give_input(struct rpc *rpc, json_t *order, const json_t *request, int
     if (exchange_expect(rpc, stream, MESSAGE_EVENT, &answer, deadline_ms, err) < 0) {
         if (err->kind == ERROR_TIMEOUT)
             error_format(err, ERROR_TIMEOUT,
-                         "the process has not read the %zu MiB of input that wait for it, so this "
+                         "the process has not read the %g MiB of input that wait for it, so this "
                          "input was not sent",
-                         COMMAND_INPUT_FULL_BYTES / MIB);
+                         in_mib(COMMAND_INPUT_FULL_BYTES));
         return -1;
     }
     deadline_ms = clock_now_ms() + EXCHANGE_PATIENCE_MS;
