@@ -5,21 +5,23 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 RUFF_VERSION=0.16.9
+NODE_VERSION=22
 tools=$PWD/build/tools
 
 packages_of() {
     case $1 in
     build)
         echo gcc libc6-dev meson ninja-build pkg-config python3 libcurl4-openssl-dev \
-            libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev libssl-dev libzstd-dev
+            libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev libssl-dev libzstd-dev \
+            zlib1g-dev
         ;;
     sandbox)
         echo python3-ipython python3-cloudpickle python3-numpy python3-pandas python3-matplotlib \
             python3-scipy python3-openpyxl python3-pil python3-jinja2 python3-pip nodejs \
             node-acorn esbuild git curl procps sudo
         ;;
-    test) echo libcmocka-dev python3-pytest python3-hypothesis util-linux ;;
-    bench) echo bubblewrap python3-ipykernel ;;
+    test) echo libcmocka-dev python3-pytest python3-hypothesis util-linux iproute2 ;;
+    bench) echo bubblewrap python3-ipykernel util-linux iproute2 ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;
     esac
@@ -72,6 +74,45 @@ unpack_promtool() {
     rm -rf "$folder"
 }
 
+suits_e2b() {
+    local version
+    version=$("$1" --version 2>/dev/null) &&
+        [[ $version != v21.* ]] && printf 'v20.18.1\n%s\n' "$version" | sort -CV
+}
+
+# Under a name of its own, so that everything else is still tested on the system's Node.
+link_sdk_node() {
+    suits_e2b "$tools/bin/sdk-node" && return
+    mkdir -p "$tools/bin"
+    rm -f "$tools/bin/sdk-node"
+    if suits_e2b node; then
+        ln -s "$(command -v node)" "$tools/bin/sdk-node"
+    elif command -v micromamba >/dev/null; then
+        echo "Installing Node $NODE_VERSION, for E2B's SDKs, into build/tools"
+        rm -rf "$tools/node"
+        micromamba create -y -q -p "$tools/node" -c conda-forge "nodejs=$NODE_VERSION" &&
+            ln -s ../node/bin/node "$tools/bin/sdk-node"
+    else
+        return 1
+    fi
+}
+
+install_e2b_sdks() {
+    if ! link_sdk_node; then
+        echo "E2B's SDKs need Node 20.18.1, or 22 or later, so nothing that uses them can run." >&2
+        echo "Put such a Node, or micromamba, on PATH and try again." >&2
+        return
+    fi
+    local PATH=$tools/node/bin:$PATH folder
+    for folder in tests/sdk/e2b-*; do
+        [ "$folder/node_modules/.package-lock.json" -nt "$folder/package-lock.json" ] && continue
+        command -v npm >/dev/null || install_packages npm
+        echo "Installing E2B's SDKs into $folder/node_modules"
+        npm ci --prefix "$folder" --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null ||
+            echo "They could not be installed, so nothing that uses them can run." >&2
+    done
+}
+
 install_linters() {
     if [ "$("$tools/bin/ruff" --version 2>/dev/null)" != "ruff $RUFF_VERSION" ]; then
         echo "Installing ruff $RUFF_VERSION into build/tools"
@@ -97,7 +138,11 @@ for group; do wanted+=" $(packages_of "$group")"; done
 install_packages $wanted
 for group; do
     case $group in
-    test) unpack_promtool ;;
+    test)
+        unpack_promtool
+        install_e2b_sdks
+        ;;
+    bench) install_e2b_sdks ;;
     lint) install_linters ;;
     esac
 done
