@@ -101,7 +101,11 @@ def row(work: str, ours: str, peer: str, theirs: str, ratio: str) -> None:
     print(f"| {work} | {ours} | {peer} | {theirs} | {ratio} |", flush=True)
 
 
+def latency(times: list[float]) -> str:
+    p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
+    return f"{statistics.median(times):.1f} ms (p99 {p99:.1f})"
+
+
 def latency_row(work: str, ours: list[float], peer: str, theirs: list[float]) -> None:
     fast, slow = statistics.median(ours), statistics.median(theirs)
-    p99 = statistics.quantiles(ours, n=100, method="inclusive")[-1]
-    row(work, f"{fast:.1f} ms (p99 {p99:.1f})", peer, f"{slow:.1f} ms", f"{slow / fast:.1f} x")
+    row(work, latency(ours), peer, f"{slow:.1f} ms", f"{slow / fast:.1f} x")

@@ -8,11 +8,12 @@ import platform
 import subprocess
 from pathlib import Path
 
+import e2b_sdk
 import fresh
 import sessions
 from measure import CORES, row
 
-PARTS = ["fresh", "pool", "sessions", "many"]
+PARTS = ["fresh", "pool", "sessions", "many", "e2b"]
 
 
 def pool(build: Path) -> None:
@@ -36,6 +37,7 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
     parser.add_argument("--sessions", type=int, default=10_000, help="for the part `many`")
+    parser.add_argument("--rounds", type=int, default=10, help="for the part `e2b`")
     options = parser.parse_args()
     build = options.build.resolve()
 
@@ -50,6 +52,8 @@ def main() -> None:
         sessions.main(build)
     if "many" in parts:
         sessions.many(build, options.sessions)
+    if "e2b" in parts:
+        e2b_sdk.main(build, options.rounds)
 
 
 if __name__ == "__main__":
