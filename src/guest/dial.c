@@ -1,7 +1,59 @@
+/* The dial operation: a connection to a server on the sandbox's loopback. */
+#include "wire/dial.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/util.h"
 #include "guest/guest.h"
+
+/* Returns the socket. ERROR_NOT_FOUND says that another address is worth trying. */
+static int connect_to(const struct sockaddr *address, socklen_t size, struct wire_stream *stream,
+                      struct error *err)
+{
+    cleanup_close int fd =
+        socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 && errno != EAFNOSUPPORT)
+        return error_errno(err, "make a socket");
+    int failure = fd < 0 || connect(fd, address, size) < 0 ? errno : 0;
+    if (failure == EINPROGRESS) {
+        struct pollfd fds[] = {{fd, POLLOUT, 0}, {wire_stream_fd(stream), POLLIN, 0}};
+        clock_poll(fds, ARRAY_SIZE(fds), clock_now_ms() + DIAL_CONNECT_MS);
+        if (!fds[0].revents)
+            return error_set(err, ERROR_TIMEOUT, "the server accepts no more connections");
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    }
+    if (failure)
+        return error_set(err, ERROR_NOT_FOUND, "nothing listens on that port");
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return take_fd(&fd);
+}
+
+static int connect_to_loopback(uint16_t port, struct wire_stream *stream, struct error *err)
+{
+    const struct sockaddr_in four = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    const struct sockaddr_in6 six = {
+        .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    int fd = connect_to((const struct sockaddr *)&four, sizeof four, stream, err);
+    if (fd >= 0 || err->kind != ERROR_NOT_FOUND)
+        return fd;
+    return connect_to((const struct sockaddr *)&six, sizeof six, stream, err);
+}
 
 int guest_dial(struct guest *guest, struct wire_stream *stream, json_t *request, struct error *err)
 {
-    (void)guest, (void)stream, (void)request;
-    return error_set(err, ERROR_INVALID, "not served yet");
+    (void)guest;
+    cleanup_buf struct buf to_stream = {0};
+    cleanup_buf struct buf to_socket = {0};
+    cleanup_close int fd =
+        connect_to_loopback((uint16_t)json_get_integer(request, "port"), stream, err);
+    const struct dial_bridge bridge = {
+        .stream = stream, .socket = fd, .to_stream = &to_stream, .to_socket = &to_socket};
+    if (fd < 0 || message_send_json(stream, MESSAGE_EVENT, json_object(), NO_DEADLINE, err) < 0 ||
+        dial_carry(&bridge, err) < 0)
+        return -1;
+    return message_send_json(stream, MESSAGE_DONE, json_object(), NO_DEADLINE, err);
 }

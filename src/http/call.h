@@ -9,6 +9,7 @@
 #define NDJSON "application/x-ndjson"
 
 struct http_call {
+    struct http_server *server;
     const struct http_config *config;
     const struct http_mount *mount;
     const struct http_route *route;
@@ -19,6 +20,8 @@ struct http_call {
     json_t *identity;
     json_t *params; /* strings that need not be UTF-8 */
     json_t *query;
+    json_t *quotas; /* the names under which it is counted */
+    bool anonymous;
 
     struct buf body;
     size_t received; /* bytes of the body, kept or not */
@@ -50,6 +53,7 @@ struct http_call {
     struct buf outbox;
     size_t outbox_sent;
     int upgraded_fd;
+    struct buf *early; /* the handler's, for what came behind the request to upgrade */
 };
 
 /* Sets the time that the connection may be silent from now on; 0 is for ever. */

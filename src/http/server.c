@@ -22,6 +22,7 @@ struct http_server {
     pthread_cond_t idle;
     size_t calls;
     size_t body_bytes;
+    json_t *quotas; /* how many calls are counted under each name */
 };
 
 static int too_large(const struct http_call *call, struct error *err)
@@ -66,6 +67,38 @@ static int keep_body(struct http_server *server, struct http_call *call, const c
     return buf_check(&call->body, err);
 }
 
+/* With the mutex held. */
+static void change_count(struct http_server *server, const char *name, int by)
+{
+    json_t *count = json_object_get(server->quotas, name);
+    json_integer_set(count, json_integer_value(count) + by);
+    if (!json_integer_value(count))
+        json_object_del(server->quotas, name);
+}
+
+bool http_take_quota(struct http_call *call, const char *name, unsigned limit)
+{
+    json_t *counts = call->server->quotas;
+    SCOPED_LOCK(&call->server->mutex);
+    if (!call->quotas)
+        call->quotas = json_array();
+    if (!json_object_get(counts, name) && json_object_set_new(counts, name, json_integer(0)) < 0)
+        return false;
+    bool taken = json_get_integer(counts, name) < limit &&
+                 json_array_append_new(call->quotas, json_string(name)) == 0;
+    change_count(call->server, name, taken);
+    return taken;
+}
+
+int http_admit_anonymous(struct http_call *call, struct error *err)
+{
+    call->anonymous = true;
+    if (http_take_quota(call, "anonymous", (call->config->max_connections + 1) / 2))
+        return 0;
+    return error_set(err, ERROR_BUSY,
+                     "requests without a credential hold half of SANDBOX_MAX_CONNECTIONS");
+}
+
 static bool has_body(const struct http_call *call)
 {
     const char *length = http_header(call, "Content-Length");
@@ -102,6 +135,7 @@ static void *on_request_line(void *context, const char *target, struct MHD_Conne
     if (!call)
         return NULL;
     *call = (struct http_call){
+        .server = server,
         .config = &server->config,
         .connection = connection,
         .target = strdup(target ? target : ""),
@@ -203,11 +237,13 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     else if (call->answered_early && has_body(call))
         call_linger(call->client_fd);
     stream_await_handler(call);
-    if (call->identity && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+    if (call->identity && !call->anonymous && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         call_set_patience(call, KEEP_ALIVE_SECONDS);
 
     pthread_mutex_lock(&server->mutex);
     server->body_bytes -= call->counted;
+    for (size_t i = 0; i < json_array_size(call->quotas); i++)
+        change_count(server, json_string_value(json_array_get(call->quotas, i)), -1);
     if (call->method && --server->calls == 0)
         pthread_cond_broadcast(&server->idle);
     pthread_mutex_unlock(&server->mutex);
@@ -220,6 +256,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     json_decref(call->identity);
     json_decref(call->params);
     json_decref(call->query);
+    json_decref(call->quotas);
     free(call->target);
     free(call);
 }
@@ -237,9 +274,11 @@ int http_server_start(int listener, const struct http_config *config, struct htt
 {
     cleanup_close int owned = listener;
     cleanup_free struct http_server *server = malloc(sizeof *server);
-    if (!server)
+    cleanup_json json_t *quotas = json_object();
+    if (!server || !quotas)
         return error_no_memory(err);
-    *server = (struct http_server){.config = *config, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *server = (struct http_server){
+        .config = *config, .mutex = PTHREAD_MUTEX_INITIALIZER, .quotas = quotas};
     clock_cond_init(&server->idle);
 
     /* clang-format off */
@@ -258,6 +297,7 @@ int http_server_start(int listener, const struct http_config *config, struct htt
     /* clang-format on */
     if (!server->daemon)
         return error_errno(err, "start the HTTP server");
+    json_incref(quotas);
     *out = TAKE(server);
     return 0;
 }
@@ -272,7 +312,9 @@ bool http_server_await_idle(struct http_server *server, int64_t deadline_ms)
 
 void http_server_stop(struct http_server *server)
 {
-    if (server)
-        MHD_stop_daemon(server->daemon);
+    if (!server)
+        return;
+    MHD_stop_daemon(server->daemon);
+    json_decref(server->quotas);
     free(server);
 }

@@ -99,6 +99,13 @@ int http_client_fd(const struct http_call *call);
 
 unsigned http_status_of(const struct error *failure);
 
+/* Counts the call under `name` until its reply has gone out, unless `limit` calls are counted there
+ * already. */
+bool http_take_quota(struct http_call *call, const char *name, unsigned limit);
+/* For a call that has shown no credential. Such calls get half of the server's connections at most,
+ * and more are ERROR_BUSY. */
+int http_admit_anonymous(struct http_call *call, struct error *err);
+
 /* Takes the buffer's contents. */
 int http_reply(struct http_call *call, unsigned status, const char *type, struct buf *body,
                struct error *err);
@@ -130,3 +137,7 @@ int http_write(struct http_call *call, const char *data, size_t size, struct err
 
 /* Answers 101, and returns the socket, which does not block and is closed when the handler ends. */
 int http_upgrade(struct http_call *call, const char *protocol, struct error *err);
+/* The same with `headers` as above, Upgrade among them. `early` gets what the client has sent
+ * behind its request. */
+int http_switch(struct http_call *call, const char *const headers[], struct buf *early,
+                struct error *err);

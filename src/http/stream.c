@@ -52,8 +52,9 @@ static ssize_t next_block(void *context, uint64_t position, char *block, size_t 
 static void publish(struct http_call *call, unsigned status, struct MHD_Response *response,
                     const char *const headers[])
 {
+    /* The library drops a header with an empty value, and a blank means the same. */
     for (size_t i = 0; response && headers[i]; i += 2)
-        MHD_add_response_header(response, headers[i], headers[i + 1]);
+        MHD_add_response_header(response, headers[i], *headers[i + 1] ? headers[i + 1] : " ");
     call->status = status;
     call->response = response;
     call->streaming = true;
@@ -92,12 +93,18 @@ void http_event(struct http_call *call, json_t *event)
 int http_body_begin(struct http_call *call, unsigned status, int64_t length,
                     const char *const headers[], struct error *err)
 {
+    /* The library would send a last chunk even where there can be no body, and the client would
+     * take it for the next reply. Caches ignore the length in a 304; that for HEAD is left out. */
+    if (status == MHD_HTTP_NO_CONTENT || (status == MHD_HTTP_NOT_MODIFIED && length < 0))
+        length = 0;
+    struct MHD_Response *response = MHD_create_response_from_callback(
+        length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)length, length < 0 ? 32 * KIB : BLOCK_BYTES,
+        next_block, call, NULL);
+    if (response && length < 0 && strcasecmp(call->method, "HEAD") == 0)
+        MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
+
     SCOPED_LOCK(&call->mutex);
-    publish(call, status,
-            MHD_create_response_from_callback(length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)length,
-                                              length < 0 ? 32 * KIB : BLOCK_BYTES, next_block, call,
-                                              NULL),
-            headers);
+    publish(call, status, response, headers);
     return call->response ? 0 : error_no_memory(err);
 }
 
@@ -137,10 +144,10 @@ static void on_upgrade(void *context, struct MHD_Connection *connection, void *s
 {
     (void)connection;
     (void)state;
-    (void)extra;
-    (void)extra_size;
     struct http_call *call = context;
     pthread_mutex_lock(&call->mutex);
+    if (extra_size)
+        buf_append(call->early, extra, extra_size);
     call->upgraded_fd = socket;
     pthread_cond_broadcast(&call->changed);
     while (!call->handler_done)
@@ -150,14 +157,22 @@ static void on_upgrade(void *context, struct MHD_Connection *connection, void *s
     MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 }
 
-int http_upgrade(struct http_call *call, const char *protocol, struct error *err)
+int http_switch(struct http_call *call, const char *const headers[], struct buf *early,
+                struct error *err)
 {
     SCOPED_LOCK(&call->mutex);
+    call->early = early;
     publish(call, MHD_HTTP_SWITCHING_PROTOCOLS, MHD_create_response_for_upgrade(on_upgrade, call),
-            (const char *const[]){"Upgrade", protocol, NULL});
+            headers);
     while (call->upgraded_fd < 0 && !call->broken)
         wait_for_change(call);
     return call->upgraded_fd < 0 ? client_gone(err) : call->upgraded_fd;
+}
+
+int http_upgrade(struct http_call *call, const char *protocol, struct error *err)
+{
+    cleanup_buf struct buf dropped = {0};
+    return http_switch(call, (const char *const[]){"Upgrade", protocol, NULL}, &dropped, err);
 }
 
 static void set_flag(struct http_call *call, bool *flag)
