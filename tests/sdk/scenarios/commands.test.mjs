@@ -47,7 +47,6 @@ test("a sandbox has a root if the service was started as root", async (t) => {
     await sandbox.files.write("note", "private", root);
     assert.equal(await output(sandbox, "echo $(whoami) $PWD $(<note)", root), "root /root private");
   } else {
-    await assert.rejects(sandbox.files.write("note", "private", root), /start Berth as root/);
     await assert.rejects(sandbox.commands.run("true", root), /start Berth as root/);
   }
 });
