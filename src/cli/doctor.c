@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "cli/command.h"
 #include "controller/launch.h"
+#include "sandbox/sandboxes.h"
 
 #define OLDEST_MAJOR 5
 #define OLDEST_MINOR 15
@@ -176,13 +177,37 @@ static void check_programs(struct findings *findings)
     note(findings, FINE, NULL, "sandboxes have %s", buf_text(&present));
 }
 
+/* Nothing runs on this host then, so what it lacks does not matter. */
+static void check_provider(struct findings *findings, const struct settings *settings)
+{
+    struct sandboxes *all = NULL;
+    cleanup_buf struct buf cursor = {0};
+    cleanup_buf struct buf paused = {0};
+    struct error why;
+    if (sandboxes_open(&(struct sandboxes_config){.settings = settings}, &all, &why) < 0 ||
+        backend_list_paused(all, settings->deployment_id, &cursor, &paused, &why) < 0)
+        note(findings, FAILURE, "check the SANDBOX_PROVIDER settings; see docs/providers.md", "%s",
+             why.message);
+    else
+        note(findings, FINE, NULL, "sandboxes run at %s, which answers and takes the key",
+             settings->provider_url);
+    sandboxes_close(all);
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     struct findings findings = {0};
     settings_warn_unknown(environ);
-    check_kernel(&findings);
-    check_jail(&findings, &call->settings);
-    check_programs(&findings);
+    int native = sandboxes_are_native(&call->settings, err);
+    if (native < 0)
+        return -1;
+    if (native) {
+        check_kernel(&findings);
+        check_jail(&findings, &call->settings);
+        check_programs(&findings);
+    } else {
+        check_provider(&findings, &call->settings);
+    }
     int result = command_print(&findings.text, err);
     buf_free(&findings.text);
     return result < 0 ? -1 : findings.failed;

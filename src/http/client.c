@@ -10,10 +10,12 @@
 #define CONNECT_TIMEOUT_SECONDS 10L
 #define PIECE_BYTES (256 * KIB)
 #define HEAD_MAX_BYTES (64 * KIB)
+#define WAIT_STEP_MS 50
 #define END_OF_HEAD "\r\n\r\n"
 
 struct http_client {
     CURL *curl;
+    CURLM *multi; /* for requests that have on_wait */
     char why[CURL_ERROR_SIZE];
 };
 
@@ -37,8 +39,10 @@ int http_client_open(struct http_client **out, struct error *err)
 
 void http_client_close(struct http_client *client)
 {
-    if (client)
-        curl_easy_cleanup(client->curl);
+    if (!client)
+        return;
+    curl_easy_cleanup(client->curl);
+    curl_multi_cleanup(client->multi);
     free(client);
 }
 
@@ -55,13 +59,26 @@ static int status_in(const char *head)
     return strncmp(head, "HTTP/", 5) == 0 ? (int)strtol(strchrnul(head, ' '), NULL, 10) : 0;
 }
 
-int64_t http_head_number(const char *head, const char *name, int base)
+static const char *find_field(const char *head, const char *name)
 {
     size_t length = strlen(name);
     for (const char *line = head; (line = strchr(line, '\n'));)
         if (strncasecmp(++line, name, length) == 0 && line[length] == ':')
-            return strtoll(line + length + 1, NULL, base);
-    return -1;
+            return line + length + 1 + strspn(line + length + 1, " \t");
+    return NULL;
+}
+
+void http_head_text(const char *head, const char *name, struct buf *out)
+{
+    const char *value = find_field(head, name);
+    if (value)
+        buf_append(out, value, strcspn(value, "\r\n"));
+}
+
+int64_t http_head_number(const char *head, const char *name, int base)
+{
+    const char *value = find_field(head, name);
+    return value ? strtoll(value, NULL, base) : -1;
 }
 
 static size_t on_head_line(char *line, size_t one, size_t length, void *context)
@@ -70,6 +87,12 @@ static size_t on_head_line(char *line, size_t one, size_t length, void *context)
     struct transfer *transfer = context;
     const struct http_request *request = transfer->request;
     buf_append(&transfer->head, line, length);
+    if (transfer->head.length > HEAD_MAX_BYTES) {
+        error_format(transfer->err, ERROR_LOST, "the reply's head is larger than %zu KiB",
+                     HEAD_MAX_BYTES / KIB);
+        transfer->refused = true;
+        return 0;
+    }
     if (*line != '\r' && *line != '\n')
         return length;
     const char *head = buf_text(&transfer->head);
@@ -137,8 +160,14 @@ static void configure_connection(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, (long)(request->cancel_fd < 0));
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)request->once);
+    curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, (long)request->once);
     if (request->direct)
         curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
+    /* Most programs trust the authorities that this names, but libcurl does not look at it. */
+    const char *authorities = getenv("SSL_CERT_FILE");
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
 }
 
 static void configure_request(struct transfer *transfer)
@@ -166,11 +195,35 @@ static void configure_request(struct transfer *transfer)
     }
 }
 
+/* curl_easy_perform comes up for air only once a second. */
+static CURLcode perform_in_steps(struct transfer *transfer)
+{
+    const struct http_request *request = transfer->request;
+    struct http_client *client = transfer->client;
+    if ((!client->multi && !(client->multi = curl_multi_init())) ||
+        curl_multi_add_handle(client->multi, client->curl) != CURLM_OK)
+        return CURLE_OUT_OF_MEMORY;
+    int running;
+    while (curl_multi_perform(client->multi, &running) == CURLM_OK && running &&
+           !transfer->refused) {
+        transfer->refused = request->on_wait(request->context, transfer->err) < 0;
+        if (transfer->refused ||
+            curl_multi_poll(client->multi, NULL, 0, WAIT_STEP_MS, NULL) != CURLM_OK)
+            break;
+    }
+    int more;
+    const CURLMsg *ending = curl_multi_info_read(client->multi, &more);
+    CURLcode result = ending ? ending->data.result : CURLE_RECV_ERROR;
+    curl_multi_remove_handle(client->multi, client->curl);
+    return result;
+}
+
 static int perform(struct transfer *transfer)
 {
     struct http_client *client = transfer->client;
     *client->why = '\0';
-    CURLcode result = curl_easy_perform(client->curl);
+    CURLcode result =
+        transfer->request->on_wait ? perform_in_steps(transfer) : curl_easy_perform(client->curl);
     /* The client outlives the transfer, and libcurl may report progress as it closes. */
     curl_easy_setopt(client->curl, CURLOPT_NOPROGRESS, 1L);
     if (transfer->refused)

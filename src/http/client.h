@@ -25,10 +25,12 @@ struct http_upload {
 struct http_request {
     const char *method;
     const char *url;
-    const char *abstract_socket;      /* a Unix socket to use in place of the URL's host, or NULL */
-    bool direct;                      /* never through a proxy */
-    const char *const *headers;       /* "Name: value", ended by NULL */
-    const struct buf *body;           /* or NULL */
+    const char *abstract_socket; /* a Unix socket to use in place of the URL's host, or NULL */
+    bool direct;                 /* never through a proxy */
+    bool once;                   /* on a connection of its own; libcurl sends a request again if
+                                    one that it had kept turns out to be closed */
+    const char *const *headers;  /* "Name: value", ended by NULL */
+    const struct buf *body;      /* or NULL */
     const struct http_upload *upload; /* in place of `body`, or NULL */
     int cancel_fd;                    /* once readable, the request is ERROR_CANCELLED; or -1 */
 
@@ -36,6 +38,8 @@ struct http_request {
      * with that error. */
     int (*on_head)(void *context, int status, const char *head, struct error *err);
     int (*on_data)(void *context, const char *data, size_t length, struct error *err);
+    /* If not NULL, called at least every 50 ms, and may likewise end the request. */
+    int (*on_wait)(void *context, struct error *err);
     void *context;
 
     /* If not NULL, holds a new connection's socket during the request, for a signal handler. */
@@ -44,6 +48,9 @@ struct http_request {
 
 /* Returns the status. A connection that fails or breaks is ERROR_LOST. */
 int http_perform(struct http_client *client, const struct http_request *request, struct error *err);
+
+/* Appends the value of a field of a reply's head, if it has one. */
+void http_head_text(const char *head, const char *name, struct buf *out);
 
 /* The number in a field of a reply's head, or -1. */
 int64_t http_head_number(const char *head, const char *name, int base);

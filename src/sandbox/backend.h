@@ -9,7 +9,7 @@
 #include "sandbox/execute.h"
 #include "sandbox/transfer.h"
 
-#define SANDBOX_ID_SIZE 21
+#define BACKEND_ID_SIZE 65
 
 struct sandboxes;
 struct sandbox;
@@ -58,7 +58,7 @@ enum sandbox_state {
 };
 
 struct sandbox_info {
-    char id[SANDBOX_ID_SIZE];
+    char id[BACKEND_ID_SIZE];
     enum sandbox_state state;
     bool uncommitted; /* running but not open: kept after a failed commit, or never committed */
     int64_t bytes;
@@ -69,6 +69,6 @@ int backend_describe(struct sandboxes *all, const char *id, struct sandbox_info 
                      struct error *err);
 
 /* Appends a struct sandbox_info for the paused sandboxes among the next page of those with exactly
- * this tag. `cursor` starts empty. Returns 0 after the last page. */
-int backend_list_paused(struct sandboxes *all, const char *deployment, char cursor[SANDBOX_ID_SIZE],
+ * this tag. `cursor` starts empty, and is the provider's to fill. Returns 0 after the last page. */
+int backend_list_paused(struct sandboxes *all, const char *deployment, struct buf *cursor,
                         struct buf *out, struct error *err);

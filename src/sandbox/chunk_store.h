@@ -8,7 +8,7 @@
 
 /* For one thread. Set `all` and `owner`, and zero the rest. */
 struct chunk_store {
-    struct sandboxes *all;
+    struct native *all;
     const char *owner;
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;

@@ -68,10 +68,10 @@ static int read_offered(struct commit *commit, const struct buf *list, struct er
     return buf_check(&commit->offered, err);
 }
 
-static int receive_offer(struct sandbox *sandbox, struct commit *commit, bool variables,
+static int receive_offer(struct native_sandbox *sandbox, struct commit *commit, bool variables,
                          json_t *notices, struct error *err)
 {
-    const struct settings *settings = sandbox->all->settings;
+    const struct settings *settings = sandbox->all->base.settings;
     json_t *request = json_pack("{s:b, s:I, s:I, s:I}", "variables", variables, "epoch",
                                 (json_int_t)sandbox->record.epoch, "max_bytes",
                                 (json_int_t)settings->workspace_max_bytes, "seconds",
@@ -103,14 +103,15 @@ static int receive_offer(struct sandbox *sandbox, struct commit *commit, bool va
 
 /* Large commits stop at the reserve as they store. Small ones may use half of it, and one that
  * makes the workspace no larger always gets through. */
-static int check_room(const struct sandbox *sandbox, const struct commit *commit, struct error *err)
+static int check_room(const struct native_sandbox *sandbox, const struct commit *commit,
+                      struct error *err)
 {
     if (commit->record.bytes <= sandbox->record.bytes)
         return 0;
     return blobs_check_room(sandbox->all->blobs, BLOBS_RESERVE_BYTES / 2, err);
 }
 
-static int pin_new_chunks(struct sandbox *sandbox, struct commit *commit, struct error *err)
+static int pin_new_chunks(struct native_sandbox *sandbox, struct commit *commit, struct error *err)
 {
     struct records *records = sandbox->all->records;
     cleanup_buf struct buf held = {0};
@@ -160,11 +161,11 @@ static int store_missing(struct commit *commit, struct error *err)
     return chunk_store_flush(&commit->store, err);
 }
 
-int sandbox_commit(struct sandbox *sandbox, struct committing how, int64_t *memory_bytes,
+int sandbox_commit(struct native_sandbox *sandbox, struct committing how, int64_t *memory_bytes,
                    json_t *notices, struct error *err)
 {
-    struct sandboxes *all = sandbox->all;
-    int64_t quota = all->settings->member_storage_bytes;
+    struct native *all = sandbox->all;
+    int64_t quota = all->base.settings->member_storage_bytes;
     __attribute__((cleanup(commit_free))) struct commit commit = {
         .store = {.all = all, .owner = sandbox->record.owner},
         .record = {.manifest = &commit.manifest,

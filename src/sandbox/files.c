@@ -14,7 +14,7 @@ static int64_t soon(void)
     return clock_now_ms() + GUEST_SILENCE_MS;
 }
 
-static int start(struct sandbox *sandbox, uint8_t type, json_t *request, const char *path,
+static int start(struct native_sandbox *sandbox, uint8_t type, json_t *request, const char *path,
                  struct wire_stream **stream, struct error *err)
 {
     if (message_start(lease_channel(sandbox->lease), type, request, stream, soon(), err) < 0)
@@ -28,8 +28,8 @@ static int await_done(struct wire_stream *stream, struct error *err)
     return message_expect(stream, MESSAGE_DONE, KIB, &answer, NULL, soon(), err);
 }
 
-static int write_file(struct sandbox *sandbox, const char *path, const struct file_source *source,
-                      struct error *err)
+static int write_file(struct native_sandbox *sandbox, const char *path,
+                      const struct file_source *source, struct error *err)
 {
     json_t *request = json_pack("{s:b, s:o?}", "folder", source->is_folder, "mode",
                                 source->mode < 0 ? NULL : json_integer(source->mode));
@@ -53,9 +53,10 @@ static int write_file(struct sandbox *sandbox, const char *path, const struct fi
     return await_done(stream, why) < 0 || got < 0 ? -1 : 0;
 }
 
-int backend_write_file(struct sandbox *sandbox, const char *path, const struct file_source *source,
-                       struct error *err)
+int native_write_file(struct sandbox *handle, const char *path, const struct file_source *source,
+                      struct error *err)
 {
+    struct native_sandbox *sandbox = native_sandbox_of(handle);
     return sandbox_checked(sandbox, write_file(sandbox, path, source, err), err);
 }
 
@@ -84,7 +85,7 @@ static int pass_listing(const struct buf *message, const struct file_sink *sink,
     return buf_check(&entries, err) < 0 ? -1 : sink->list(sink->context, listing, err);
 }
 
-static int read_file(struct sandbox *sandbox, const char *path, const struct file_sink *sink,
+static int read_file(struct native_sandbox *sandbox, const char *path, const struct file_sink *sink,
                      struct error *err)
 {
     cleanup_stream struct wire_stream *stream = NULL;
@@ -118,31 +119,16 @@ static int read_file(struct sandbox *sandbox, const char *path, const struct fil
     return 0;
 }
 
-int backend_read_file(struct sandbox *sandbox, const char *path, const struct file_sink *sink,
-                      struct error *err)
+int native_read_file(struct sandbox *handle, const char *path, const struct file_sink *sink,
+                     struct error *err)
 {
+    struct native_sandbox *sandbox = native_sandbox_of(handle);
     return sandbox_checked(sandbox, read_file(sandbox, path, sink, err), err);
 }
 
-static int keep_listing(void *out, json_t *listing, struct error *err)
+int native_remove_file(struct sandbox *handle, const char *path, struct error *err)
 {
-    (void)err;
-    *(json_t **)out = json_incref(listing);
-    return 0;
-}
-
-int backend_list_files(struct sandbox *sandbox, const char *path, json_t **listing,
-                       struct error *err)
-{
-    return backend_read_file(sandbox, path,
-                             &(struct file_sink){.list = keep_listing, .context = listing}, err);
-}
-
-int sandbox_remove_file(struct sandbox *sandbox, const char *path, struct error *err)
-{
-    if (strcmp(path, ".") == 0)
-        return error_set(err, ERROR_INVALID,
-                         "name a file or a folder; the home folder itself stays");
+    struct native_sandbox *sandbox = native_sandbox_of(handle);
     cleanup_stream struct wire_stream *stream = NULL;
     int result = start(sandbox, MESSAGE_REMOVE, json_object(), path, &stream, err) < 0
                      ? -1

@@ -7,19 +7,21 @@
 int held_open(struct sandboxes *all, const char *id, bool memory, const struct caller *caller,
               struct sandbox **out, struct error *err)
 {
-    return sandbox_open(all, id, (struct opening){.held = true, .files_only = !memory}, caller, out,
-                        err);
+    struct opening how = {.held = true, .files_only = !memory};
+    return sandboxes_check_enabled(all, err) < 0
+               ? -1
+               : sandbox_open(native_of(all), id, how, caller, out, err);
 }
 
-struct wire_channel *held_channel(const struct sandbox *sandbox)
+struct wire_channel *held_channel(const struct sandbox *handle)
 {
-    return lease_channel(sandbox->lease);
+    return lease_channel(((const struct native_sandbox *)handle)->lease);
 }
 
-static int commit(struct sandbox *sandbox, struct committing how, int64_t *memory_bytes,
+static int commit(struct native_sandbox *sandbox, struct committing how, int64_t *memory_bytes,
                   struct error *err)
 {
-    if (!sandbox->all->settings->workspace_persist)
+    if (!sandbox->all->base.settings->workspace_persist)
         return error_set(err, ERROR_INVALID,
                          "this service stores nothing (SANDBOX_WORKSPACE_PERSIST)");
     cleanup_json json_t *unheard = json_array();
@@ -27,15 +29,16 @@ static int commit(struct sandbox *sandbox, struct committing how, int64_t *memor
 }
 
 /* Thaws the workload. A worker that cannot be thawed counts as lost. */
-static void go_on(struct sandbox *sandbox)
+static void go_on(struct native_sandbox *sandbox)
 {
     struct error ignored;
     if (sandbox_attach(sandbox, true, &ignored) < 0)
-        wire_abort(held_channel(sandbox));
+        wire_abort(lease_channel(sandbox->lease));
 }
 
-int held_save(struct sandbox *sandbox, bool memory, struct error *err)
+int held_save(struct sandbox *handle, bool memory, struct error *err)
 {
+    struct native_sandbox *sandbox = native_sandbox_of(handle);
     int64_t memory_bytes;
     int result = commit(sandbox, (struct committing){.files_only = !memory}, &memory_bytes, err);
     /* What runs from here on is again work that is not committed. */
@@ -45,16 +48,17 @@ int held_save(struct sandbox *sandbox, bool memory, struct error *err)
     return result;
 }
 
-int held_pause(struct sandbox **sandbox, bool memory, struct error *err)
+int held_pause(struct sandbox **handle, bool memory, struct error *err)
 {
+    struct native_sandbox *sandbox = native_sandbox_of(*handle);
     int64_t memory_bytes;
-    if (commit(*sandbox, (struct committing){.parking = memory, .files_only = !memory},
+    if (commit(sandbox, (struct committing){.parking = memory, .files_only = !memory},
                &memory_bytes, err) < 0) {
-        go_on(*sandbox);
+        go_on(sandbox);
         return -1;
     }
     if (memory)
-        sandbox_park(TAKE(*sandbox), memory_bytes);
-    backend_close(sandbox);
+        sandbox_park(native_sandbox_of(TAKE(*handle)), memory_bytes);
+    backend_close(handle);
     return 0;
 }

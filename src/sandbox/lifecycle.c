@@ -10,31 +10,27 @@
 #include "sandbox/state.h"
 #include "wire/messages.h"
 
-const char *backend_id(const struct sandbox *sandbox)
+bool native_is_lost(struct sandbox *handle)
 {
-    return sandbox->record.id;
+    return !wire_alive(lease_channel(native_sandbox_of(handle)->lease));
 }
 
-bool backend_is_lost(struct sandbox *sandbox)
-{
-    return !wire_alive(lease_channel(sandbox->lease));
-}
-
-int sandbox_checked(struct sandbox *sandbox, int result, const struct error *err)
+int sandbox_checked(struct native_sandbox *sandbox, int result, const struct error *err)
 {
     if (result < 0 && (err->kind == ERROR_LOST || err->kind == ERROR_TIMEOUT))
         wire_abort(lease_channel(sandbox->lease));
     return result;
 }
 
-void backend_take_notices(struct sandbox *sandbox, json_t *notices)
+void native_take_notices(struct sandbox *handle, json_t *notices)
 {
+    struct native_sandbox *sandbox = native_sandbox_of(handle);
     SCOPED_LOCK(&sandbox->all->mutex);
     json_array_extend(notices, sandbox->notices);
     json_array_clear(sandbox->notices);
 }
 
-int sandbox_attach(struct sandbox *sandbox, bool resume, struct error *err)
+int sandbox_attach(struct native_sandbox *sandbox, bool resume, struct error *err)
 {
     const struct sandbox_record *record = &sandbox->record;
     json_t *request =
@@ -50,15 +46,15 @@ int sandbox_attach(struct sandbox *sandbox, bool resume, struct error *err)
                           deadline, err);
 }
 
-static void enlist(struct sandbox *sandbox)
+static void enlist(struct native_sandbox *sandbox)
 {
     SCOPED_LOCK(&sandbox->all->mutex);
     LIST_INSERT_HEAD(&sandbox->all->running, sandbox, entry);
 }
 
-void backend_close(struct sandbox **pointer)
+static void let_go(struct native_sandbox **pointer)
 {
-    struct sandbox *sandbox = TAKE(*pointer);
+    struct native_sandbox *sandbox = TAKE(*pointer);
     if (!sandbox)
         return;
     pthread_mutex_lock(&sandbox->all->mutex);
@@ -67,11 +63,16 @@ void backend_close(struct sandbox **pointer)
     sandbox_free(sandbox);
 }
 
-#define cleanup_sandbox __attribute__((cleanup(backend_close)))
+#define cleanup_sandbox __attribute__((cleanup(let_go)))
+
+void native_close(struct sandbox *handle)
+{
+    let_go(&(struct native_sandbox *){native_sandbox_of(handle)});
+}
 
 /* Takes a lease for it, and puts it in the list. */
-static int begin(struct sandboxes *all, const struct sandbox_record *record, struct opening how,
-                 const struct caller *caller, struct sandbox **out, struct error *err)
+static int begin(struct native *all, const struct sandbox_record *record, struct opening how,
+                 const struct caller *caller, struct native_sandbox **out, struct error *err)
 {
     cleanup_lease struct lease *lease = NULL;
     if (how.files_only)
@@ -79,27 +80,28 @@ static int begin(struct sandboxes *all, const struct sandbox_record *record, str
     if (sandboxes_acquire(all, caller, how.files_only ? 0 : (uint64_t)record->parked, how.held,
                           &lease, err) < 0)
         return -1;
-    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    struct native_sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox)
         return error_no_memory(err);
-    *sandbox = (struct sandbox){.all = all,
-                                .record = *record,
-                                .lease = TAKE(lease),
-                                .files_only = how.files_only,
-                                .notices = json_array()};
+    *sandbox = (struct native_sandbox){.base = {&native_provider, sandbox->record.id},
+                                       .all = all,
+                                       .record = *record,
+                                       .lease = TAKE(lease),
+                                       .files_only = how.files_only,
+                                       .notices = json_array()};
     enlist(sandbox);
     *out = sandbox;
     return 0;
 }
 
-static int create(struct sandboxes *all, struct opening how, const struct caller *caller,
+static int create(struct native *all, struct opening how, const struct caller *caller,
                   struct sandbox **out, struct error *err)
 {
     /* The record comes after the lease, so that a refused caller leaves none. */
-    cleanup_sandbox struct sandbox *sandbox = NULL;
+    cleanup_sandbox struct native_sandbox *sandbox = NULL;
     struct sandbox_record record = {.parked = 0};
     if (begin(all, &record, how, caller, &sandbox, err) < 0 ||
-        records_sandbox_create(all->records, caller->owner, all->settings->deployment_id,
+        records_sandbox_create(all->records, caller->owner, all->base.settings->deployment_id,
                                clock_wall_ms(), &record, err) < 0)
         return -1;
     pthread_mutex_lock(&all->mutex);
@@ -108,14 +110,14 @@ static int create(struct sandboxes *all, struct opening how, const struct caller
 
     struct error ignored;
     if (sandbox_attach(sandbox, false, err) < 0) {
-        backend_kill(all, record.id, &ignored);
+        backend_kill(&all->base, record.id, &ignored);
         return -1;
     }
-    *out = TAKE(sandbox);
+    *out = &TAKE(sandbox)->base;
     return 0;
 }
 
-static void tell_what_a_restore_lost(struct sandbox *sandbox)
+static void tell_what_a_restore_lost(struct native_sandbox *sandbox)
 {
     const struct sandbox_record *record = &sandbox->record;
     json_push_text(sandbox->notices,
@@ -131,7 +133,7 @@ static void tell_what_a_restore_lost(struct sandbox *sandbox)
 }
 
 /* Returns 1, or 0 if the parked worker turns out not to match the record. */
-static int take_over(struct sandbox *sandbox, const struct buf *manifest, struct error *err)
+static int take_over(struct native_sandbox *sandbox, const struct buf *manifest, struct error *err)
 {
     struct records *records = sandbox->all->records;
     bool was_parked = lease_reclaimed(sandbox->lease);
@@ -149,7 +151,7 @@ static int take_over(struct sandbox *sandbox, const struct buf *manifest, struct
 }
 
 /* Returns as take_over does. A worker that does not match has been discarded. */
-static int resume(struct sandboxes *all, const char *id, struct opening how,
+static int resume(struct native *all, const char *id, struct opening how,
                   const struct caller *caller, struct sandbox **out, struct error *err)
 {
     struct sandbox_record record;
@@ -159,70 +161,68 @@ static int resume(struct sandboxes *all, const char *id, struct opening how,
     if (!record.generation || strcmp(record.owner, caller->owner) != 0)
         return error_set(err, ERROR_NOT_FOUND, "the sandbox %s has no snapshot", id);
 
-    cleanup_sandbox struct sandbox *sandbox = NULL;
+    cleanup_sandbox struct native_sandbox *sandbox = NULL;
     int result = begin(all, &record, how, caller, &sandbox, err) < 0
                      ? -1
                      : take_over(sandbox, &manifest, err);
     if (result > 0)
-        *out = TAKE(sandbox);
+        *out = &TAKE(sandbox)->base;
     else if (err->kind == ERROR_NOT_FOUND)
         /* Whatever is missing, the sandbox is not: it must not be replaced by an empty one. */
         err->kind = ERROR_INTERNAL;
     return result;
 }
 
-static struct sandbox *take_kept(struct sandboxes *all, const char *id)
+static struct native_sandbox *take_kept(struct native *all, const char *id)
 {
     SCOPED_LOCK(&all->mutex);
-    struct sandbox *sandbox = sandboxes_find(all, id);
+    struct native_sandbox *sandbox = sandboxes_find(all, id);
     if (!sandbox || !sandbox->keep_until_ms)
         return NULL;
     sandbox->keep_until_ms = 0;
     return sandbox;
 }
 
-int sandbox_open(struct sandboxes *all, const char *id, struct opening how,
+int sandbox_open(struct native *all, const char *id, struct opening how,
                  const struct caller *caller, struct sandbox **out, struct error *err)
 {
-    if (!all->settings->enabled)
-        return error_set(err, ERROR_UNAVAILABLE, SWITCHED_OFF);
     if (!id)
         return create(all, how, caller, out, err);
 
     /* This needs nothing of the records, which may be the very thing that is failing. */
-    cleanup_sandbox struct sandbox *kept = take_kept(all, id);
+    cleanup_sandbox struct native_sandbox *kept = take_kept(all, id);
     if (kept && sandbox_attach(kept, true, err) == 0) {
-        *out = TAKE(kept);
+        *out = &TAKE(kept)->base;
         return 0;
     }
-    backend_close(&kept);
+    let_go(&kept);
 
     /* The first try's claim has cleared the record's parked worker, so there is no third. */
     int result = resume(all, id, how, caller, out, err);
     return (result ? result : resume(all, id, how, caller, out, err)) > 0 ? 0 : -1;
 }
 
-int backend_open(struct sandboxes *all, const char *id, const struct caller *caller,
-                 struct sandbox **out, struct error *err)
+int native_open(struct sandboxes *provider, const char *id, const struct caller *caller,
+                struct sandbox **out, struct error *err)
 {
-    return sandbox_open(all, id, (struct opening){.held = !all->settings->workspace_persist},
-                        caller, out, err);
+    struct opening how = {.held = !provider->settings->workspace_persist};
+    return sandbox_open(native_of(provider), id, how, caller, out, err);
 }
 
-static void keep(struct sandbox **pointer, int64_t seconds)
+static void keep(struct native_sandbox **pointer, int64_t seconds)
 {
-    struct sandboxes *all = (*pointer)->all;
+    struct native *all = (*pointer)->all;
     pthread_mutex_lock(&all->mutex);
     if (!(*pointer)->killed)
         TAKE(*pointer)->keep_until_ms = clock_now_ms() + seconds * 1000;
     pthread_mutex_unlock(&all->mutex);
-    backend_close(pointer);
+    let_go(pointer);
 }
 
-void sandbox_park(struct sandbox *sandbox, int64_t memory_bytes)
+void sandbox_park(struct native_sandbox *sandbox, int64_t memory_bytes)
 {
     /* One step under the mutex, or a kill between the two would leave the worker parked. */
-    struct sandboxes *all = sandbox->all;
+    struct native *all = sandbox->all;
     pthread_mutex_lock(&all->mutex);
     LIST_REMOVE(sandbox, entry);
     if (!sandbox->killed)
@@ -231,12 +231,12 @@ void sandbox_park(struct sandbox *sandbox, int64_t memory_bytes)
     sandbox_free(sandbox);
 }
 
-int backend_suspend(struct sandbox **pointer, bool keep_memory, json_t *notices, struct error *err)
+int native_suspend(struct sandbox *handle, bool keep_memory, json_t *notices, struct error *err)
 {
-    cleanup_sandbox struct sandbox *sandbox = TAKE(*pointer);
-    const struct settings *settings = sandbox->all->settings;
-    backend_take_notices(sandbox, notices);
-    if (backend_is_lost(sandbox))
+    cleanup_sandbox struct native_sandbox *sandbox = native_sandbox_of(handle);
+    const struct settings *settings = sandbox->all->base.settings;
+    native_take_notices(handle, notices);
+    if (native_is_lost(&sandbox->base))
         return error_set(err, ERROR_LOST,
                          "the worker was lost, with all work since the last commit");
     if (!settings->workspace_persist) {
@@ -248,7 +248,7 @@ int backend_suspend(struct sandbox **pointer, bool keep_memory, json_t *notices,
     struct committing how = {.parking = keep_memory};
     if (sandbox_checked(sandbox, sandbox_commit(sandbox, how, &memory_bytes, notices, err), err) <
         0) {
-        if (backend_is_lost(sandbox)) {
+        if (native_is_lost(&sandbox->base)) {
             err->kind = ERROR_LOST;
             return error_wrap(err, "the worker was lost, with all work since the last commit");
         }

@@ -11,16 +11,16 @@
 #define COLLECT_BATCH 256 /* small, since the records are locked meanwhile */
 #define LIST_PAGE 500
 
-struct sandbox *sandboxes_find(struct sandboxes *all, const char *id)
+struct native_sandbox *sandboxes_find(struct native *all, const char *id)
 {
     /* One that is being created has no id yet, and is nobody's to find. */
-    struct sandbox *sandbox = *id ? LIST_FIRST(&all->running) : NULL;
+    struct native_sandbox *sandbox = *id ? LIST_FIRST(&all->running) : NULL;
     while (sandbox && strcmp(sandbox->record.id, id) != 0)
         sandbox = LIST_NEXT(sandbox, entry);
     return sandbox;
 }
 
-void sandbox_free(struct sandbox *sandbox)
+void sandbox_free(struct native_sandbox *sandbox)
 {
     if (!sandbox)
         return;
@@ -29,10 +29,10 @@ void sandbox_free(struct sandbox *sandbox)
     free(sandbox);
 }
 
-static struct sandbox *take_expired(struct sandboxes *all, int64_t now_ms)
+static struct native_sandbox *take_expired(struct native *all, int64_t now_ms)
 {
     SCOPED_LOCK(&all->mutex);
-    struct sandbox *sandbox = LIST_FIRST(&all->running);
+    struct native_sandbox *sandbox = LIST_FIRST(&all->running);
     while (sandbox && !(sandbox->keep_until_ms && sandbox->keep_until_ms <= now_ms))
         sandbox = LIST_NEXT(sandbox, entry);
     if (sandbox)
@@ -41,7 +41,7 @@ static struct sandbox *take_expired(struct sandboxes *all, int64_t now_ms)
 }
 
 /* Returns 1 if there may be more. */
-static int collect(struct sandboxes *all, struct error *err)
+static int collect(struct native *all, struct error *err)
 {
     cleanup_buf struct buf keys = {0};
     int more = records_collect(all->records, COLLECT_BATCH, &keys, err);
@@ -56,7 +56,7 @@ static int collect(struct sandboxes *all, struct error *err)
     return records_shrink(all->records, err) < 0 ? -1 : more;
 }
 
-static bool pause_unless_closing(struct sandboxes *all, int64_t ms)
+static bool pause_unless_closing(struct native *all, int64_t ms)
 {
     SCOPED_LOCK(&all->mutex);
     if (!all->closing)
@@ -66,9 +66,9 @@ static bool pause_unless_closing(struct sandboxes *all, int64_t ms)
 
 static void *janitor_main(void *argument)
 {
-    struct sandboxes *all = argument;
+    struct native *all = argument;
     for (int result = 0; pause_unless_closing(all, result > 0 ? 1 : JANITOR_INTERVAL_MS);) {
-        for (struct sandbox *expired; (expired = take_expired(all, clock_now_ms()));)
+        for (struct native_sandbox *expired; (expired = take_expired(all, clock_now_ms()));)
             sandbox_free(expired);
         struct error err;
         bool was_failing = result < 0;
@@ -78,29 +78,28 @@ static void *janitor_main(void *argument)
     return NULL;
 }
 
-int sandboxes_open(const struct sandboxes_config *config, struct sandboxes **out, struct error *err)
+static int start(const struct sandboxes_config *config, struct sandboxes **out, struct error *err)
 {
-    cleanup_free struct sandboxes *all = malloc(sizeof *all);
+    cleanup_free struct native *all = malloc(sizeof *all);
     if (!all)
         return error_no_memory(err);
-    *all = (struct sandboxes){.settings = config->settings,
-                              .pool = config->pool,
-                              .records = config->records,
-                              .blobs = config->blobs,
-                              .template_revision = template_revision(config->settings),
-                              .mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .has_janitor = config->records != NULL};
+    *all = (struct native){.base = {&native_provider, config->settings},
+                           .pool = config->pool,
+                           .records = config->records,
+                           .blobs = config->blobs,
+                           .template_revision = template_revision(config->settings),
+                           .mutex = PTHREAD_MUTEX_INITIALIZER,
+                           .has_janitor = config->records != NULL};
     clock_cond_init(&all->closing_changed);
     if (all->has_janitor && thread_start(&all->janitor, janitor_main, all, err) < 0)
         return -1;
-    *out = TAKE(all);
+    *out = &TAKE(all)->base;
     return 0;
 }
 
-void sandboxes_close(struct sandboxes *all)
+static void stop(struct sandboxes *provider)
 {
-    if (!all)
-        return;
+    struct native *all = native_of(provider);
     pthread_mutex_lock(&all->mutex);
     all->closing = true;
     pthread_cond_signal(&all->closing_changed);
@@ -108,7 +107,7 @@ void sandboxes_close(struct sandboxes *all)
     if (all->has_janitor)
         pthread_join(all->janitor, NULL);
 
-    for (struct sandbox *kept; (kept = take_expired(all, NO_DEADLINE));)
+    for (struct native_sandbox *kept; (kept = take_expired(all, NO_DEADLINE));)
         sandbox_free(kept);
     /* A command's own service may never live long enough for the janitor to come round. */
     struct error ignored;
@@ -117,15 +116,16 @@ void sandboxes_close(struct sandboxes *all)
     free(all);
 }
 
-int backend_kill(struct sandboxes *all, const char *id, struct error *err)
+static int kill_sandbox(struct sandboxes *provider, const char *id, struct error *err)
 {
+    struct native *all = native_of(provider);
     int64_t parked;
     if (records_sandbox_delete(all->records, id, &parked, err) < 0)
         return -1;
 
     pthread_mutex_lock(&all->mutex);
-    struct sandbox *sandbox = sandboxes_find(all, id);
-    struct sandbox *unused = sandbox && sandbox->keep_until_ms ? sandbox : NULL;
+    struct native_sandbox *sandbox = sandboxes_find(all, id);
+    struct native_sandbox *unused = sandbox && sandbox->keep_until_ms ? sandbox : NULL;
     if (sandbox) {
         sandbox->killed = true;
         wire_abort(lease_channel(sandbox->lease));
@@ -139,12 +139,12 @@ int backend_kill(struct sandboxes *all, const char *id, struct error *err)
     return 0;
 }
 
-static struct sandbox_info info_of(struct sandboxes *all, const struct sandbox_record *record)
+static struct sandbox_info info_of(struct native *all, const struct sandbox_record *record)
 {
     struct sandbox_info info = {.bytes = record->bytes, .created_at = record->created_at};
-    memcpy(info.id, record->id, sizeof info.id);
+    memcpy(info.id, record->id, sizeof record->id);
     SCOPED_LOCK(&all->mutex);
-    const struct sandbox *running = sandboxes_find(all, record->id);
+    const struct native_sandbox *running = sandboxes_find(all, record->id);
     info.uncommitted = running && running->keep_until_ms;
     info.state = running                                               ? SANDBOX_RUNNING
                  : pool_is_parked(all->pool, (uint64_t)record->parked) ? SANDBOX_PARKED
@@ -152,9 +152,10 @@ static struct sandbox_info info_of(struct sandboxes *all, const struct sandbox_r
     return info;
 }
 
-int backend_describe(struct sandboxes *all, const char *id, struct sandbox_info *info,
-                     struct error *err)
+static int describe(struct sandboxes *provider, const char *id, struct sandbox_info *info,
+                    struct error *err)
 {
+    struct native *all = native_of(provider);
     struct sandbox_record record;
     if (records_sandbox_get(all->records, id, &record, NULL, err) < 0)
         return -1;
@@ -162,25 +163,49 @@ int backend_describe(struct sandboxes *all, const char *id, struct sandbox_info 
     return 0;
 }
 
-int backend_list_paused(struct sandboxes *all, const char *deployment, char cursor[SANDBOX_ID_SIZE],
-                        struct buf *out, struct error *err)
+static int list_paused(struct sandboxes *provider, const char *deployment, struct buf *cursor,
+                       struct buf *out, struct error *err)
 {
+    struct native *all = native_of(provider);
     cleanup_buf struct buf page = {0};
-    if (records_sandbox_list(all->records, deployment, cursor, LIST_PAGE, &page, err) < 0)
+    if (records_sandbox_list(all->records, deployment, buf_text(cursor), LIST_PAGE, &page, err) < 0)
         return -1;
     size_t count = BUF_COUNT(&page, struct sandbox_record);
     for (size_t i = 0; i < count; i++) {
         struct sandbox_info info = info_of(all, &BUF_ITEMS(&page, struct sandbox_record)[i]);
         if (info.state != SANDBOX_RUNNING)
             buf_append(out, &info, sizeof info);
-        memcpy(cursor, info.id, SANDBOX_ID_SIZE);
+        buf_truncate(cursor, 0);
+        buf_puts(cursor, info.id);
     }
-    return buf_check(out, err) < 0 ? -1 : count == LIST_PAGE;
+    return buf_check(out, err) < 0 || buf_check(cursor, err) < 0 ? -1 : count == LIST_PAGE;
 }
 
-int sandbox_fork(struct sandboxes *all, const char *id, char new_id[SANDBOX_ID_SIZE],
+int sandbox_fork(struct sandboxes *provider, const char *id, char new_id[SANDBOX_ID_SIZE],
                  struct error *err)
 {
-    return records_sandbox_fork(all->records, id, all->settings->deployment_id,
-                                all->settings->member_storage_bytes, clock_wall_ms(), new_id, err);
+    struct native *all = native_of(provider);
+    return records_sandbox_fork(all->records, id, all->base.settings->deployment_id,
+                                all->base.settings->member_storage_bytes, clock_wall_ms(), new_id,
+                                err);
 }
+
+const struct provider native_provider = {
+    .name = "berth",
+    .start = start,
+    .stop = stop,
+    .open = native_open,
+    .kill = kill_sandbox,
+    .describe = describe,
+    .list_paused = list_paused,
+    .run_once = native_run_once,
+    .is_lost = native_is_lost,
+    .take_notices = native_take_notices,
+    .run_python = sandbox_run,
+    .run_bash = sandbox_run,
+    .read_file = native_read_file,
+    .write_file = native_write_file,
+    .remove_file = native_remove_file,
+    .suspend = native_suspend,
+    .close = native_close,
+};

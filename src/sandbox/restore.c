@@ -32,7 +32,7 @@ static int serve_wanted(struct wire_stream *stream, struct chunk_store *store, i
     return 0;
 }
 
-int sandbox_restore(struct sandbox *sandbox, const struct buf *manifest, json_t *notices,
+int sandbox_restore(struct native_sandbox *sandbox, const struct buf *manifest, json_t *notices,
                     struct error *err)
 {
     /* Here too, so that a newer format is refused by name. */
@@ -41,7 +41,7 @@ int sandbox_restore(struct sandbox *sandbox, const struct buf *manifest, json_t 
         return -1;
 
     int64_t deadline = clock_now_ms() + GUEST_SILENCE_MS;
-    const struct settings *settings = sandbox->all->settings;
+    const struct settings *settings = sandbox->all->base.settings;
     int64_t room = 2 * (MAX(settings->worker_disk_bytes, settings->workspace_max_bytes) +
                         sandbox->record.bytes);
     cleanup_chunk_store struct chunk_store store = {.all = sandbox->all,

@@ -12,8 +12,8 @@ static void on_queued(void *context, size_t position)
                                                     (json_int_t)position));
 }
 
-int sandboxes_acquire(struct sandboxes *all, const struct caller *caller, uint64_t reclaim,
-                      bool held, struct lease **lease, struct error *err)
+int sandboxes_acquire(struct native *all, const struct caller *caller, uint64_t reclaim, bool held,
+                      struct lease **lease, struct error *err)
 {
     struct pool_request ticket = {.member = caller->names_member ? caller->owner : NULL,
                                   .cancel_fd = caller->cancel_fd,
@@ -41,36 +41,23 @@ static int run_on(struct wire_channel *channel, const struct run_request *reques
     return 0;
 }
 
-int sandbox_run_once(struct sandboxes *all, const struct run_request *request,
-                     const struct caller *caller, json_t **reply, struct error *err)
+int native_run_once(struct sandboxes *provider, const struct run_request *request,
+                    const struct caller *caller, json_t **reply, struct error *err)
 {
-    if (!all->settings->enabled)
-        return error_set(err, ERROR_UNAVAILABLE, SWITCHED_OFF);
     char id[SANDBOX_ID_SIZE];
     cleanup_lease struct lease *lease = NULL;
     if (random_hex(id, sizeof id, err) < 0 ||
-        sandboxes_acquire(all, caller, 0, false, &lease, err) < 0 ||
+        sandboxes_acquire(native_of(provider), caller, 0, false, &lease, err) < 0 ||
         run_on(lease_channel(lease), request, caller, reply, err) < 0)
         return -1;
     json_t *identity = json_pack("{s:s, s:b}", "sandbox_id", id, "committed", false);
     return json_object_update_new(*reply, identity) < 0 ? error_no_memory(err) : 0;
 }
 
-int sandbox_run(struct sandbox *sandbox, const struct run_request *request,
+int sandbox_run(struct sandbox *handle, const struct run_request *request,
                 const struct caller *caller, json_t **reply, struct error *err)
 {
+    struct native_sandbox *sandbox = native_sandbox_of(handle);
     return sandbox_checked(sandbox,
                            run_on(lease_channel(sandbox->lease), request, caller, reply, err), err);
-}
-
-int backend_run_python(struct sandbox *sandbox, const struct run_request *request,
-                       const struct caller *caller, json_t **reply, struct error *err)
-{
-    return sandbox_run(sandbox, request, caller, reply, err);
-}
-
-int backend_run_bash(struct sandbox *sandbox, const struct run_request *request,
-                     const struct caller *caller, json_t **reply, struct error *err)
-{
-    return sandbox_run(sandbox, request, caller, reply, err);
 }

@@ -1,34 +1,34 @@
-/* What the files of this folder share. */
+/* The native provider: what its files share. */
 #pragma once
 
 #include <pthread.h>
 #include <sys/queue.h>
 
 #include "sandbox/native.h"
+#include "sandbox/provider.h"
 
 _Static_assert(SANDBOX_ID_SIZE == RECORD_ID_SIZE, "a sandbox's id is its record's");
 
 /* How long a guest may stay silent in the middle of an operation. */
 #define GUEST_SILENCE_MS 120000
 
-#define SWITCHED_OFF "running code is switched off (SANDBOX_ENABLED)"
-
 /* A sandbox that has a worker under lease. A parked or stored one is only a record. */
-struct sandbox {
-    struct sandboxes *all;
+struct native_sandbox {
+    struct sandbox base;
+    struct native *all;
     struct sandbox_record record;
     struct lease *lease;
     bool files_only; /* as it was opened */
 
     /* Under the manager's mutex. */
-    LIST_ENTRY(sandbox) entry;
+    LIST_ENTRY(native_sandbox) entry;
     json_t *notices;
     int64_t keep_until_ms; /* 0 while it is open */
     bool killed;
 };
 
-struct sandboxes {
-    const struct settings *settings;
+struct native {
+    struct sandboxes base;
     struct pool *pool;
     struct records *records;
     struct blobs *blobs;
@@ -36,24 +36,49 @@ struct sandboxes {
 
     pthread_mutex_t mutex;
     pthread_cond_t closing_changed;
-    LIST_HEAD(, sandbox) running;
+    LIST_HEAD(, native_sandbox) running;
     bool closing;
     bool has_janitor;
     pthread_t janitor;
 };
 
+static inline struct native *native_of(struct sandboxes *all)
+{
+    return (struct native *)all;
+}
+
+static inline struct native_sandbox *native_sandbox_of(struct sandbox *handle)
+{
+    return (struct native_sandbox *)handle;
+}
+
+/* Its entries in the table of provider.h. */
+int native_open(struct sandboxes *provider, const char *id, const struct caller *caller,
+                struct sandbox **out, struct error *err);
+int native_run_once(struct sandboxes *provider, const struct run_request *request,
+                    const struct caller *caller, json_t **reply, struct error *err);
+bool native_is_lost(struct sandbox *handle);
+void native_take_notices(struct sandbox *handle, json_t *notices);
+int native_read_file(struct sandbox *handle, const char *path, const struct file_sink *sink,
+                     struct error *err);
+int native_write_file(struct sandbox *handle, const char *path, const struct file_source *source,
+                      struct error *err);
+int native_remove_file(struct sandbox *handle, const char *path, struct error *err);
+int native_suspend(struct sandbox *handle, bool keep_memory, json_t *notices, struct error *err);
+void native_close(struct sandbox *handle);
+
 /* `reclaim` is the lease that parked the worker wanted, or 0. */
-int sandboxes_acquire(struct sandboxes *all, const struct caller *caller, uint64_t reclaim,
-                      bool held, struct lease **lease, struct error *err);
+int sandboxes_acquire(struct native *all, const struct caller *caller, uint64_t reclaim, bool held,
+                      struct lease **lease, struct error *err);
 
 /* With the mutex held. */
-struct sandbox *sandboxes_find(struct sandboxes *all, const char *id);
+struct native_sandbox *sandboxes_find(struct native *all, const char *id);
 
 /* For one that is no longer in the list. */
-void sandbox_free(struct sandbox *sandbox);
+void sandbox_free(struct native_sandbox *sandbox);
 
 /* Passes `result` on. If it says that the guest has failed us, the worker counts as lost. */
-int sandbox_checked(struct sandbox *sandbox, int result, const struct error *err);
+int sandbox_checked(struct native_sandbox *sandbox, int result, const struct error *err);
 
 /* lifecycle.c */
 struct opening {
@@ -61,12 +86,12 @@ struct opening {
     bool files_only; /* neither the parked worker nor the saved variables */
 };
 
-int sandbox_open(struct sandboxes *all, const char *id, struct opening how,
+int sandbox_open(struct native *all, const char *id, struct opening how,
                  const struct caller *caller, struct sandbox **out, struct error *err);
 /* With `resume`, it thaws the workload. */
-int sandbox_attach(struct sandbox *sandbox, bool resume, struct error *err);
+int sandbox_attach(struct native_sandbox *sandbox, bool resume, struct error *err);
 /* Takes the handle. */
-void sandbox_park(struct sandbox *sandbox, int64_t memory_bytes);
+void sandbox_park(struct native_sandbox *sandbox, int64_t memory_bytes);
 
 /* commit.c and restore.c */
 struct committing {
@@ -74,9 +99,9 @@ struct committing {
     bool files_only;
 };
 
-int sandbox_commit(struct sandbox *sandbox, struct committing how, int64_t *memory_bytes,
+int sandbox_commit(struct native_sandbox *sandbox, struct committing how, int64_t *memory_bytes,
                    json_t *notices, struct error *err);
-int sandbox_restore(struct sandbox *sandbox, const struct buf *manifest, json_t *notices,
+int sandbox_restore(struct native_sandbox *sandbox, const struct buf *manifest, json_t *notices,
                     struct error *err);
 
 /* template.c: changes when what lies under a snapshot does. */

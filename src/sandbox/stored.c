@@ -151,22 +151,28 @@ static int send_file(struct reader *reader, struct manifest_entry *entry,
     return send_zeros(sink, entry->size - sent, err);
 }
 
-int sandbox_read_stored(struct sandboxes *all, const char *id, const char *path,
+static int read_nothing(const char *path, const struct file_sink *sink, struct error *err)
+{
+    cleanup_json json_t *empty = listing_new();
+    return strcmp(path, ".") == 0 ? sink->list(sink->context, empty, err)
+                                  : error_set(err, ERROR_NOT_FOUND, "the session has no files yet");
+}
+
+int sandbox_read_stored(struct sandboxes *provider, const char *id, const char *path,
                         const struct file_sink *sink, struct error *err)
 {
+    if (!*id)
+        return read_nothing(path, sink, err);
+    struct native *all = native_of(provider);
     struct sandbox_record record = {.generation = 0};
     cleanup_hold struct records_hold hold = {0};
     __attribute__((cleanup(reader_free))) struct reader reader = {
         .store = {.all = all, .owner = record.owner}};
-    if (*id && (records_hold(all->records, id, &hold, err) < 0 ||
-                records_sandbox_get(all->records, id, &record, &reader.root, err) < 0))
+    if (records_hold(all->records, id, &hold, err) < 0 ||
+        records_sandbox_get(all->records, id, &record, &reader.root, err) < 0)
         return -1;
-    if (!record.generation) {
-        cleanup_json json_t *empty = listing_new();
-        return strcmp(path, ".") == 0
-                   ? sink->list(sink->context, empty, err)
-                   : error_set(err, ERROR_NOT_FOUND, "the session has no files yet");
-    }
+    if (!record.generation)
+        return read_nothing(path, sink, err);
 
     cleanup_buf struct buf at = {0};
     struct manifest_entry entry;

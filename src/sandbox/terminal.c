@@ -139,7 +139,7 @@ static void finish_frames(struct bridge *bridge)
         shutdown(bridge->socket, SHUT_RDWR);
 }
 
-static int run_terminal(struct sandbox *sandbox, int socket, json_t *size, int *exit_code,
+static int run_terminal(struct native_sandbox *sandbox, int socket, json_t *size, int *exit_code,
                         struct error *err)
 {
     __attribute__((cleanup(bridge_free))) struct bridge bridge = {.socket = socket,
@@ -149,7 +149,7 @@ static int run_terminal(struct sandbox *sandbox, int socket, json_t *size, int *
                       &bridge.stream, deadline, err) < 0)
         return -1;
     int ended =
-        pump(&bridge, sandbox->all->settings->session_timeout_seconds * 1000, exit_code, err);
+        pump(&bridge, sandbox->all->base.settings->session_timeout_seconds * 1000, exit_code, err);
     if (ended)
         return ended;
 
@@ -167,8 +167,9 @@ static int run_terminal(struct sandbox *sandbox, int socket, json_t *size, int *
     return ended ? ended : error_set(err, ERROR_TIMEOUT, "the shell does not end");
 }
 
-int sandbox_terminal(struct sandbox *sandbox, int socket, json_t *size, int *exit_code,
+int sandbox_terminal(struct sandbox *handle, int socket, json_t *size, int *exit_code,
                      struct error *err)
 {
+    struct native_sandbox *sandbox = native_sandbox_of(handle);
     return sandbox_checked(sandbox, run_terminal(sandbox, socket, size, exit_code, err), err);
 }

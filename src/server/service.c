@@ -16,7 +16,7 @@
 #define ABORT_PATIENCE_MS 1000
 
 struct service {
-    struct controller *controller;
+    struct controller *controller; /* NULL if the provider is another service */
     struct blobs *blobs;
     struct api api;
     struct e2b e2b;
@@ -37,6 +37,16 @@ static void log_weaknesses(const struct controller_report *report)
         log_warn("sudo will not work in sandboxes: %s", report->features.why_no_sudo.message);
 }
 
+static int launch_controller(const struct settings *settings, struct controller **out,
+                             struct error *err)
+{
+    struct controller_report report;
+    if (controller_launch(settings, out, &report, err) < 0)
+        return error_wrap(err, "cannot isolate code on this host (`berth doctor` has remedies)");
+    log_weaknesses(&report);
+    return 0;
+}
+
 int service_prepare(const struct settings *settings, struct service **out, struct error *err)
 {
     /* Each connection and each worker takes a few descriptors. */
@@ -46,11 +56,10 @@ int service_prepare(const struct settings *settings, struct service **out, struc
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size should fail a commit, not end the service. */
 
-    struct controller *controller;
-    struct controller_report report;
-    if (controller_launch(settings, &controller, &report, err) < 0)
-        return error_wrap(err, "cannot isolate code on this host (`berth doctor` has remedies)");
-    log_weaknesses(&report);
+    struct controller *controller = NULL;
+    int native = sandboxes_are_native(settings, err);
+    if (native < 0 || (native && launch_controller(settings, &controller, err) < 0))
+        return -1;
     struct service *service = malloc(sizeof *service);
     if (!service) {
         controller_stop(controller);
@@ -84,8 +93,9 @@ static int open_parts(struct service *service, const struct service_access *acce
     if (access->data_dir >= 0 && (records_open(access->data_dir, &api->records, err) < 0 ||
                                   blobs_open(access->data_dir, &service->blobs, err) < 0))
         return -1;
-    if (pool_open(service->controller, settings, access->pool_from_settings ? NULL : api->records,
-                  &api->pool, err) < 0 ||
+    if ((service->controller &&
+         pool_open(service->controller, settings, access->pool_from_settings ? NULL : api->records,
+                   &api->pool, err) < 0) ||
         sandboxes_open(
             &(struct sandboxes_config){settings, api->pool, api->records, service->blobs},
             &api->sandboxes, err) < 0)
@@ -94,7 +104,8 @@ static int open_parts(struct service *service, const struct service_access *acce
         return 0;
     service->e2b = (struct e2b){.api = api, .settings = settings};
     if (sessions_open(settings, api->records, api->sandboxes, &api->sessions, err) < 0 ||
-        rentals_open(settings, api->records, api->sandboxes, &service->e2b.rentals, err) < 0)
+        (api->pool &&
+         rentals_open(settings, api->records, api->sandboxes, &service->e2b.rentals, err) < 0))
         return -1;
     return reaper_open(settings, api->records, api->sandboxes, api->sessions, &api->reaper, err);
 }
@@ -106,6 +117,10 @@ static int mount_faces(struct service *service, struct error *err)
         &e2b_interpreter_face, &e2b_ports_face,   &e2b_control_face};
     for (size_t i = 0; service->e2b.rentals && i < ARRAY_SIZE(e2b_faces); i++)
         buf_append(&service->mounts, &(struct http_mount){e2b_faces[i], &service->e2b},
+                   sizeof(struct http_mount));
+    /* With another provider, it is there only to say why it refuses. */
+    if (service->api.records && !service->e2b.rentals)
+        buf_append(&service->mounts, &(struct http_mount){&e2b_control_face, &service->e2b},
                    sizeof(struct http_mount));
     buf_append(&service->mounts, &(struct http_mount){&api_face, &service->api},
                sizeof(struct http_mount));
@@ -120,7 +135,7 @@ int service_start(struct service *service, const struct service_access *access, 
     api->local_key = key_digest(access->local_key);
     if (drop_root(api->settings, err) < 0 || open_parts(service, access, err) < 0 ||
         mount_faces(service, err) < 0 ||
-        pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0)
+        (api->pool && pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0))
         return -1;
     struct http_config config = {.mounts = BUF_ITEMS(&service->mounts, struct http_mount),
                                  .body_max_bytes = (size_t)api->settings->request_max_bytes,
@@ -130,7 +145,8 @@ int service_start(struct service *service, const struct service_access *access, 
 
 int service_wait(struct service *service, int stop_fd, struct error *err)
 {
-    struct pollfd fds[] = {{stop_fd, POLLIN, 0}, {controller_fd(service->controller), 0, 0}};
+    struct pollfd fds[] = {{stop_fd, POLLIN, 0},
+                           {service->controller ? controller_fd(service->controller) : -1, 0, 0}};
     if (clock_poll(fds, ARRAY_SIZE(fds), NO_DEADLINE) < 0)
         return error_errno(err, "poll");
     /* We have given up the right to start another. */
@@ -152,7 +168,8 @@ void service_stop(struct service *service, int64_t grace_ms)
     bool interrupted = sessions_shut_down(api->sessions);
     if (!idle &&
         !http_server_await_idle(service->http, clock_now_ms() + (interrupted ? grace_ms : 0))) {
-        pool_abort_leases(api->pool);
+        if (api->pool)
+            pool_abort_leases(api->pool);
         /* So that their callers hear why. */
         http_server_await_idle(service->http, clock_now_ms() + ABORT_PATIENCE_MS);
     }

@@ -8,8 +8,8 @@
 
 struct service;
 
-/* Step one, with no threads running and no secret or socket open yet: starts the controller, and
- * logs each way in which isolation is weaker than it could be. */
+/* Step one, with no threads running and no secret or socket open yet: starts the controller if
+ * sandboxes are to run here, and logs each way in which isolation is weaker than it could be. */
 int service_prepare(const struct settings *settings, struct service **out, struct error *err);
 
 /* The uid that the service will run as. */

@@ -25,11 +25,18 @@ struct sweep {
     json_t *sessions, *orphans, *errors;
 };
 
+/* A sweep of a provider that is down would hold up the service's end for hours. */
+static bool is_closing(struct reaper *reaper)
+{
+    SCOPED_LOCK(&reaper->mutex);
+    return reaper->closing;
+}
+
 /* Returns 0 if its user came back first. The record goes last: until then it is what lets the next
  * pass finish the job. */
 static int retire(struct reaper *reaper, const struct session_record *session, struct error *err)
 {
-    char sandbox_id[RECORD_ID_SIZE];
+    char sandbox_id[BACKEND_ID_SIZE];
     int claimed = records_session_claim(reaper->records, session->id, session->updated_at,
                                         clock_wall_ms(), err);
     if (claimed <= 0)
@@ -49,7 +56,7 @@ static int retire_idle(const struct sweep *sweep, struct error *err)
                                   REAP_MAX_PER_PASS, &idle, err) < 0)
         return -1;
 
-    for (size_t i = 0; i < BUF_COUNT(&idle, struct session_record); i++) {
+    for (size_t i = 0; i < BUF_COUNT(&idle, struct session_record) && !is_closing(reaper); i++) {
         const struct session_record *session = &BUF_ITEMS(&idle, struct session_record)[i];
         if (session_is_busy(reaper->sessions, session->id))
             continue;
@@ -85,16 +92,17 @@ static int remove_if_orphan(const struct sweep *sweep, const struct sandbox_info
 static int remove_orphans(const struct sweep *sweep, struct error *err)
 {
     const struct reaper *reaper = sweep->reaper;
-    char cursor[SANDBOX_ID_SIZE] = "";
-    for (int more = 1; more;) {
+    cleanup_buf struct buf cursor = {0};
+    for (int more = 1; more && !is_closing(sweep->reaper);) {
         cleanup_buf struct buf page = {0};
-        if ((more = backend_list_paused(reaper->sandboxes, reaper->settings->deployment_id, cursor,
+        if ((more = backend_list_paused(reaper->sandboxes, reaper->settings->deployment_id, &cursor,
                                         &page, err)) < 0)
             return -1;
         for (size_t i = 0; i < BUF_COUNT(&page, struct sandbox_info); i++) {
             const struct sandbox_info *listed = &BUF_ITEMS(&page, struct sandbox_info)[i];
             if (json_array_size(sweep->orphans) + json_array_size(sweep->errors) >=
-                REAP_MAX_PER_PASS)
+                    REAP_MAX_PER_PASS ||
+                is_closing(sweep->reaper))
                 return 0;
             int removed = remove_if_orphan(sweep, listed, err);
             if (removed < 0)

@@ -7,6 +7,8 @@
 #include "sandbox/backend.h"
 #include "store/records.h"
 
+_Static_assert(BACKEND_ID_SIZE == SESSION_SANDBOX_ID_SIZE, "a record holds any provider's id");
+
 struct sessions;
 
 /* Borrows all three. */

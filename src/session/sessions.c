@@ -237,7 +237,7 @@ int session_delete(struct sessions *sessions, const char *owner, const char *nam
                    struct error *err)
 {
     struct session_record record;
-    char sandbox_id[SANDBOX_ID_SIZE];
+    char sandbox_id[BACKEND_ID_SIZE];
     if (find_record(sessions, owner, name, &record, err) < 0 ||
         records_session_delete(sessions->records, record.id, sandbox_id, err) < 0)
         return -1;

@@ -1,4 +1,5 @@
 /* A turn's sandbox: opening it at first use, and what becomes of it at the turn's end. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -24,8 +25,8 @@ static void kill_sandbox(struct sessions *sessions, const char *id)
 
 static void destroy(struct sessions *sessions, struct sandbox **sandbox)
 {
-    char id[SANDBOX_ID_SIZE];
-    memcpy(id, backend_id(*sandbox), sizeof id);
+    char id[BACKEND_ID_SIZE];
+    snprintf(id, sizeof id, "%s", backend_id(*sandbox));
     backend_close(sandbox);
     kill_sandbox(sessions, id);
 }
@@ -149,8 +150,8 @@ static int settle_sandbox(struct visit *visit, struct sandbox *sandbox, bool cre
     /* A resumed sandbox holds earlier turns' work, and one failed turn must not cost that. One that
      * this turn made holds nothing that anybody was promised. */
     bool lost = backend_is_lost(sandbox);
-    char id[SANDBOX_ID_SIZE];
-    memcpy(id, backend_id(sandbox), sizeof id);
+    char id[BACKEND_ID_SIZE];
+    snprintf(id, sizeof id, "%s", backend_id(sandbox));
     if (!visit->sessions->settings->session_persist || (created && (!how.ok || lost))) {
         forget_sandbox(visit, id, &sandbox, reply);
         if (!lost)

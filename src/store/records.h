@@ -8,7 +8,8 @@
 #include "base/json.h"
 #include "wire/chunk.h"
 
-#define RECORD_ID_SIZE 21 /* 20 hex digits */
+#define RECORD_ID_SIZE 21          /* 20 hex digits */
+#define SESSION_SANDBOX_ID_SIZE 65 /* another provider has ids of its own */
 #define OWNER_SIZE 33
 #define SESSION_NAME_MAX 128
 #define BLOB_KEY_SIZE 33
@@ -49,7 +50,7 @@ enum turn_state {
 struct session_record {
     char id[RECORD_ID_SIZE];
     char name[SESSION_NAME_MAX + 1];
-    char sandbox_id[RECORD_ID_SIZE]; /* or "" */
+    char sandbox_id[SESSION_SANDBOX_ID_SIZE]; /* or "" */
     char turn[RECORD_ID_SIZE];
     char step[RECORD_ID_SIZE];
     enum turn_state turn_state;
@@ -83,8 +84,8 @@ int records_session_set_turn(struct records *records, const char *id, const char
 int records_session_claim(struct records *records, const char *id, int64_t updated_at, int64_t now,
                           struct error *err);
 /* Synced. Gives the sandbox that it had last. */
-int records_session_delete(struct records *records, const char *id, char sandbox_id[RECORD_ID_SIZE],
-                           struct error *err);
+int records_session_delete(struct records *records, const char *id,
+                           char sandbox_id[SESSION_SANDBOX_ID_SIZE], struct error *err);
 /* Returns 1 if any record owns the sandbox. */
 int records_sandbox_is_owned(struct records *records, const char *sandbox_id, struct error *err);
 

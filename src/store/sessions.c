@@ -135,11 +135,11 @@ int records_session_claim(struct records *records, const char *id, int64_t updat
 
 static void read_id(sqlite3_stmt *row, void *out)
 {
-    db_copy_text(row, 0, out, RECORD_ID_SIZE);
+    db_copy_text(row, 0, out, SESSION_SANDBOX_ID_SIZE);
 }
 
-int records_session_delete(struct records *records, const char *id, char sandbox_id[RECORD_ID_SIZE],
-                           struct error *err)
+int records_session_delete(struct records *records, const char *id,
+                           char sandbox_id[SESSION_SANDBOX_ID_SIZE], struct error *err)
 {
     *sandbox_id = '\0';
     return db_once(records, DB_SYNCED, "session_delete", VALUES(TEXT(id)), read_id, sandbox_id,

@@ -9,7 +9,7 @@
 /* The context of every route. Read-only while the server runs. */
 struct api {
     const struct settings *settings;
-    struct pool *pool;
+    struct pool *pool; /* NULL unless the provider is the native one */
     struct sandboxes *sandboxes;
     struct key_digest admin_key;
     struct key_digest local_key; /* for commands on this machine; lasts as long as the process */

@@ -58,8 +58,9 @@ int api_get_file(void *context, struct http_call *call, struct error *err)
         session_touch(api->sessions, owner, name, err) < 0 ||
         session_look(api->sessions, owner, name, &view, err) < 0)
         return -1;
-    bool only_live =
-        view.has_sandbox && (view.sandbox.uncommitted || !api->settings->workspace_persist);
+    /* Another provider's snapshot can be read only by resuming it. */
+    bool only_live = view.has_sandbox &&
+                     (!api->pool || view.sandbox.uncommitted || !api->settings->workspace_persist);
     if (!http_query(call, "turn") && !only_live)
         return sandbox_read_stored(api->sandboxes, view.has_sandbox ? view.sandbox.id : "",
                                    path.data, &sink, err);

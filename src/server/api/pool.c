@@ -2,19 +2,27 @@
 #include "pool/admin.h"
 #include "server/api/api.h"
 
+static int need_pool(const struct api *api, struct error *err)
+{
+    return sandboxes_need_native(api->sandboxes, "a pool to show or tune", err);
+}
+
 int api_pool_status(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
     cleanup_json json_t *status = NULL;
-    return pool_status(api->pool, &status, err) < 0 ? -1 : http_reply_json(call, 200, status, err);
+    return need_pool(api, err) < 0 || pool_status(api->pool, &status, err) < 0
+               ? -1
+               : http_reply_json(call, 200, status, err);
 }
 
 int api_get_policy(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
     cleanup_json json_t *policy = NULL;
-    return pool_get_policy(api->pool, &policy, err) < 0 ? -1
-                                                        : http_reply_json(call, 200, policy, err);
+    return need_pool(api, err) < 0 || pool_get_policy(api->pool, &policy, err) < 0
+               ? -1
+               : http_reply_json(call, 200, policy, err);
 }
 
 int api_put_policy(void *context, struct http_call *call, struct error *err)
@@ -22,7 +30,8 @@ int api_put_policy(void *context, struct http_call *call, struct error *err)
     const struct api *api = context;
     cleanup_json json_t *edit = NULL;
     cleanup_json json_t *policy = NULL;
-    if (http_body_json(call, &edit, err) < 0 || pool_edit_policy(api->pool, edit, &policy, err) < 0)
+    if (need_pool(api, err) < 0 || http_body_json(call, &edit, err) < 0 ||
+        pool_edit_policy(api->pool, edit, &policy, err) < 0)
         return -1;
     return http_reply_json(call, 200, policy, err);
 }
@@ -31,7 +40,13 @@ int api_metrics(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
     cleanup_buf struct buf text = {0};
-    if (pool_metrics(api->pool, &text, err) < 0)
+    if (!api->pool)
+        buf_printf(
+            &text,
+            "# HELP berth_provider_info The provider that runs sandboxes in place of a pool.\n"
+            "# TYPE berth_provider_info gauge\nberth_provider_info{provider=\"%s\"} 1\n",
+            api->settings->provider);
+    else if (pool_metrics(api->pool, &text, err) < 0)
         return -1;
     return http_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", &text, err);
 }
@@ -39,7 +54,8 @@ int api_metrics(void *context, struct http_call *call, struct error *err)
 int api_ready(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
-    if (pool_check_ready(api->pool, err) < 0)
+    /* It needs no key, so it must not make us call another provider. */
+    if (api->pool && pool_check_ready(api->pool, err) < 0)
         return -1;
     cleanup_json json_t *body = json_pack("{s:s}", "status", "ready");
     return http_reply_json(call, 200, body, err);

@@ -39,6 +39,7 @@ int api_run(void *context, struct http_call *call, struct error *err)
     __attribute__((cleanup(run_request_free))) struct run_request request = {0};
     if (http_body_json(call, &body, err) < 0 ||
         run_request_parse(&request, body, api->settings, err) < 0 ||
+        sandboxes_check_run(api->sandboxes, &request, err) < 0 ||
         (request.session ? run_in_session(api, &request, &caller, &reply, err)
                          : sandbox_run_once(api->sandboxes, &request, &caller, &reply, err)) < 0)
         return -1;

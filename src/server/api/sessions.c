@@ -109,6 +109,8 @@ int api_suspend(void *context, struct http_call *call, struct error *err)
         json_field_bool(body, "keep_memory", &keep_memory, err) < 0 ||
         json_field_bool(body, "force", &force, err) < 0 ||
         json_field_string(body, "turn", &turn, err) < 0 ||
+        (!keep_memory &&
+         sandboxes_need_native(api->sandboxes, "\"keep_memory\": false", err) < 0) ||
         session_suspend(api->sessions, name, turn, force, keep_memory, &caller, reply, err) < 0 ||
         session_look(api->sessions, caller.owner, name, &view, err) < 0)
         return -1;
@@ -123,7 +125,8 @@ int api_fork(void *context, struct http_call *call, struct error *err)
     cleanup_json json_t *body = NULL;
     const char *name = "";
     struct session_view source;
-    if (api_body(api, call, FIELDS("name"), &body, err) < 0 ||
+    if (sandboxes_need_native(api->sandboxes, "forks", err) < 0 ||
+        api_body(api, call, FIELDS("name"), &body, err) < 0 ||
         json_field_string(body, "name", &name, err) < 0 || session_check_name(name, err) < 0 ||
         session_look(api->sessions, owner, http_param(call, "name"), &source, err) < 0)
         return -1;

@@ -54,7 +54,9 @@ int api_terminal(void *context, struct http_call *call, struct error *err)
     struct caller caller = api_caller(call);
     cleanup_json json_t *request = NULL;
     struct visit *visit;
-    if (api_need_records(api, err) < 0 || read_request(call, &request, err) < 0 ||
+    if (api_need_records(api, err) < 0 ||
+        sandboxes_need_native(api->sandboxes, "terminals", err) < 0 ||
+        read_request(call, &request, err) < 0 ||
         session_enter(api->sessions, http_param(call, "name"), http_query(call, "turn"),
                       VISIT_TERMINAL, &caller, &visit, err) < 0)
         return -1;

@@ -53,7 +53,9 @@ static int authorize(void *context, const struct http_call *call, enum http_acce
     if (!key && !(key = http_bearer(call)))
         return error_set(err, ERROR_UNAUTHORIZED,
                          "send the header \"X-API-Key: KEY\" (E2B_API_KEY)");
-    return api_authorize_key(e2b->api, call, key, access, identity, err);
+    if (api_authorize_key(e2b->api, call, key, access, identity, err) < 0)
+        return -1;
+    return sandboxes_need_native(e2b->api->sandboxes, "E2B's API to others", err);
 }
 
 const char *control_owner(const struct http_call *call)
