@@ -34,7 +34,7 @@ static int note_end(void *log, struct error *err)
 
 static size_t below(unsigned *seed, size_t bound)
 {
-    return (size_t)rand_r(seed) % bound;
+    return bound ? (size_t)rand_r(seed) % bound : 0;
 }
 
 /* In one piece if `seed` is NULL. */
@@ -153,7 +153,7 @@ static void any_split_of_a_damaged_form_gives_the_same_as_the_whole(void **state
         cleanup_buf struct buf body = {0};
         cleanup_buf struct buf whole = {0};
         make_form(&seed, &body, &whole);
-        for (size_t count = 1 + below(&seed, 4); count; count--)
+        for (size_t count = 1 + below(&seed, 4); count && body.data; count--)
             body.data[below(&seed, body.length)] = "\r\n-\";=\\ "[below(&seed, 9)];
         if (below(&seed, 2))
             buf_truncate(&body, below(&seed, body.length));
