@@ -1,6 +1,7 @@
 /* Choosing a provider, and passing each call on to it. */
 #include <string.h>
 
+#include "base/log.h"
 #include "base/util.h"
 #include "sandbox/provider.h"
 
@@ -52,6 +53,8 @@ int sandboxes_open(const struct sandboxes_config *config, struct sandboxes **out
     const struct provider *provider = find_provider(config->settings, err);
     if (!provider || (config->records && claim_records(config->records, provider, err) < 0))
         return -1;
+    if (provider == &native_provider && *config->settings->provider_url)
+        log_warn("SANDBOX_PROVIDER_URL is set, but SANDBOX_PROVIDER is not e2b, so code runs here");
     return provider->start(config, out, err);
 }
 

@@ -31,8 +31,10 @@ bool remote_is_loopback(const char *url)
     const char *rest = strstr(url, "//") + 2;
     cleanup_buf struct buf host = {0};
     buf_append(&host, rest, strcspn(rest, ":/"));
+    const char *dot = strrchr(buf_text(&host), '.');
+    const char *last_label = dot ? dot + 1 : buf_text(&host);
     struct in_addr address;
-    return starts_with(rest, "[::1]") || strcmp(buf_text(&host), "localhost") == 0 ||
+    return starts_with(rest, "[::1]") || strcmp(last_label, "localhost") == 0 ||
            (inet_pton(AF_INET, buf_text(&host), &address) == 1 &&
             ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
 }
@@ -77,6 +79,9 @@ static int check_settings(const struct settings *settings, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "the e2b provider stores a sandbox when it pauses it, so "
                          "SANDBOX_WORKSPACE_PERSIST cannot be false; see SANDBOX_SESSION_PERSIST");
+    if (settings->session_reap_enabled && strcmp(settings->deployment_id, "default") == 0)
+        log_warn("set SANDBOX_DEPLOYMENT_ID, or the reaper will remove the sandboxes of any other "
+                 "service that has the same account and has not set it");
     return 0;
 }
 

@@ -130,6 +130,8 @@ static int report_broken_stream(const json_t *ending, struct error *err)
 
 static void send_stop(struct process *process)
 {
+    if (!process->pid || process->signalled)
+        return;
     struct remote_call call = {.remote = process->sandbox->remote,
                                .sandbox = process->sandbox,
                                .port = REMOTE_PORT_ENVD,
@@ -152,8 +154,7 @@ static int on_wait(void *context, struct error *err)
         return 0;
     if (!process->give_up_ms)
         process->give_up_ms = clock_now_ms() + STOP_PATIENCE_MS;
-    if (process->pid && !process->signalled)
-        send_stop(process);
+    send_stop(process);
     return clock_now_ms() >= process->give_up_ms;
 }
 
@@ -209,10 +210,14 @@ int remote_spawn(struct remote_sandbox *sandbox, json_t *command, json_t *enviro
                                .on_data = on_data,
                                .on_wait = on_wait,
                                .context = &process};
-    if (buf_check(&body, err) < 0 || remote_call(&call, err) < 0)
+    int result = buf_check(&body, err) < 0 ? -1 : remote_call(&call, err);
+    if (result == 0 && !process.ended && !output->stopped)
+        result = report_broken_stream(NULL, err);
+    if (result < 0) {
+        /* Nobody would hold it to its time limit. */
+        send_stop(&process);
         return -1;
-    if (!process.ended && !output->stopped)
-        return report_broken_stream(NULL, err);
+    }
 
     if (!process.ended)
         json_push_text(output->notices, "The command was told to stop, but may still be running.");

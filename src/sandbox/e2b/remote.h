@@ -6,6 +6,7 @@
  *     run.c        a run from end to end, by python.c (/execute) or process.c (process.Process)
  *     output.c     what a run says, within the limits, and its reply
  *     files.c      /files and filesystem.Filesystem
+ *     gather.c     the files that a run asks to get
  *
  * The other service is trusted with the code and the files, and with nothing else: all that it says
  * is bounded in size and time, and checked before it goes into a URL, a header or a reply. */
@@ -91,6 +92,10 @@ int remote_check_run(const struct run_request *request, struct error *err);
 code_runner remote_run;
 int remote_run_once(struct sandboxes *all, const struct run_request *request,
                     const struct caller *caller, json_t **reply, struct error *err);
+
+/* gather.c: adds "downloads" and "download_errors" to the reply. */
+int remote_gather(struct sandbox *handle, const struct run_request *request, json_t *reply,
+                  struct error *err);
 
 /* files.c */
 

@@ -1,4 +1,4 @@
-/* A run from end to end: the files that go in, and then a cell or a command. */
+/* A run from end to end: the files that go in, a cell or a command, and those that come out. */
 #include <string.h>
 
 #include "base/log.h"
@@ -26,8 +26,6 @@ int remote_check_run(const struct run_request *request, struct error *err)
     const char *what = NULL;
     if (!is_language(request, "python") && !is_language(request, "bash"))
         what = "languages other than python and bash";
-    else if (json_array_size(request->get))
-        what = "\"get\"; use a session, and download its files";
     else if (is_cell(request) && json_array_size(json_object_get(request->message, "args")))
         what = "\"args\" for Python without a \"filename\"";
     return what ? error_set(err, ERROR_INVALID,
@@ -142,7 +140,12 @@ int remote_run(struct sandbox *handle, const struct run_request *request,
     if (remote_checked(sandbox, run_code(sandbox, request, &output, err), err) < 0)
         return error_wrap(err, sandbox->lost ? "the sandbox was lost before the code ended"
                                              : "the code's outcome is unknown");
-    return output_finish(&output, reply, err);
+    cleanup_json json_t *result = NULL;
+    if (output_finish(&output, &result, err) < 0 ||
+        (request->get && remote_gather(handle, request, result, err) < 0))
+        return -1;
+    *reply = TAKE(result);
+    return 0;
 }
 
 int remote_run_once(struct sandboxes *all, const struct run_request *request,

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Runs a command on an E2B sandbox: supervise.sh MARK PROGRAM [ARGUMENT]...
 #
 # E2B signals one process only, and reports an end only once every holder of the output pipes has
