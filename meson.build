@@ -52,6 +52,7 @@ pool_dep = declare_dependency(link_with: pool_lib, dependencies: [controller_dep
 subdir('src/sandbox')
 subdir('src/session')
 subdir('src/rental')
+subdir('src/tools')
 subdir('src/server')
 subdir('src/cli')
 

@@ -61,6 +61,19 @@ struct settings {
     int64_t session_reap_interval_seconds;
     const char *deployment_id;
 
+    const char *toolset;
+    bool direct_tools_enabled;
+    int64_t max_output_bytes;
+    int64_t tool_result_max_rows;
+    int64_t inline_result_budget_tokens;
+    int64_t preview_max_bytes;
+    int64_t hashline_state_max_bytes;
+    const char *mcp_config;
+    int64_t mcp_call_timeout_seconds;
+    const char *mcp_allowed_hosts;
+    const char *mcp_allowed_origins;
+    int64_t cell_tool_calls_max;
+
     const char *e2b_domain;
     const char *e2b_template_aliases;
     int64_t e2b_timeout_max_seconds;

@@ -5,11 +5,12 @@ openapi_file = custom_target(
   command: [embed, 'openapi_file', '@OUTPUT@', '.', '@INPUT@'],
 )
 subdir('e2b')
-server_deps = [auth_dep, http_dep, session_dep, rental_dep, e2b_deps]
+subdir('mcp')
+server_deps = [auth_dep, http_dep, session_dep, rental_dep, tools_dep, e2b_deps]
 server_lib = static_library(
   'server',
   'api/access.c', 'api/files.c', 'api/keys.c', 'api/pool.c', 'api/routes.c', 'api/run.c',
-  'api/sessions.c', 'api/terminal.c', 'service.c', 'state_dir.c', openapi_file, e2b_sources,
+  'api/sessions.c', 'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', openapi_file, e2b_sources,
   dependencies: server_deps,
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)

@@ -11,6 +11,7 @@
 #include "controller/launch.h"
 #include "rental/rental.h"
 #include "server/e2b/e2b.h"
+#include "tools/upstream/upstream.h"
 
 #define WARM_PATIENCE_MS 300000
 #define ABORT_PATIENCE_MS 1000
@@ -66,6 +67,10 @@ int service_prepare(const struct settings *settings, struct service **out, struc
         return error_no_memory(err);
     }
     *service = (struct service){.controller = controller, .api.settings = settings};
+    if (upstreams_open(settings, &service->api.toolbox.upstreams, err) < 0) {
+        service_stop(service, 0);
+        return -1;
+    }
     *out = service;
     return 0;
 }
@@ -110,6 +115,18 @@ static int open_parts(struct service *service, const struct service_access *acce
     return reaper_open(settings, api->records, api->sandboxes, api->sessions, &api->reaper, err);
 }
 
+static int open_tools(struct service *service, struct error *err)
+{
+    struct api *api = &service->api;
+    api->toolbox = (struct toolbox){.settings = api->settings,
+                                    .records = api->records,
+                                    .blobs = service->blobs,
+                                    .sandboxes = api->sandboxes,
+                                    .sessions = api->sessions,
+                                    .upstreams = api->toolbox.upstreams};
+    return toolbox_open(&api->toolbox, err);
+}
+
 static int mount_faces(struct service *service, struct error *err)
 {
     static const struct http_face *const e2b_faces[] = {
@@ -122,6 +139,8 @@ static int mount_faces(struct service *service, struct error *err)
     if (service->api.records && !service->e2b.rentals)
         buf_append(&service->mounts, &(struct http_mount){&e2b_control_face, &service->e2b},
                    sizeof(struct http_mount));
+    buf_append(&service->mounts, &(struct http_mount){&mcp_face, &service->api},
+               sizeof(struct http_mount));
     buf_append(&service->mounts, &(struct http_mount){&api_face, &service->api},
                sizeof(struct http_mount));
     return buf_check(&service->mounts, err);
@@ -134,7 +153,7 @@ int service_start(struct service *service, const struct service_access *access, 
     api->admin_key = key_digest(access->admin_key);
     api->local_key = key_digest(access->local_key);
     if (drop_root(api->settings, err) < 0 || open_parts(service, access, err) < 0 ||
-        mount_faces(service, err) < 0 ||
+        open_tools(service, err) < 0 || mount_faces(service, err) < 0 ||
         (api->pool && pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0))
         return -1;
     struct http_config config = {.mounts = BUF_ITEMS(&service->mounts, struct http_mount),
@@ -164,6 +183,7 @@ void service_stop(struct service *service, int64_t grace_ms)
         pool_drain(api->pool);
     bool idle = !service->http || http_server_await_idle(service->http, clock_now_ms() + grace_ms);
     rentals_shut_down(service->e2b.rentals);
+    upstreams_shut_down(api->toolbox.upstreams);
     /* Sessions' cells are interrupted, and get time to commit, before their workers are taken. */
     bool interrupted = sessions_shut_down(api->sessions);
     if (!idle &&
@@ -175,6 +195,8 @@ void service_stop(struct service *service, int64_t grace_ms)
     }
     http_server_stop(service->http);
     buf_free(&service->mounts);
+    toolbox_close(&api->toolbox);
+    upstreams_close(api->toolbox.upstreams);
     reaper_close(api->reaper);
     rentals_close(service->e2b.rentals);
     sessions_close(api->sessions);

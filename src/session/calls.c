@@ -134,6 +134,32 @@ int session_enter(struct sessions *sessions, const char *name, const char *turn,
     return 0;
 }
 
+int session_join(struct sessions *sessions, const char *name, const char *turn,
+                 const struct caller *caller, struct visit **out, struct error *err)
+{
+    cleanup_visit struct visit *visit = NULL;
+    struct session_record record;
+    if (visit_begin(sessions, name, true, caller, &visit, &record, err) < 0)
+        return -1;
+    set_kind(visit, VISIT_CODE);
+    int is_owner = join_turn(visit, turn, false, err);
+    if (is_owner < 0)
+        return -1;
+    visit->may_open = is_owner;
+    *out = TAKE(visit);
+    return 0;
+}
+
+int visit_open(struct visit *visit, const struct caller *caller, struct error *err)
+{
+    return turn_use_sandbox(visit, visit->may_open, caller, err);
+}
+
+const char *visit_session_id(const struct visit *visit)
+{
+    return visit->live->id;
+}
+
 struct sandbox *visit_sandbox(const struct visit *visit)
 {
     return visit->live->turn.sandbox; /* It cannot change while a visit is inside. */

@@ -17,6 +17,7 @@ struct visit {
     bool waiting; /* in line for the session */
     bool inside;  /* using the turn's sandbox */
     bool own_turn;
+    bool may_open; /* it is not a step */
     bool interrupted;
     bool sending; /* a download that has its sandbox */
     TAILQ_ENTRY(visit) entry;
@@ -34,6 +35,7 @@ struct turn {
     bool created;  /* the sandbox is this turn's making */
     bool replaced; /* and the caller has yet to hear that the one before is gone */
     bool ending;
+    json_t *log, *memo; /* see ledger.h; NULL until they are used */
 };
 
 struct live {
@@ -91,6 +93,9 @@ enum interruption {
 /* Locked. Returns how many visits it interrupted. */
 int live_interrupt(struct live *live, enum interruption whom);
 int live_refuse_deleted(struct error *err);
+
+/* ledger.c: puts the log of a turn that is ending into the ledger. */
+void ledger_settle(struct visit *visit, json_t *log, bool files_held);
 
 /* turn.c */
 

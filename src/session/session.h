@@ -44,6 +44,13 @@ int session_enter(struct sessions *sessions, const char *name, const char *turn,
                   enum visit_kind kind, const struct caller *caller, struct visit **out,
                   struct error *err);
 struct sandbox *visit_sandbox(const struct visit *visit);
+/* Never used again, unlike its name. */
+const char *visit_session_id(const struct visit *visit);
+
+/* session_enter in two steps, for a call in a turn that may turn out not to need the sandbox. */
+int session_join(struct sessions *sessions, const char *name, const char *turn,
+                 const struct caller *caller, struct visit **out, struct error *err);
+int visit_open(struct visit *visit, const struct caller *caller, struct error *err);
 
 /* Ends the visit, and outside a turn commits. `result` is that of the work; if it failed, its error
  * is in *err and is what this returns. Otherwise `reply` gets sandbox_id, committed, notices, and

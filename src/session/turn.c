@@ -206,8 +206,9 @@ static void await_calls(struct visit *visit, bool interrupt)
         pthread_cond_wait(&live->changed, &visit->sessions->mutex);
 }
 
-int turn_finish(struct visit *visit, struct turn_ending how, json_t *reply, struct error *err)
+int turn_finish(struct visit *visit, struct turn_ending how, json_t *given, struct error *err)
 {
+    cleanup_json json_t *reply = given ? json_incref(given) : json_object();
     struct sessions *sessions = visit->sessions;
     struct live *live = visit->live;
     await_calls(visit, how.interrupt);
@@ -217,6 +218,8 @@ int turn_finish(struct visit *visit, struct turn_ending how, json_t *reply, stru
     struct turn turn = live->turn;
     bool deleted = live->deleted;
     live->turn.sandbox = NULL;
+    cleanup_json json_t *log = TAKE(live->turn.log);
+    cleanup_json json_t *memo = TAKE(live->turn.memo);
     pthread_mutex_unlock(&sessions->mutex);
 
     int result = 0;
@@ -226,7 +229,9 @@ int turn_finish(struct visit *visit, struct turn_ending how, json_t *reply, stru
         result = settle_sandbox(visit, turn.sandbox, turn.created, how, reply, err);
     else
         json_object_set_new(reply, "committed", json_boolean(!has_uncommitted_work(visit)));
-    if (how.state == TURN_TIMED_OUT && json_object_get(reply, "commit_error"))
+    bool commit_failed = json_object_get(reply, "commit_error") != NULL;
+    ledger_settle(visit, log, !commit_failed);
+    if (how.state == TURN_TIMED_OUT && commit_failed)
         how.state = TURN_UNCOMMITTED;
 
     struct error ignored; /* A late call is then told that the turn's work may be lost. */

@@ -126,6 +126,11 @@ void db_copy_text(sqlite3_stmt *row, int column, char *to, size_t size)
     snprintf(to, size, "%s", text ? text : "");
 }
 
+json_t *db_column_json(sqlite3_stmt *row, int column)
+{
+    return json_loads((const char *)sqlite3_column_text(row, column), 0, NULL);
+}
+
 void db_append_column(sqlite3_stmt *row, int column, struct buf *out)
 {
     const void *data = sqlite3_column_blob(row, column);

@@ -45,6 +45,8 @@ int db_once(struct records *records, enum db_mode mode, const char *name,
             const struct db_value *values, db_row_reader *read, void *out, struct error *err);
 
 void db_copy_text(sqlite3_stmt *row, int column, char *to, size_t size);
+/* The caller owns it. NULL if the text is not JSON. */
+json_t *db_column_json(sqlite3_stmt *row, int column);
 void db_append_column(sqlite3_stmt *row, int column, struct buf *out);
 
 /* Readers of the first column: into an int64_t, and onto a struct buf. */

@@ -32,7 +32,7 @@ int records_key_insert(struct records *records, const json_t *key, const void *d
 
 static void read_key(sqlite3_stmt *row, void *keys)
 {
-    json_t *tools = json_loads((const char *)sqlite3_column_text(row, 4), 0, NULL);
+    json_t *tools = db_column_json(row, 4);
     json_array_append_new(
         keys, json_pack("{s:s, s:s, s:b, s:b, s:o, s:I}", "name", sqlite3_column_text(row, 0),
                         "account", sqlite3_column_text(row, 1), "admin", sqlite3_column_int(row, 2),

@@ -3,11 +3,6 @@
 
 #include "store/db.h"
 
-static json_t *column_json(sqlite3_stmt *row, int column)
-{
-    return json_loads((const char *)sqlite3_column_text(row, column), 0, NULL);
-}
-
 void rental_record_free(struct rental_record *record)
 {
     json_decref(record->terms);
@@ -18,7 +13,7 @@ static void read_rental(sqlite3_stmt *row, void *out)
 {
     struct rental_record *rental = out;
     rental_record_free(rental);
-    *rental = (struct rental_record){.terms = column_json(row, 2),
+    *rental = (struct rental_record){.terms = db_column_json(row, 2),
                                      .paused = sqlite3_column_int(row, 3),
                                      .started_at = sqlite3_column_int64(row, 4),
                                      .end_at = sqlite3_column_int64(row, 5),
@@ -132,7 +127,7 @@ static void read_seed(sqlite3_stmt *row, void *out)
 {
     *(json_t **)out =
         json_pack("{s:s, s:s, s:o}", "name", sqlite3_column_text(row, 0), "sandbox_id",
-                  sqlite3_column_text(row, 1), "env", column_json(row, 2));
+                  sqlite3_column_text(row, 1), "env", db_column_json(row, 2));
 }
 
 int records_seed_get(struct records *records, const char *owner, const char *name, json_t **seed,

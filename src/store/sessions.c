@@ -138,12 +138,19 @@ static void read_id(sqlite3_stmt *row, void *out)
     db_copy_text(row, 0, out, SESSION_SANDBOX_ID_SIZE);
 }
 
+static int delete_session(struct records *records, const char *id, char *sandbox_id,
+                          struct error *err)
+{
+    if (db_run(records, "ledger_delete", VALUES(TEXT(id)), NULL, NULL, err) < 0)
+        return -1;
+    return db_run(records, "session_delete", VALUES(TEXT(id)), read_id, sandbox_id, err);
+}
+
 int records_session_delete(struct records *records, const char *id,
                            char sandbox_id[SESSION_SANDBOX_ID_SIZE], struct error *err)
 {
     *sandbox_id = '\0';
-    return db_once(records, DB_SYNCED, "session_delete", VALUES(TEXT(id)), read_id, sandbox_id,
-                   err);
+    return DB_TRANSACTION(records, DB_SYNCED, err, delete_session(records, id, sandbox_id, err));
 }
 
 int records_sandbox_is_owned(struct records *records, const char *sandbox_id, struct error *err)

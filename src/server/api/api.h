@@ -5,12 +5,14 @@
 #include "http/server.h"
 #include "sandbox/native.h"
 #include "session/reaper.h"
+#include "tools/tool.h"
 
 /* The context of every route. Read-only while the server runs. */
 struct api {
     const struct settings *settings;
     struct pool *pool; /* NULL unless the provider is the native one */
     struct sandboxes *sandboxes;
+    struct toolbox toolbox;
     struct key_digest admin_key;
     struct key_digest local_key; /* for commands on this machine; lasts as long as the process */
 
@@ -21,6 +23,8 @@ struct api {
 };
 
 extern const struct http_face api_face;
+/* These have the same context. */
+extern const struct http_face mcp_face;
 
 int api_authorize(void *context, const struct http_call *call, enum http_access access,
                   json_t **identity, struct error *err);
@@ -41,7 +45,12 @@ int api_body(const struct api *api, struct http_call *call, const char *const fi
 int api_query_number(const struct http_call *call, const char *name, int base, int64_t min,
                      int64_t max, int64_t *value, struct error *err);
 
+/* A scope that has not begun, for the path's {name} if it has one, and the query's turn and step.
+ */
+int api_scope(struct api *api, struct http_call *call, struct tool_scope *scope, struct error *err);
+
 http_handler api_run;
+http_handler api_list_tools, api_call_tool, api_digest;
 http_handler api_pool_status, api_get_policy, api_put_policy, api_metrics, api_ready;
 http_handler api_list_sessions, api_get_session, api_delete_session, api_begin_turn, api_end_turn,
     api_interrupt, api_suspend, api_fork, api_reap;

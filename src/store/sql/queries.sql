@@ -178,3 +178,16 @@ SELECT name FROM seeds WHERE owner = ?1 AND name > ?2 AND ?3 IN ('', source_id) 
 ORDER BY name LIMIT ?5;
 -- name: seed_delete
 DELETE FROM seeds WHERE owner = ?1 AND name = ?2 RETURNING name, sandbox_id, env;
+
+-- name: ledger_put
+INSERT INTO ledger
+SELECT id, ?2, ?3, (SELECT coalesce(max(position), 0) + 1 FROM ledger WHERE session = ?1), ?4
+FROM sessions WHERE id = ?1
+ON CONFLICT (session, kind, key) DO UPDATE SET position = excluded.position, entry = ?4;
+-- name: ledger_trim
+DELETE FROM ledger WHERE session = ?1 AND kind = ?2 AND key NOT IN
+(SELECT key FROM ledger WHERE session = ?1 AND kind = ?2 ORDER BY position DESC LIMIT ?3);
+-- name: ledger_list
+SELECT key, entry FROM ledger WHERE session = ?1 AND kind = ?2 ORDER BY position DESC;
+-- name: ledger_delete
+DELETE FROM ledger WHERE session = ?1;

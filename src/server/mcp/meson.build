@@ -1,0 +1,1 @@
+mcp_sources = files('face.c')

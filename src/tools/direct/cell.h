@@ -1,0 +1,8 @@
+/* Running code for a tool, and telling a model how it went. */
+#pragma once
+
+#include "tools/tool.h"
+
+/* `body` is as for POST /v1/run, without session and turn. Appends to the result's text, within
+ * SANDBOX_MAX_OUTPUT_BYTES. Code that fails or times out is a result with is_error. */
+int cell_run(struct tool_scope *scope, json_t *body, struct tool_result *result, struct error *err);
