@@ -11,7 +11,7 @@ tools=$PWD/build/tools
 packages_of() {
     case $1 in
     build)
-        echo gcc libc6-dev meson ninja-build pkg-config python3 libcurl4-openssl-dev \
+        echo gcc libc6-dev meson ninja-build pkg-config python3 libarchive-dev libxxhash-dev libyaml-dev \ libcurl4-openssl-dev \
             libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev libssl-dev libzstd-dev \
             zlib1g-dev
         ;;
