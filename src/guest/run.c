@@ -198,6 +198,8 @@ static int enter_context(struct guest *guest, const json_t *context, struct kern
         json_object_set(json_object_get(request, "setup"), "cwd", json_object_get(context, "cwd")) <
             0)
         return error_no_memory(err);
+    if (contexts_take_death(&guest->contexts, context))
+        checkpoint_note_death(guest, kernel, stream);
     json_int_t count = contexts_count_cell(&guest->contexts, context);
     return message_send_json(stream, MESSAGE_EVENT, json_pack("{s:I}", "execution_count", count),
                              NO_DEADLINE, err);

@@ -176,8 +176,11 @@ static int save_kernels(struct guest *guest, int64_t seconds, struct wire_stream
         clock_now_ms() + (KERNELS_BUILT_IN * seconds + CONTEXTS_ALLOWANCE_SECONDS) * 1000;
     for (size_t i = 0; i < KERNELS_MAX; i++) {
         int64_t left = MAX((deadline - clock_now_ms()) / 1000, 1);
+        bool was_in_use = guest->kernels[i].in_use;
         if (checkpoint_save(guest, &guest->kernels[i], MIN(seconds, left), stream, err) < 0)
             return -1;
+        if (was_in_use && !guest->kernels[i].in_use)
+            contexts_note_death(&guest->contexts, i);
     }
     return contexts_save(&guest->contexts, err);
 }

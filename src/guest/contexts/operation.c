@@ -44,7 +44,7 @@ static int reset(struct guest *guest, const char *id, bool for_good, struct erro
     if (for_good)
         contexts_remove(&guest->contexts, context);
     else
-        contexts_reset_count(&guest->contexts, context);
+        contexts_reset(&guest->contexts, context);
     return 0;
 }
 

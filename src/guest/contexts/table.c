@@ -113,8 +113,10 @@ static void add_saved(struct contexts *all, const json_t *saved)
         strlen(cwd) > CONTEXT_CWD_MAX_BYTES ||
         json_field_integer(saved, "count", 0, COUNT_MAX, &count, &ignored) < 0)
         return;
-    json_integer_set(json_object_get(add(all, id, language, cwd, is_default, &ignored), "count"),
-                     count);
+    json_t *context = add(all, id, language, cwd, is_default, &ignored);
+    json_integer_set(json_object_get(context, "count"), count);
+    if (json_is_true(json_object_get(saved, "died")))
+        json_object_set_new(context, "died", json_true());
 }
 
 static json_t *read_saved(void)
@@ -233,14 +235,31 @@ int64_t contexts_count_cell(struct contexts *all, const json_t *context)
     return json_integer_value(count);
 }
 
-void contexts_reset_count(struct contexts *all, const json_t *context)
+void contexts_reset(struct contexts *all, const json_t *context)
 {
     SCOPED_LOCK(&all->mutex);
     json_integer_set(count_of(all, context), 0);
+    json_object_del(with_id(all, json_get_text(context, "id")), "died");
 }
 
 void contexts_remove(struct contexts *all, const json_t *context)
 {
     SCOPED_LOCK(&all->mutex);
     json_array_remove(all->list, index_of(all, json_get_text(context, "id")));
+}
+
+void contexts_note_death(struct contexts *all, size_t kernel)
+{
+    SCOPED_LOCK(&all->mutex);
+    size_t i;
+    json_t *context;
+    json_array_foreach (all->list, i, context)
+        if ((size_t)json_get_integer(context, "kernel") == kernel)
+            json_object_set_new(context, "died", json_true());
+}
+
+bool contexts_take_death(struct contexts *all, const json_t *context)
+{
+    SCOPED_LOCK(&all->mutex);
+    return json_object_del(with_id(all, json_get_text(context, "id")), "died") == 0;
 }

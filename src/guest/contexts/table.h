@@ -1,6 +1,6 @@
 /* The sandbox's contexts, and which kernel each has. Any thread may call.
  *
- * A context is {id, language, cwd, is_default, count, kernel}, where `kernel` is an index into the
+ * A context is {id, language, cwd, is_default, count, kernel, died?}, where `kernel` is an index into the
  * guest's kernels. The list is read from among the checkpoints when it is first needed, and written
  * there for a snapshot. Its mutex comes after any kernel's. */
 #pragma once
@@ -32,8 +32,12 @@ int contexts_enter(struct contexts *all, const json_t *context, struct kernel *k
 
 /* These three are for one who has entered. The first returns the number of the new cell. */
 int64_t contexts_count_cell(struct contexts *all, const json_t *context);
-void contexts_reset_count(struct contexts *all, const json_t *context);
+void contexts_reset(struct contexts *all, const json_t *context);
 void contexts_remove(struct contexts *all, const json_t *context);
+
+/* For a kernel that has ended with no cell to report it. Its context's next cell takes the news. */
+void contexts_note_death(struct contexts *all, size_t kernel);
+bool contexts_take_death(struct contexts *all, const json_t *context);
 
 /* Does nothing in a sandbox that has not used them. */
 int contexts_save(struct contexts *all, struct error *err);
