@@ -12,28 +12,29 @@
 # Bash can neither leave a cell half-way nor go on after `exit`. So at an interrupt or an exit it
 # writes its state down as a script, and becomes a new bash that reads it.
 #
-# Descriptors: 200 is the control socket, and 201 and 202 are the guest's stdout and stderr.
+# Descriptors: 247 is the control socket, and 248 and 249 are the guest's stdout and stderr. They
+# keep clear of the round numbers that scripts like to use for locks.
 
 __berth_read_list() {
     local -n __berth_list=$1
     local __berth_field
     __berth_list=()
-    while IFS= builtin read -r -d '' -u 200 __berth_field && [[ $__berth_field ]]; do
+    while IFS= builtin read -r -d '' -u 247 __berth_field && [[ $__berth_field ]]; do
         __berth_list+=("$__berth_field")
     done
 }
 
 __berth_receive() {
     local TMOUT=0
-    IFS= builtin read -r -d '' -u 200 __berth_op || return
-    IFS= builtin read -r -d '' -u 200 __berth_text
-    IFS= builtin read -r -d '' -u 200 __berth_folder
+    IFS= builtin read -r -d '' -u 247 __berth_op || return
+    IFS= builtin read -r -d '' -u 247 __berth_text
+    IFS= builtin read -r -d '' -u 247 __berth_folder
     __berth_read_list __berth_first_env
     __berth_read_list __berth_cell_env
 }
 
 __berth_answer() {
-    builtin printf 'done %s\n' "$1" >&200
+    builtin printf 'done %s\n' "$1" >&247
 }
 
 __berth_export() {
@@ -88,7 +89,7 @@ __berth_describe() {
             builtin printf '%s\n' "$__berth_name"
     done
     builtin umask -p
-    builtin printf 'cd -- %q\n' "$PWD"
+    builtin printf 'builtin cd -- %q || __berth_folder_lost=1\n' "$PWD"
     builtin compgen -v | while IFS= builtin read -r __berth_name; do
         case $__berth_name in
         __berth_* | _ | BASH* | COMP_WORDBREAKS | DIRSTACK | EPOCH* | EUID | FUNCNAME | GROUPS | \
@@ -103,7 +104,7 @@ __berth_describe() {
     done
     builtin compgen -A function | while IFS= builtin read -r __berth_name; do
         [[ $__berth_name != __berth_* ]] || continue
-        builtin declare -f -- "$__berth_name"
+        builtin declare -pf -- "$__berth_name"
     done
     builtin alias -p
     builtin set +o
@@ -116,6 +117,7 @@ __berth_checkpoint() {
     ) 2>/dev/null
 }
 
+# shellcheck disable=SC2317 # The traps call it.
 __berth_start_over() {
     [[ $__berth_running ]] || return 0
     __berth_end_cell
@@ -125,10 +127,11 @@ __berth_start_over() {
         __berth_describe all
     )
     # Not `builtin exec`, whose redirections would not last.
-    exec -c /bin/bash "$__berth_script" "$1" 63<<<"$__berth_state" </dev/null >&201 2>&202
+    exec -c /bin/bash "$__berth_script" "$1" 63<<<"$__berth_state" </dev/null >&248 2>&249
 }
 
 declare -A __berth_given
+declare -a __berth_first_env __berth_cell_env
 __berth_script=$0
 BASH_ARGV0=bash
 shopt -s expand_aliases
@@ -145,8 +148,8 @@ trap : INT
         exec 63<&-
         __berth_answer "{\"exit_code\":$__berth_status}"
     else
-        exec 200<&3 3<&- 201>&1 202>&2
-        builtin printf 'ready {}\n' >&200
+        exec 247<&3 3<&- 248>&1 249>&2
+        builtin printf 'ready {}\n' >&247
     fi
     builtin trap '{ __berth_start_over $?; } 2>/dev/null' EXIT
 
@@ -175,7 +178,7 @@ trap : INT
         restore)
             # shellcheck source=/dev/null
             builtin source "$__berth_text/state" >/dev/null 2>&1
-            __berth_answer '{}'
+            __berth_answer "{\"notices\":[${__berth_folder_lost:+\"The working folder is gone.\"}]}"
             ;;
         esac
     done

@@ -213,19 +213,18 @@ def test_a_background_job_is_not_held_up_by_its_output_between_cells(rental):
 BASH_STATE = """
 cd /tmp; umask 027; shopt -s extglob; set -o pipefail; IFS=:; unset LANG
 text=$'two\\nlines'; declare -A map=([a b]=c); list=(1 '2 3'); export OUT=side
-greet() { case $1 in +(a)) echo "hello $1";; esac; }; export -f greet; alias hi='greet aa'
+greet() { case $1 in +(a)) echo "hello $1";; esac; }; alias hi='greet aa'
+passed() { echo passed on; }; export -f passed; exec 200>lock
 """
 BASH_REPORT = """
-hi; bash -O extglob -c 'echo $OUT ${LANG-unset}; type -t greet' 2>/dev/null
+hi; bash -c 'echo $OUT ${LANG-unset}; passed'
 echo "$text|${map[a b]}|${list[*]}|$PWD|$(umask)|$#"; false | true; echo $?
 """
-BASH_REPORTED = "hello aa\nside unset\n"
 
 
 def assert_bash_state(rental, **fields):
-    printed = output(rental, BASH_REPORT, **fields)
-    assert printed.startswith(BASH_REPORTED)
-    assert printed.endswith("two\nlines|c|1:2 3|/tmp|0027|0\n1\n")
+    expected = "hello aa\nside unset\npassed on\ntwo\nlines|c|1:2 3|/tmp|0027|0\n1\n"
+    assert output(rental, BASH_REPORT, **fields) == expected
 
 
 @pytest.mark.parametrize(
@@ -326,6 +325,14 @@ def test_a_fork_has_every_context_with_its_variables_and_count(rental):
         assert "steps was not kept" in text_of(lines, "stderr")
 
 
+def test_bash_says_so_if_its_folder_did_not_come_back(rental):
+    output(rental, "mkdir /tmp/passing; cd /tmp/passing", language="bash")
+    with fork(rental) as copy:
+        lines = copy.execute("pwd", language="bash")
+    assert text_of(lines, "stdout") == "/home/user\n"
+    assert "working folder is gone" in text_of(lines, "stderr")
+
+
 def test_the_next_cell_is_told_of_a_kernel_that_a_snapshot_found_dead(rental):
     pid = output(rental, "x=1; echo $$", language="bash").strip()
     watcher = create(rental, language="bash")
@@ -377,7 +384,9 @@ def test_a_damaged_list_of_contexts_costs_only_its_bad_entries(rental):
     good = {"id": "a" * 32, "language": "bash", "cwd": "/tmp", "count": 7}
     entries = [good, good, 5, good | {"id": "../../home"}, good | {"id": "b" * 32, "language": "r"}]
     saved = json.dumps({"contexts": entries})
-    rental.output(f"sudo mkdir -p /var/lib/berth; sudo tee /var/lib/berth/contexts.json <<<'{saved}'")
+    rental.output(
+        f"sudo mkdir -p /var/lib/berth; sudo tee /var/lib/berth/contexts.json <<<'{saved}'"
+    )
     assert [one["id"] for one in call(rental, "GET", "/contexts").json] == [good["id"]]
     assert count_of(rental, context_id=good["id"]) == 8
 

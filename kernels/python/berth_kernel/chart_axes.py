@@ -51,7 +51,7 @@ class Scale:
         return str(dates.num2date(place).isoformat())
 
     def values(self, places: Any, given: Any = ()) -> list[Any]:
-        """`given` is what the user plotted there, which for words and dates is the better answer."""
+        """`given` is what the user plotted there, the better answer for words and dates."""
         if len(given) == len(places) and all(isinstance(one, str | datetime.date) for one in given):
             return list(given)
         numbers: list[float] = numpy.ma.filled(places, numpy.nan).tolist()

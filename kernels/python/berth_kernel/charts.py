@@ -128,7 +128,7 @@ def count_points(axes: Any) -> int:
 
 def chart_in(axes: Any, *, with_data: bool) -> Chart:
     title = axes.get_title() or axes.get_title("left") or axes.get_title("right")
-    chart = {"type": "unknown", "title": title or None, "elements": []}
+    chart: Chart = {"type": "unknown", "title": title or None, "elements": []}
     if with_data:
         with suppress(Exception):
             chart |= to_plain(plot_in(axes), otherwise=str)

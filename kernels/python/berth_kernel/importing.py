@@ -25,7 +25,7 @@ class Watcher(importlib.abc.MetaPathFinder):
             load(module)
             self._adapt(module)
 
-        spec.loader.exec_module = load_and_adapt  # type: ignore[method-assign]
+        spec.loader.exec_module = load_and_adapt  # type: ignore[assignment]
         return spec
 
 

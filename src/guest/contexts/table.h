@@ -1,8 +1,8 @@
 /* The sandbox's contexts, and which kernel each has. Any thread may call.
  *
- * A context is {id, language, cwd, is_default, count, kernel, died?}, where `kernel` is an index into the
- * guest's kernels. The list is read from among the checkpoints when it is first needed, and written
- * there for a snapshot. Its mutex comes after any kernel's. */
+ * A context is {id, language, cwd, is_default, count, kernel, died?}, where `kernel` is an index
+ * into the guest's kernels. The list is read from among the checkpoints when it is first needed,
+ * and written there for a snapshot. Its mutex comes after any kernel's. */
 #pragma once
 
 #include <pthread.h>
