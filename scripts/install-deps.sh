@@ -11,9 +11,9 @@ tools=$PWD/build/tools
 packages_of() {
     case $1 in
     build)
-        echo gcc libc6-dev meson ninja-build pkg-config python3 libarchive-dev libxxhash-dev libyaml-dev \ libcurl4-openssl-dev \
-            libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev libssl-dev libzstd-dev \
-            zlib1g-dev
+        echo gcc libc6-dev meson ninja-build pkg-config python3 libarchive-dev \
+            libcurl4-openssl-dev libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev \
+            libssl-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
         ;;
     sandbox)
         echo python3-ipython python3-cloudpickle python3-numpy python3-pandas python3-matplotlib \
