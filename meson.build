@@ -30,6 +30,7 @@ jansson = dependency('jansson', version: '>= 2.13')
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.71')
 seccomp = dependency('libseccomp', version: '>= 2.5')
 sqlite = dependency('sqlite3', version: '>= 3.35')
+ssl = dependency('libssl', version: '>= 3.0')
 threads = dependency('threads')
 zstd = dependency('libzstd')
 

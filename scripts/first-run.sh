@@ -30,7 +30,7 @@ else
     state=${XDG_STATE_HOME:-$HOME/.local/state}/berth
 fi
 key=${SANDBOX_API_KEY:-$(cat "${SANDBOX_STATE_DIR:-$state}/key")}
-url=$(grep -o -m 1 'http://[^,]*' <<<"$status")
+url=$(grep -E -o -m 1 'https?://[^,]*' <<<"$status")
 
 printf '\nA first cell, from a fresh sandbox:\n\n'
 "$berth" run -c 'import pandas as pd
@@ -42,6 +42,12 @@ Berth is running. Ctrl-C stops it.
 
     export SANDBOX_URL=$url
     export SANDBOX_API_KEY=$key
+
+A program written for E2B needs these:
+
+    export E2B_API_URL=$url
+    export E2B_SANDBOX_URL=$url
+    export E2B_API_KEY=$key
 
 In another terminal, try:
 

@@ -132,7 +132,9 @@ static int send_request(struct connection *connection, struct exchange *exchange
     cleanup_buf struct buf key_header = {0};
     cleanup_buf struct buf member_header = {0};
     cleanup_buf struct buf text = {0};
-    buf_printf(&url, "%s%s", buf_text(&address->url), exchange->path);
+    buf_printf(&url, "%s%s",
+               address->socket_name.length ? "http://localhost" : buf_text(&address->url),
+               exchange->path);
     buf_printf(&key_header, "Authorization: Bearer %s", buf_text(&address->key));
     buf_printf(&member_header, "Berth-Member: %s", member);
     if (exchange->body)
@@ -244,7 +246,7 @@ int connection_upgrade(struct connection *connection, const char *path, const ch
 const char *connection_name(const struct connection *connection)
 {
     const struct service_address *address = &connection->address;
-    return address->socket_name.length ? "the embedded service" : buf_text(&address->url);
+    return service_address_is_embedded(address) ? "the embedded service" : buf_text(&address->url);
 }
 
 static bool mentions(const json_t *notices, const char *text)
@@ -276,7 +278,7 @@ bool connection_report(const struct connection *connection, const json_t *reply)
     const char *why = json_get_text(reply, "commit_error");
     if (*why && !mentions(notices, why))
         log_error("not committed: %s", why);
-    if (*why && connection->address.socket_name.length)
+    if (*why && service_address_is_embedded(&connection->address))
         log_info("with no `berth serve` running, what is not committed ends with this command");
     return !*why;
 }

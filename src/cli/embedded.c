@@ -7,23 +7,18 @@
 #include "cli/embedded.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "auth/key.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/packet.h"
-#include "base/random.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "http/listen.h"
 #include "server/service.h"
 
-#define SOCKET_PREFIX "berth-"
-#define URL "http://localhost"
 #define LIFELINE_FD 3
 #define WARNINGS_MAX_BYTES (64 * KIB)
 /* For a call whose command has gone, such as a shell that was hung up, to commit. */
@@ -34,23 +29,12 @@ struct launch {
     struct settings settings;
     bool shared;
     int log;
-    char socket_name[sizeof SOCKET_PREFIX "0123456789abcdef"];
+    char socket_name[HTTP_LOCAL_NAME_SIZE];
     char key[KEY_SIZE];
     struct service *service;
     struct state_dir state;
     int stop;
 };
-
-static int listen_privately(const char *name, struct error *err)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    memcpy(address.sun_path + 1, name, strlen(name));
-    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
-    cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
-        return error_errno(err, "listen on a private socket");
-    return take_fd(&fd);
-}
 
 /* For a few calls, a zygote or a spare worker would cost more time than it saves. */
 static struct settings for_a_short_life(const struct settings *given, bool shared)
@@ -89,14 +73,14 @@ static int serve(struct launch *launch, int lifeline, struct error *err)
          state_dir_open(&launch->state, settings, service_user_id(settings), err) < 0))
         return -1;
 
-    struct service_access access = {.listener = listen_privately(launch->socket_name, err),
+    struct service_access access = {.listener = http_listen_locally(launch->socket_name, err),
                                     .data_dir = launch->state.data,
                                     .admin_key = launch->key,
                                     .local_key = launch->key,
                                     .pool_from_settings = true};
     if (access.listener < 0 ||
         (launch->shared &&
-         state_dir_announce(&launch->state, URL, launch->socket_name, launch->key, err) < 0) ||
+         state_dir_announce(&launch->state, NULL, launch->socket_name, launch->key, err) < 0) ||
         service_start(launch->service, &access, err) < 0)
         return -1;
 
@@ -114,13 +98,11 @@ static int start(struct embedded *embedded, const struct settings *settings, int
     struct launch launch = {.settings = for_a_short_life(settings, embedded->shared),
                             .shared = embedded->shared,
                             .log = log,
-                            .socket_name = SOCKET_PREFIX,
                             .state = STATE_DIR_NONE,
                             .stop = LIFELINE_FD};
     cleanup_close int theirs = -1;
-    if (random_hex(launch.socket_name + strlen(SOCKET_PREFIX),
-                   sizeof launch.socket_name - strlen(SOCKET_PREFIX), err) < 0 ||
-        key_generate(launch.key, err) < 0 || packet_pair(&embedded->lifeline, &theirs, err) < 0)
+    if (http_local_name(launch.socket_name, err) < 0 || key_generate(launch.key, err) < 0 ||
+        packet_pair(&embedded->lifeline, &theirs, err) < 0)
         return -1;
 
     pid_t pid = fork();
@@ -136,7 +118,6 @@ static int start(struct embedded *embedded, const struct settings *settings, int
     close_fd(&theirs);
     if (packet_receive_outcome(embedded->lifeline, NULL, NO_DEADLINE, err) < 0)
         return -1;
-    buf_puts(&address->url, URL);
     buf_puts(&address->socket_name, launch.socket_name);
     buf_puts(&address->key, launch.key);
     return 0;
@@ -179,7 +160,7 @@ int embedded_start_shared(struct embedded *embedded, const struct settings *sett
 
 void embedded_leave(struct embedded *embedded, struct service_address *address)
 {
-    bool never_started = !address->url.length;
+    bool never_started = !address->key.length;
     bool has_ended = service_address_release(address);
     if (!embedded->pid)
         return;

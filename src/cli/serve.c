@@ -1,11 +1,13 @@
 /* berth serve */
 #include <signal.h>
+#include <stdio.h>
 #include <sys/signalfd.h>
 
 #include "auth/key.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/command.h"
+#include "http/certificate.h"
 #include "http/listen.h"
 #include "server/service.h"
 #include "server/state_dir.h"
@@ -36,42 +38,115 @@ static int find_admin_key(const struct settings *settings, const struct state_di
     return key_check_form(buf_text(key), err) < 0 ? error_wrap(err, "SANDBOX_API_KEY") : 0;
 }
 
-static void greet(const struct settings *settings, const struct state_dir *state, const char *url,
-                  const char *key)
+/* How the service is reached. */
+struct entrance {
+    SSL_CTX *certificate; /* or NULL */
+    struct http_address address;
+    struct buf url; /* for clients */
+};
+
+static int load_certificate(const struct settings *settings, SSL_CTX **out, struct error *err)
 {
-    log_info("listening on %s", url);
-    if (*settings->api_key)
-        return;
-    /* A log is kept, and read by more people than a terminal is. */
-    if (isatty(STDERR_FILENO))
-        log_info("the admin key is %s", key);
-    else
-        log_info("the admin key is in %s/key", state->path.data);
+    if (!*settings->tls_cert_file && !*settings->tls_key_file)
+        return 0;
+    if (!*settings->tls_cert_file || !*settings->tls_key_file)
+        return error_set(err, ERROR_INVALID,
+                         "set both SANDBOX_TLS_CERT_FILE and SANDBOX_TLS_KEY_FILE, or neither");
+    if (certificate_load(settings->tls_cert_file, settings->tls_key_file, out, err) < 0)
+        return error_wrap(err, "SANDBOX_TLS_CERT_FILE and SANDBOX_TLS_KEY_FILE");
+    return 0;
 }
 
-static int serve(struct service *service, struct state_dir *state, const struct settings *settings,
-                 struct error *err)
+static const char *scheme_of(const struct entrance *entrance)
+{
+    return entrance->certificate ? "https" : "http";
+}
+
+/* A client checks the name in its URL against the certificate, so the bound address may not do. */
+static void choose_url(struct entrance *entrance)
+{
+    cleanup_buf struct buf name = {0};
+    if (entrance->certificate && !certificate_covers(entrance->certificate, entrance->address.host))
+        certificate_host(entrance->certificate, &name);
+    bool wildcard = *buf_text(&name) == '*';
+    if (name.length)
+        buf_printf(&entrance->url, "https://%s%s:%s", wildcard ? "api" : "", name.data + wildcard,
+                   entrance->address.port);
+    else
+        http_address_url(&entrance->address, scheme_of(entrance), &entrance->url);
+}
+
+static void greet(const struct settings *settings, const struct state_dir *state,
+                  const struct entrance *entrance, const char *key)
+{
+    /* A log is kept, and read by more people than a terminal is. */
+    bool show_key = !*settings->api_key && isatty(STDERR_FILENO);
+    const char *url = buf_text(&entrance->url);
+    cleanup_buf struct buf bound = {0};
+    http_address_url(&entrance->address, scheme_of(entrance), &bound);
+    log_info("listening on %s", buf_text(&bound));
+    if (show_key)
+        log_info("the admin key is %s", key);
+    else if (!*settings->api_key)
+        log_info("the admin key is in %s/key", state->path.data);
+
+    /* Without the log's prefix, so that they can be pasted. */
+    log_info("a program written for E2B needs these:");
+    fprintf(stderr, "    export E2B_API_URL=%s\n    export E2B_SANDBOX_URL=%s\n", url, url);
+    if (show_key)
+        fprintf(stderr, "    export E2B_API_KEY=%s\n", key);
+    else if (*settings->api_key)
+        fputs("    export E2B_API_KEY=\"$SANDBOX_API_KEY\"\n", stderr);
+    else
+        fprintf(stderr, "    export E2B_API_KEY=\"$(cat '%s/key')\"\n", state->path.data);
+}
+
+/* With TLS, commands on this machine get a socket of their own: the certificate need not name an
+ * address that they can reach. */
+static int open_entrance(const struct settings *settings, const struct state_dir *state,
+                         struct entrance *entrance, struct service_access *access,
+                         struct error *err)
+{
+    if (load_certificate(settings, &entrance->certificate, err) < 0)
+        return -1;
+    bool tls = entrance->certificate != NULL;
+    char name[HTTP_LOCAL_NAME_SIZE];
+    cleanup_close int local = -1;
+    cleanup_close int listener = http_listen(settings->listen, &entrance->address, err);
+    if (listener < 0 ||
+        (tls && (http_local_name(name, err) < 0 || (local = http_listen_locally(name, err)) < 0)))
+        return -1;
+    choose_url(entrance);
+    if (buf_check(&entrance->url, err) < 0 ||
+        state_dir_announce(state, entrance->url.data, tls ? name : NULL, access->local_key, err) <
+            0)
+        return -1;
+    if (entrance->address.exposed && !tls)
+        log_warn("%s is not loopback, and keys travel in plain HTTP; set SANDBOX_TLS_CERT_FILE and "
+                 "SANDBOX_TLS_KEY_FILE, or put a TLS proxy in front",
+                 settings->listen);
+
+    access->certificate = entrance->certificate;
+    access->listener = take_fd(tls ? &local : &listener);
+    access->tls_listener = take_fd(&listener);
+    return 0;
+}
+
+static int serve(struct service *service, struct state_dir *state, struct entrance *entrance,
+                 const struct settings *settings, struct error *err)
 {
     cleanup_buf struct buf admin_key = {0};
-    cleanup_buf struct buf url = {0};
     char local_key[KEY_SIZE];
-    bool exposed;
     cleanup_close int stop = watch_stop_signals(err);
     if (stop < 0 || state_dir_open(state, settings, service_user_id(settings), err) < 0 ||
         find_admin_key(settings, state, &admin_key, err) < 0 || key_generate(local_key, err) < 0)
         return -1;
-    cleanup_close int listener = http_listen(settings->listen, &url, &exposed, err);
-    if (listener < 0 || state_dir_announce(state, url.data, NULL, local_key, err) < 0)
+    struct service_access access = {
+        .data_dir = state->data, .admin_key = admin_key.data, .local_key = local_key};
+    if (open_entrance(settings, state, entrance, &access, err) < 0 ||
+        service_start(service, &access, err) < 0)
         return -1;
-    if (exposed)
-        log_warn("%s is not loopback, and keys travel in plain HTTP; put a TLS proxy in front",
-                 settings->listen);
-
-    struct service_access access = {take_fd(&listener), state->data, admin_key.data, local_key,
-                                    false};
-    if (service_start(service, &access, err) < 0)
-        return -1;
-    greet(settings, state, url.data, admin_key.data);
+    greet(settings, state, entrance, admin_key.data);
     return service_wait(service, stop, err);
 }
 
@@ -82,8 +157,11 @@ static int run(const struct invocation *call, struct error *err)
     if (service_prepare(&call->settings, &service, err) < 0)
         return -1;
     struct state_dir state = STATE_DIR_NONE;
-    int result = serve(service, &state, &call->settings, err);
+    struct entrance entrance = {0};
+    int result = serve(service, &state, &entrance, &call->settings, err);
     service_stop(service, SHUTDOWN_GRACE_MS);
+    certificate_free(&entrance.certificate);
+    buf_free(&entrance.url);
     state_dir_close(&state);
     return result;
 }

@@ -1,10 +1,14 @@
-/* Opening the listening socket. */
+/* Opening listening sockets. */
 #include "http/listen.h"
 
-#include <netdb.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/un.h>
 
+#include "base/random.h"
 #include "base/util.h"
+
+#define LOCAL_PREFIX "berth-"
 
 static void free_addresses(struct addrinfo **list)
 {
@@ -32,26 +36,23 @@ static int resolve(const char *address, struct addrinfo **out, struct error *err
     return failure ? error_set(err, ERROR_INVALID, "%s", gai_strerror(failure)) : 0;
 }
 
-static int describe(int fd, struct buf *url, bool *exposed, struct error *err)
+static int describe(int fd, struct http_address *address, struct error *err)
 {
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof bound;
-    char host[NI_MAXHOST];
-    char port[NI_MAXSERV];
+    char *host = address->host;
     if (getsockname(fd, (struct sockaddr *)&bound, &size) < 0 ||
-        getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
-                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        getnameinfo((struct sockaddr *)&bound, size, host, sizeof address->host, address->port,
+                    sizeof address->port, NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return error_errno(err, "read the bound address");
 
-    *exposed = strncmp(host, "127.", 4) != 0 && strcmp(host, "::1") != 0;
-    if (bound.ss_family == AF_INET6)
-        buf_printf(url, "http://[%s]:%s", strcmp(host, "::") == 0 ? "::1" : host, port);
-    else
-        buf_printf(url, "http://%s:%s", strcmp(host, "0.0.0.0") == 0 ? "127.0.0.1" : host, port);
-    return buf_check(url, err);
+    address->exposed = strncmp(host, "127.", 4) != 0 && strcmp(host, "::1") != 0;
+    if (strcmp(host, "::") == 0 || strcmp(host, "0.0.0.0") == 0)
+        snprintf(host, sizeof address->host, "%s", *host == ':' ? "::1" : "127.0.0.1");
+    return 0;
 }
 
-int http_listen(const char *address, struct buf *url, bool *exposed, struct error *err)
+int http_listen(const char *address, struct http_address *bound, struct error *err)
 {
     __attribute__((cleanup(free_addresses))) struct addrinfo *found = NULL;
     if (resolve(address, &found, err) < 0)
@@ -62,5 +63,28 @@ int http_listen(const char *address, struct buf *url, bool *exposed, struct erro
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) < 0 ||
         bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
         return error_errno(err, "cannot listen on %s (choose another with --listen)", address);
-    return describe(fd, url, exposed, err) < 0 ? -1 : take_fd(&fd);
+    return describe(fd, bound, err) < 0 ? -1 : take_fd(&fd);
+}
+
+void http_address_url(const struct http_address *address, const char *scheme, struct buf *out)
+{
+    buf_printf(out, strchr(address->host, ':') ? "%s://[%s]:%s" : "%s://%s:%s", scheme,
+               address->host, address->port);
+}
+
+int http_local_name(char name[HTTP_LOCAL_NAME_SIZE], struct error *err)
+{
+    memcpy(name, LOCAL_PREFIX, sizeof LOCAL_PREFIX);
+    return random_hex(name + strlen(name), HTTP_LOCAL_NAME_SIZE - strlen(name), err);
+}
+
+int http_listen_locally(const char *name, struct error *err)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path + 1, name, strlen(name));
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
+    cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
+        return error_errno(err, "listen on a private socket");
+    return take_fd(&fd);
 }

@@ -1,8 +1,24 @@
-/* Opening the service's listening socket. */
+/* Opening the service's listening sockets. */
 #pragma once
+
+#include <netdb.h>
 
 #include "base/buf.h"
 
-/* `address` is HOST:PORT, [IPV6]:PORT, or a bare port on loopback. Returns the socket, and appends
- * the URL by which this machine reaches it. *exposed says whether other machines may, too. */
-int http_listen(const char *address, struct buf *url, bool *exposed, struct error *err);
+/* Where this machine reaches a socket. */
+struct http_address {
+    char host[NI_MAXHOST]; /* in numbers */
+    char port[NI_MAXSERV];
+    bool exposed; /* other machines may reach it too */
+};
+
+/* `address` is HOST:PORT, [IPV6]:PORT, or a bare port on loopback. Returns the socket. */
+int http_listen(const char *address, struct http_address *bound, struct error *err);
+
+void http_address_url(const struct http_address *address, const char *scheme, struct buf *out);
+
+/* A socket for the commands on this machine has an abstract name that nobody can guess and take
+ * first. */
+#define HTTP_LOCAL_NAME_SIZE (sizeof "berth-0123456789abcdef")
+int http_local_name(char name[HTTP_LOCAL_NAME_SIZE], struct error *err);
+int http_listen_locally(const char *name, struct error *err);

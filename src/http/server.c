@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "base/util.h"
 #include "http/call.h"
+#include "http/tls.h"
 
 /* Between the requests of a caller with a key. Longer than clients' pools keep a connection. */
 #define KEEP_ALIVE_SECONDS 640U
@@ -17,6 +18,7 @@
 
 struct http_server {
     struct MHD_Daemon *daemon;
+    struct tls_front *tls;
     struct http_config config;
     pthread_mutex_t mutex;
     pthread_cond_t idle;
@@ -302,6 +304,21 @@ int http_server_start(int listener, const struct http_config *config, struct htt
     return 0;
 }
 
+static void add_connection(void *context, int socket)
+{
+    const struct http_server *server = context;
+    const struct sockaddr nameless = {.sa_family = AF_UNIX};
+    MHD_add_connection(server->daemon, socket, &nameless, sizeof nameless);
+}
+
+int http_server_add_tls(struct http_server *server, int listener, SSL_CTX *certificate,
+                        struct error *err)
+{
+    struct tls_config config = {certificate, server->config.max_connections, add_connection,
+                                server};
+    return tls_front_start(listener, &config, &server->tls, err);
+}
+
 bool http_server_await_idle(struct http_server *server, int64_t deadline_ms)
 {
     SCOPED_LOCK(&server->mutex);
@@ -314,6 +331,7 @@ void http_server_stop(struct http_server *server)
 {
     if (!server)
         return;
+    tls_front_stop(server->tls);
     MHD_stop_daemon(server->daemon);
     json_decref(server->quotas);
     free(server);

@@ -1,6 +1,7 @@
 /* The HTTP server: a table of routes, and handlers that block. Each connection has a thread. */
 #pragma once
 
+#include <openssl/types.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -62,6 +63,9 @@ struct http_config {
 /* Takes `listener`, also on failure. */
 int http_server_start(int listener, const struct http_config *config, struct http_server **out,
                       struct error *err);
+/* Also answers on `listener`, with TLS. Takes it likewise, and borrows the certificate. */
+int http_server_add_tls(struct http_server *server, int listener, SSL_CTX *certificate,
+                        struct error *err);
 /* Returns false if calls are still in progress at the deadline. */
 bool http_server_await_idle(struct http_server *server, int64_t deadline_ms);
 /* Waits for running handlers. Accepts NULL. */

@@ -149,6 +149,7 @@ static int mount_faces(struct service *service, struct error *err)
 int service_start(struct service *service, const struct service_access *access, struct error *err)
 {
     cleanup_close int listener = access->listener;
+    cleanup_close int tls_listener = access->certificate ? access->tls_listener : -1;
     struct api *api = &service->api;
     api->admin_key = key_digest(access->admin_key);
     api->local_key = key_digest(access->local_key);
@@ -159,7 +160,11 @@ int service_start(struct service *service, const struct service_access *access, 
     struct http_config config = {.mounts = BUF_ITEMS(&service->mounts, struct http_mount),
                                  .body_max_bytes = (size_t)api->settings->request_max_bytes,
                                  .max_connections = (unsigned)api->settings->max_connections};
-    return http_server_start(take_fd(&listener), &config, &service->http, err);
+    if (http_server_start(take_fd(&listener), &config, &service->http, err) < 0)
+        return -1;
+    return access->certificate ? http_server_add_tls(service->http, take_fd(&tls_listener),
+                                                     access->certificate, err)
+                               : 0;
 }
 
 int service_wait(struct service *service, int stop_fd, struct error *err)

@@ -2,6 +2,7 @@
  * order. `berth serve` runs one, and so does a command that finds none. */
 #pragma once
 
+#include <openssl/types.h>
 #include <sys/types.h>
 
 #include "base/settings.h"
@@ -21,6 +22,8 @@ struct service_access {
     const char *admin_key;
     const char *local_key;
     bool pool_from_settings; /* pays no heed to saved edits of the policy */
+    SSL_CTX *certificate;    /* borrowed, or NULL */
+    int tls_listener;        /* with a certificate; taken like the other */
 };
 
 /* Step two: drops root, fills the pool and starts to answer. */

@@ -183,7 +183,7 @@ int state_dir_announce(const struct state_dir *state, const char *url, const cha
                        const char *local_key, struct error *err)
 {
     cleanup_json json_t *service =
-        json_pack("{s:s, s:s*, s:s}", "url", url, "socket", socket_name, "key", local_key);
+        json_pack("{s:s*, s:s*, s:s}", "url", url, "socket", socket_name, "key", local_key);
     cleanup_buf struct buf text = {0};
     json_append(&text, service);
     buf_puts(&text, "\n");
@@ -219,7 +219,14 @@ static int read_address(int file, struct service_address *address, struct error 
     buf_puts(&address->url, json_get_text(service, "url"));
     buf_puts(&address->socket_name, json_get_text(service, "socket"));
     buf_puts(&address->key, json_get_text(service, "key"));
-    return address->url.length ? 1 : error_set(err, ERROR_INVALID, "it holds no address");
+    if (!address->url.length && !address->socket_name.length)
+        return error_set(err, ERROR_INVALID, "it holds no address");
+    return 1;
+}
+
+bool service_address_is_embedded(const struct service_address *address)
+{
+    return address->socket_name.length && !address->url.length;
 }
 
 static void hold(struct service_address *address, int *file)
@@ -240,7 +247,7 @@ int state_dir_find_service(const struct settings *settings, struct service_addre
         return errno == ENOENT || !*settings->state_dir ? 0
                                                         : error_errno(err, "open %s", path.data);
     int found = read_address(file, address, err);
-    if (address->socket_name.length)
+    if (service_address_is_embedded(address))
         hold(address, &file);
     return found < 0 ? error_wrap(err, "%s", path.data) : found;
 }
@@ -264,7 +271,7 @@ int state_dir_begin_start(const struct settings *settings, struct service_addres
     if (found < 0 || (found == 0 && *log < 0))
         return blame_folder(&state, err);
 
-    if (!found || address->socket_name.length)
+    if (!found || service_address_is_embedded(address))
         hold(address, &state.lock);
     if (found)
         state_dir_end_start(address);
@@ -279,7 +286,7 @@ void state_dir_end_start(const struct service_address *address)
 
 bool service_address_release(struct service_address *address)
 {
-    bool is_embedded = address->socket_name.length;
+    bool is_embedded = service_address_is_embedded(address);
     cleanup_close int file = address->held ? address->hold : -1;
     buf_free(&address->url);
     buf_free(&address->socket_name);

@@ -30,7 +30,8 @@ void state_dir_close(struct state_dir *state);
 /* Reads the admin key, or generates and saves one. */
 int state_dir_key(const struct state_dir *state, struct buf *key, struct error *err);
 
-/* `socket_name` is an embedded service's abstract socket, and otherwise NULL. */
+/* `socket_name` is an abstract socket for commands to use in place of `url`, or NULL. An embedded
+ * service has only that, and no `url`. */
 int state_dir_announce(const struct state_dir *state, const char *url, const char *socket_name,
                        const char *local_key, struct error *err);
 
@@ -40,12 +41,14 @@ void state_dir_await_no_users(const struct state_dir *state);
 
 /* The rest is for commands. Zero-initialise an address, and release it whatever happens. */
 struct service_address {
-    struct buf url;
-    struct buf socket_name; /* empty unless the service is embedded */
+    struct buf url;         /* empty if the service is embedded */
+    struct buf socket_name; /* or empty */
     struct buf key;
     bool held; /* `hold` is open, and keeps an embedded service running */
     int hold;
 };
+
+bool service_address_is_embedded(const struct service_address *address);
 
 /* Returns 1 with the address of the living local service, or 0. Writes nothing. */
 int state_dir_find_service(const struct settings *settings, struct service_address *address,

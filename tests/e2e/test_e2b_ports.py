@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+
+from harness import KEY, Service, require, wait_for
 from ports import (
     PORT,
     abandon_a_full_connection,
@@ -23,8 +25,6 @@ from ports import (
     upgrade,
 )
 from rentals import Rental
-
-from harness import KEY, Service, require, wait_for
 from running import QUICK
 
 OK = b"HTTP/1.1 200 OK\r\n"
