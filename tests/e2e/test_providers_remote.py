@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from providers import PROVIDER_KEY, provider_service, service_on, settings_for
 from relay import Relay, failure, reply
+from test_tls import certify
 
 from conversations import Session, answer, told
 from harness import PATIENCE, wait_for
@@ -245,6 +246,19 @@ def test_an_id_as_long_as_e2bs_is_kept_whole(session, relay):
     session.end(session.begin(open=True)["turn"])
     session.ok("DELETE")
     assert relay.asked(f"DELETE /sandboxes/{long_id}$")
+
+
+def test_over_https_each_port_has_its_host_name_and_the_certificate_is_checked(user):
+    # libcurl takes every name under localhost for loopback, and asks no resolver.
+    pair = certify(user, "DNS:*.box.localhost")
+    with quick_service(user, SANDBOX_API_KEY=PROVIDER_KEY, **pair) as provider:
+        url = f"https://api.box.localhost:{provider.port}"
+        assert "certificate" in user.berth("doctor", env=settings_for(url)).stdout
+        with service_on(url, user, SSL_CERT_FILE=pair["SANDBOX_TLS_CERT_FILE"]) as service:
+            session = Session(service)
+            session.file("PUT", "file", b"x" * 1_000_000)
+            assert session.output("wc -c <file") == "1000000\n"
+            assert session.value("len(open('file').read())") == "1000000"
 
 
 def test_a_crash_of_ours_loses_nothing(user, provider):
