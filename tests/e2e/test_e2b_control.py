@@ -5,9 +5,9 @@ from datetime import datetime
 from urllib.parse import quote, urlencode
 
 import pytest
-from rentals import Rental, control, refusal
 
 from harness import wait_for
+from rentals import Rental, control, refusal
 from running import quick_service
 
 ENDS_SOON = {"timeout": 0}

@@ -4,10 +4,10 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from rentals import Rental, control, refusal
 
 from conversations import sandbox_ids, sql
 from harness import Service, wait_for
+from rentals import Rental, control, refusal
 
 QUICK = {"SANDBOX_PYTHON_PRELOAD": ""}
 BACKGROUND = "setsid sleep 999 >/dev/null 2>&1 &"
@@ -191,7 +191,12 @@ def test_a_crash_rolls_nothing_back_unseen(user):
 def test_records_of_format_1_are_migrated(user):
     with Service(user, **QUICK) as first:
         first.output("echo kept > f", "bash", session="old")
-    for statement in ["DROP TABLE rentals", "DROP TABLE seeds", "DROP TABLE ledger", "PRAGMA user_version = 1"]:
+    for statement in [
+        "DROP TABLE rentals",
+        "DROP TABLE seeds",
+        "DROP TABLE ledger",
+        "PRAGMA user_version = 1",
+    ]:
         sql(first, statement)
     with Service(user, state=first.state, **QUICK) as second:
         assert second.output("cat f", "bash", session="old") == "kept\n"

@@ -14,9 +14,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
-from rentals import Rental
 
 from harness import Service, wait_for
+from rentals import Rental
 
 MIB = 1 << 20
 FAST = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": ""}

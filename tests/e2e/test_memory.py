@@ -28,7 +28,10 @@ def write(tools, path, **query):
     ("settings", "names"),
     [
         ({}, "run_code read_workspace edit_workspace write_file list_files run_script"),
-        ({"SANDBOX_TOOLSET": "delegating"}, "run_python read_file write_file list_files run_script"),
+        (
+            {"SANDBOX_TOOLSET": "delegating"},
+            "run_python read_file write_file list_files run_script",
+        ),
         ({"SANDBOX_TOOLSET": "delegating", "SANDBOX_DIRECT_TOOLS_ENABLED": "false"}, "run_script"),
     ],
 )
