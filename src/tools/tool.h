@@ -33,6 +33,7 @@ struct tool_result {
     json_t *blocks;     /* MCP content that follows the text, such as images; or NULL */
     json_t *structured; /* MCP's structuredContent, or NULL */
     bool is_error;
+    bool empty; /* an upstream tool succeeded, and says that it found nothing */
 };
 
 void tool_result_free(struct tool_result *result);

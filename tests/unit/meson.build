@@ -5,6 +5,7 @@ foreach name : [
   'channel',
   'claim_race',
   'frame',
+  'json_scan',
   'manifest',
   'multipart',
   'path',
