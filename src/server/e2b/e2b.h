@@ -61,5 +61,8 @@ int e2b_stay(const struct e2b *e2b, struct http_call *call, struct stay *stay, s
  * ERROR_UNAUTHORIZED. */
 int e2b_read_user(const char *name, bool *root, struct error *err);
 
+/* The variables that all of a sandbox's code gets, for the caller to own. */
+json_t *e2b_environment(const json_t *terms);
+
 /* A string in the form of RFC 3339. */
 json_t *e2b_time(int64_t wall_ms);

@@ -116,6 +116,15 @@ int e2b_read_user(const char *name, bool *root, struct error *err)
     return 0;
 }
 
+json_t *e2b_environment(const json_t *terms)
+{
+    json_t *env =
+        json_pack("{s:s, s:s, s:s}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID",
+                  json_get_text(terms, "id"), "E2B_TEMPLATE_ID", json_get_text(terms, "template"));
+    json_object_update(env, json_object_get(terms, "env"));
+    return env;
+}
+
 json_t *e2b_time(int64_t wall_ms)
 {
     char text[64] = "1970-01-01T00:00:00";

@@ -25,15 +25,11 @@ static int read_body(struct http_call *call, json_t **body, struct error *err)
 static int read_request(const struct e2b *e2b, struct http_call *call, struct run_request *request,
                         struct error *err)
 {
-    const json_t *terms = http_identity(call);
     cleanup_json json_t *body = NULL;
     const char *language;
     if (read_body(call, &body, err) < 0 || interpreter_read_language(body, &language, err) < 0)
         return -1;
-    cleanup_json json_t *env =
-        json_pack("{s:s, s:s, s:s}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID",
-                  json_get_text(terms, "id"), "E2B_TEMPLATE_ID", json_get_text(terms, "template"));
-    json_object_update(env, json_object_get(terms, "env"));
+    cleanup_json json_t *env = e2b_environment(http_identity(call));
     return run_request_parse_cell(request, body, env, e2b->settings, err);
 }
 

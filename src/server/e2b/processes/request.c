@@ -81,14 +81,11 @@ static int read_config(const json_t *request, json_t **config, struct error *err
 /* What is added to the sandbox's own environment. The later wins. */
 static json_t *variables_of(const json_t *terms, bool root, json_t *envs)
 {
-    cleanup_json json_t *all =
-        json_pack("{s:s, s:s, s:s}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID",
-                  json_get_text(terms, "id"), "E2B_TEMPLATE_ID", json_get_text(terms, "template"));
-    json_t *rented = json_object_get(terms, "env");
-    if ((root && json_object_update_new(all, json_pack("{s:s, s:s, s:s, s:s}", "PATH", ROOT_PATH,
-                                                       "HOME", ROOT_HOME, "USER", "root", "LOGNAME",
-                                                       "root")) < 0) ||
-        (rented && json_object_update(all, rented) < 0) || json_object_update(all, envs) < 0)
+    cleanup_json json_t *all = root ? json_pack("{s:s, s:s, s:s, s:s}", "PATH", ROOT_PATH, "HOME",
+                                                ROOT_HOME, "USER", "root", "LOGNAME", "root")
+                                    : json_object();
+    if (json_object_update_new(all, e2b_environment(terms)) < 0 ||
+        json_object_update(all, envs) < 0)
         return NULL;
     return TAKE(all);
 }
