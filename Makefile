@@ -48,7 +48,7 @@ lint: ## formatters, linters, type checkers and the folder order
 		xargs -P "$$(nproc)" -n 1 clang-tidy -p $(BUILD) --quiet 2>$(BUILD)/clang-tidy.log
 	$(RUFF) check . && $(RUFF) format --check .
 	$(PYTHON) -m mypy
-	shellcheck scripts/*.sh kernels/bash/*.sh tests/sdk/*.sh .ci/run
+	shellcheck $(shell git ls-files --cached --others --exclude-standard '*.sh') .ci/run
 	npm run --silent lint
 
 format: ## rewrite the sources in the project's style

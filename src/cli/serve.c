@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "http/certificate.h"
 #include "http/listen.h"
+#include "sandbox/sandboxes.h"
 #include "server/service.h"
 #include "server/state_dir.h"
 
@@ -90,6 +91,9 @@ static void greet(const struct settings *settings, const struct state_dir *state
     else if (!*settings->api_key)
         log_info("the admin key is in %s/key", state->path.data);
 
+    struct error ignored;
+    if (sandboxes_are_native(settings, &ignored) <= 0)
+        return;
     /* Without the log's prefix, so that they can be pasted. */
     log_info("a program written for E2B needs these:");
     fprintf(stderr, "    export E2B_API_URL=%s\n    export E2B_SANDBOX_URL=%s\n", url, url);
