@@ -4,9 +4,9 @@ import json
 from contextlib import closing, contextmanager
 
 import pytest
-from rentals import INTERPRETER, Rental
 
 from harness import Service, wait_for
+from rentals import INTERPRETER, Rental
 
 SETTINGS = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": ""}
 SET = {"python": "x = 41", "javascript": "let x = 41", "typescript": "let x: number = 41"}

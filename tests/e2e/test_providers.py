@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
-from providers import provider_service, service_on
 
 from conversations import Session, answer, sql, told
 from harness import wait_for
+from providers import provider_service, service_on
 from running import downloads, next_of, quick_service, refusal, upload
 
 LIMITS = {
