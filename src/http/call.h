@@ -3,10 +3,12 @@
 
 #include <microhttpd.h>
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "http/server.h"
 
 #define NDJSON "application/x-ndjson"
+#define EVENT_STREAM "text/event-stream"
 
 struct http_call {
     struct http_server *server;
@@ -22,6 +24,11 @@ struct http_call {
     json_t *query;
     json_t *quotas; /* the names under which it is counted */
     bool anonymous;
+
+    /* Under the server's mutex. */
+    const char *name;
+    LIST_ENTRY(http_call) named;
+    bool interrupted;
 
     struct buf body;
     size_t received; /* bytes of the body, kept or not */
@@ -50,6 +57,7 @@ struct http_call {
 
     bool streaming; /* `response` is there, and the handler goes on */
     bool events_begun;
+    bool events_forgone;
     struct buf outbox;
     size_t outbox_sent;
     int upgraded_fd;

@@ -25,6 +25,7 @@ struct http_server {
     size_t calls;
     size_t body_bytes;
     json_t *quotas; /* how many calls are counted under each name */
+    LIST_HEAD(, http_call) named;
 };
 
 static int too_large(const struct http_call *call, struct error *err)
@@ -101,6 +102,32 @@ int http_admit_anonymous(struct http_call *call, struct error *err)
                      "requests without a credential hold half of SANDBOX_MAX_CONNECTIONS");
 }
 
+void http_name_call(struct http_call *call, const char *name)
+{
+    SCOPED_LOCK(&call->server->mutex);
+    call->name = name;
+    call->interrupted = false;
+    LIST_INSERT_HEAD(&call->server->named, call, named);
+}
+
+bool http_drop_name(struct http_call *call)
+{
+    SCOPED_LOCK(&call->server->mutex);
+    LIST_REMOVE(call, named);
+    return call->interrupted;
+}
+
+void http_interrupt_named(struct http_call *call, const char *name)
+{
+    struct http_call *other;
+    SCOPED_LOCK(&call->server->mutex);
+    LIST_FOREACH(other, &call->server->named, named)
+    if (strcmp(other->name, name) == 0) {
+        other->interrupted = true;
+        shutdown(other->client_fd, SHUT_RD);
+    }
+}
+
 static bool has_body(const struct http_call *call)
 {
     const char *length = http_header(call, "Content-Length");
@@ -125,6 +152,8 @@ static bool start_upload(struct http_call *call)
 
 static enum MHD_Result send_response(struct http_call *call)
 {
+    if (call->mount->face->add_headers)
+        call->mount->face->add_headers(call->mount->context, call);
     return call->response ? MHD_queue_response(call->connection, call->status, call->response)
                           : MHD_NO;
 }
@@ -169,6 +198,14 @@ static enum MHD_Result on_headers(struct http_server *server, struct http_call *
     return send_response(call);
 }
 
+static bool accepts_events(const struct http_call *call)
+{
+    const char *accept = http_header(call, "Accept");
+    enum http_style style = call->route->style;
+    return accept && (style == HTTP_EVENTS || style == HTTP_SSE) &&
+           strcasestr(accept, style == HTTP_SSE ? EVENT_STREAM : NDJSON);
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *data, size_t *size, void **state)
@@ -201,8 +238,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                                                                   : MHD_YES;
     }
 
-    const char *accept = http_header(call, "Accept");
-    call->wants_events = call->route->style == HTTP_EVENTS && accept && strcasestr(accept, NDJSON);
+    call->wants_events = accepts_events(call);
     if (call->refused) {
         call_reply_error(call, &call->refusal, NULL);
     } else if (call->wants_events || call->route->style == HTTP_STREAMS) {

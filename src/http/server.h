@@ -19,8 +19,9 @@ enum http_access {
 };
 
 enum http_style {
-    HTTP_PLAIN,   /* the body is read first, and the reply is sent whole */
-    HTTP_EVENTS,  /* the same, but it answers with events if the client accepts them */
+    HTTP_PLAIN,  /* the body is read first, and the reply is sent whole */
+    HTTP_EVENTS, /* the same, but it answers with events if the client accepts them */
+    HTTP_SSE,    /* the same, with server-sent events, which begin unasked if the handler is slow */
     HTTP_STREAMS, /* the handler reads the body itself, and may send its reply in pieces */
 };
 
@@ -46,6 +47,8 @@ struct http_face {
                      json_t **identity, struct error *err);
     /* Replies with a failure, whose usual status is `status`. NULL gives the native form. */
     void (*refuse)(struct http_call *call, unsigned status, const struct error *failure);
+    /* If set, it may call http_reply_header for each reply, streams and refusals too. */
+    void (*add_headers)(void *context, struct http_call *call);
 };
 
 struct http_mount {
@@ -110,6 +113,12 @@ bool http_take_quota(struct http_call *call, const char *name, unsigned limit);
  * and more are ERROR_BUSY. */
 int http_admit_anonymous(struct http_call *call, struct error *err);
 
+/* While a call bears a name, which is borrowed, another can end it as its client would: by shutting
+ * the reading side of its socket. Dropping the name tells whether that has happened. */
+void http_name_call(struct http_call *call, const char *name);
+bool http_drop_name(struct http_call *call);
+void http_interrupt_named(struct http_call *call, const char *name);
+
 /* Takes the buffer's contents. */
 int http_reply(struct http_call *call, unsigned status, const char *type, struct buf *body,
                struct error *err);
@@ -126,6 +135,14 @@ void http_events_begin(struct http_call *call);
 /* Begins them if need be, and takes the reference. It never waits for the client, so a handler
  * must bound what it sends. */
 void http_event(struct http_call *call, json_t *event);
+
+/* For HTTP_SSE, whose keepalive is a comment, and whose handler must not fail once events have
+ * begun. The first is http_event for one line of text. */
+void http_event_text(struct http_call *call, const struct buf *line);
+/* The bytes of events that the client has yet to take. */
+size_t http_events_backlog(struct http_call *call);
+/* Must precede a whole reply. Returns false if it is too late for one. */
+bool http_events_forgo(struct http_call *call);
 
 /* For HTTP_STREAMS. These wait for the client, and fail with ERROR_CANCELLED if it goes away. */
 

@@ -8,6 +8,7 @@
 #include "http/call.h"
 
 #define KEEPALIVE_MS 10000
+#define SSE_DELAY_MS 2000
 #define BLOCK_BYTES (256 * KIB)
 #define OUTBOX_FULL_BYTES MIB
 
@@ -21,6 +22,16 @@ static int client_gone(struct error *err)
     return error_set(err, ERROR_CANCELLED, "the client's connection has ended");
 }
 
+static bool is_sse(const struct http_call *call)
+{
+    return call->route->style == HTTP_SSE;
+}
+
+static const char *keepalive(const struct http_call *call)
+{
+    return is_sse(call) ? ": keepalive\n\n" : "{\"type\":\"keepalive\"}\n";
+}
+
 static ssize_t next_block(void *context, uint64_t position, char *block, size_t size)
 {
     (void)position;
@@ -30,7 +41,7 @@ static ssize_t next_block(void *context, uint64_t position, char *block, size_t 
     int64_t quiet_until = call->events_begun ? clock_now_ms() + KEEPALIVE_MS : NO_DEADLINE;
     while (!outbox->length && !outbox->failed && !call->handler_done)
         if (!clock_cond_wait(&call->changed, &call->mutex, quiet_until) && !call->handler_done)
-            buf_puts(outbox, "{\"type\":\"keepalive\"}\n");
+            buf_puts(outbox, keepalive(call));
     call_set_patience(call, CALL_PATIENCE_SECONDS); /* The silence was ours. */
     if (outbox->failed || (!outbox->length && call->handler_failed && !call->events_begun))
         return MHD_CONTENT_READER_END_WITH_ERROR;
@@ -66,18 +77,56 @@ bool http_wants_events(const struct http_call *call)
     return call->wants_events;
 }
 
-void http_events_begin(struct http_call *call)
+/* With the mutex held. */
+static void begin_events(struct http_call *call)
 {
     /* Without the last, nginx would hold the events back until the end. */
-    static const char *const headers[] = {
-        "Content-Type", NDJSON, "Cache-Control", "no-store", "X-Accel-Buffering", "no", NULL};
-    SCOPED_LOCK(&call->mutex);
-    if (!call->events_begun)
-        publish(
-            call, 200,
+    const char *const headers[] = {"Content-Type",
+                                   is_sse(call) ? EVENT_STREAM : NDJSON,
+                                   "Cache-Control",
+                                   "no-store",
+                                   "X-Accel-Buffering",
+                                   "no",
+                                   NULL};
+    if (call->events_begun)
+        return;
+    publish(call, 200,
             MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 32 * KIB, next_block, call, NULL),
             headers);
+    /* An interrupt would spoil the connection, when it is too late to tell a client's pool. */
+    if (is_sse(call))
+        http_reply_header(call, "Connection", "close");
     call->events_begun = true;
+}
+
+void http_events_begin(struct http_call *call)
+{
+    SCOPED_LOCK(&call->mutex);
+    begin_events(call);
+}
+
+void http_event_text(struct http_call *call, const struct buf *line)
+{
+    SCOPED_LOCK(&call->mutex);
+    begin_events(call);
+    buf_puts(&call->outbox, "event: message\ndata: ");
+    buf_append(&call->outbox, buf_text(line), line->length);
+    buf_puts(&call->outbox, "\n\n");
+    call->outbox.failed |= line->failed;
+    pthread_cond_broadcast(&call->changed);
+}
+
+size_t http_events_backlog(struct http_call *call)
+{
+    SCOPED_LOCK(&call->mutex);
+    return call->outbox.length;
+}
+
+bool http_events_forgo(struct http_call *call)
+{
+    SCOPED_LOCK(&call->mutex);
+    call->events_forgone = !call->events_begun;
+    return call->events_forgone;
 }
 
 void http_event(struct http_call *call, json_t *event)
@@ -224,8 +273,16 @@ void stream_await_response(struct http_call *call)
 {
     set_flag(call, &call->body_ended);
     SCOPED_LOCK(&call->mutex);
-    while (!call->streaming && !call->handler_done)
-        wait_for_change(call);
+    int64_t patience = is_sse(call) ? clock_now_ms() + SSE_DELAY_MS : NO_DEADLINE;
+    while (!call->streaming && !call->handler_done) {
+        if (clock_cond_wait(&call->changed, &call->mutex, patience))
+            continue;
+        patience = NO_DEADLINE;
+        if (!call->events_forgone && !call->handler_failed && !call->handler_done) {
+            begin_events(call);
+            buf_puts(&call->outbox, keepalive(call));
+        }
+    }
 }
 
 void stream_await_handler(struct http_call *call)

@@ -1,9 +1,121 @@
-#include "server/api/api.h"
+/* MCP's endpoint: a POST holds a message or a batch, and gets JSON or a stream of events. */
+#include <string.h>
+
+#include "base/random.h"
+#include "base/utf8.h"
+#include "server/mcp/mcp.h"
+
+#define BATCH_MAX_MESSAGES 32
+#define CLIENT_ID_SIZE 33
 
 static bool claims(void *context, const struct http_call *call)
 {
-    (void)context, (void)call;
-    return false;
+    (void)context;
+    return strcmp(http_path(call), "/mcp") == 0 || strncmp(http_path(call), "/mcp/", 5) == 0;
 }
 
-const struct http_face mcp_face = {.claims = claims};
+static int authorize(void *context, const struct http_call *call, enum http_access access,
+                     json_t **identity, struct error *err)
+{
+    const struct api *api = context;
+    return mcp_check_caller(api->settings, call, err) < 0
+               ? -1
+               : api_authorize(context, call, access, identity, err);
+}
+
+static void refuse(struct http_call *call, unsigned status, const struct error *failure)
+{
+    cleanup_buf struct buf body = {0};
+    struct error ignored;
+    mcp_refusal(status >= 500 ? RPC_INTERNAL_ERROR : RPC_INVALID_REQUEST, failure->message, &body);
+    http_reply(call, status, "application/json", &body, &ignored);
+    if (failure->kind == ERROR_UNAUTHORIZED)
+        http_reply_header(call, "WWW-Authenticate", "Bearer");
+}
+
+static int check_batch(const struct http_call *call, size_t count, struct error *err)
+{
+    const char *revision = http_header(call, MCP_REVISION_HEADER);
+    if (revision && strcmp(revision, MCP_LAST_WITH_BATCHES) > 0)
+        return error_set(err, ERROR_INVALID, "revisions after %s have no batches",
+                         MCP_LAST_WITH_BATCHES);
+    if (!count || count > BATCH_MAX_MESSAGES)
+        return error_set(err, ERROR_INVALID, "a batch holds from 1 to %d messages",
+                         BATCH_MAX_MESSAGES);
+    return 0;
+}
+
+static int answer_batch(const struct mcp_request *blank, const json_t *batch, struct buf *out,
+                        struct error *err)
+{
+    if (check_batch(blank->call, json_array_size(batch), err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(batch); i++) {
+        struct mcp_request request = *blank;
+        cleanup_buf struct buf text = {0};
+        size_t before = out->length;
+        json_append(&text, json_array_get(batch, i));
+        buf_puts(out, before ? "," : "[");
+        mcp_answer(&request, buf_text(&text), text.length, out);
+        if (out->length == before + 1)
+            buf_truncate(out, before);
+    }
+    if (out->length)
+        buf_puts(out, "]");
+    return 0;
+}
+
+static int send_answer(const struct mcp_request *request, struct buf *answer, struct error *err)
+{
+    struct http_call *call = request->call;
+    if (!http_events_forgo(call)) {
+        if (answer->length || answer->failed)
+            http_event_text(call, answer);
+        return 0;
+    }
+    if (!answer->length && !answer->failed)
+        return http_reply_empty(call, 202, err);
+
+    /* The id is kept nowhere. It only tells whose request a cancellation means. */
+    char client[CLIENT_ID_SIZE];
+    if ((request->greeted && random_hex(client, sizeof client, err) < 0) ||
+        http_reply(call, request->status, "application/json", answer, err) < 0)
+        return -1;
+    if (request->greeted)
+        http_reply_header(call, MCP_CLIENT_HEADER, client);
+    return 0;
+}
+
+static int post(void *context, struct http_call *call, struct error *err)
+{
+    struct mcp_request request = {.api = context, .call = call, .status = 200};
+    if (api_scope(context, call, &request.scope, err) < 0)
+        return -1;
+
+    const struct buf *body = http_body(call);
+    const char *text = buf_text(body) + utf8_bom_length(buf_text(body), body->length);
+    text += strspn(text, " \t\r\n");
+    size_t length = body->length - (size_t)(text - buf_text(body));
+    cleanup_json json_t *batch =
+        *text == '[' ? json_loadb(text, length, JSON_ALLOW_NUL, NULL) : NULL;
+    cleanup_buf struct buf answer = {0};
+    if (!batch)
+        mcp_answer(&request, text, length, &answer);
+    else if (answer_batch(&request, batch, &answer, err) < 0)
+        return -1;
+    return send_answer(&request, &answer, err);
+}
+
+/* GET and DELETE get 405, which tells a client that there is no stream to hold, and nothing to end.
+ */
+static const struct http_route routes[] = {
+    {"POST", "/mcp/{name*}", HTTP_KEY, post, HTTP_SSE},
+    {"OPTIONS", "/mcp/{name*}", HTTP_PUBLIC, mcp_preflight, HTTP_PLAIN},
+    {0},
+};
+
+const struct http_face mcp_face = {.claims = claims,
+                                   .routes = routes,
+                                   .authorize = authorize,
+                                   .refuse = refuse,
+                                   .add_headers = mcp_add_cors};

@@ -1,1 +1,10 @@
-mcp_sources = files('face.c')
+mcp_texts = custom_target(
+  'mcp_texts',
+  input: 'instructions.txt',
+  output: 'mcp_texts.c',
+  command: [embed, 'mcp_texts', '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
+)
+mcp_sources = [
+  files('face.c', 'guard.c', 'methods.c', 'prompts.c', 'revision.c', 'rpc.c', 'tools.c'),
+  mcp_texts,
+]
