@@ -1,0 +1,23 @@
+/* Shaping text for a model to read. Pure. */
+#pragma once
+
+#include "base/json_scan.h"
+#include "base/settings.h"
+
+/* How much more may follow `text` in a tool's result. Some of SANDBOX_MAX_OUTPUT_BYTES is held back
+ * for what the session may add, such as a failed commit. */
+size_t model_text_room(const struct settings *settings, const struct buf *text);
+
+/* Adds a newline unless the text is empty or ends in one. */
+void model_text_end_line(struct buf *text);
+
+/* Appends the text without a terminal's colour and cursor codes. */
+void model_text_plain(struct buf *out, struct span text);
+
+/* Appends each line as it was last drawn: a progress bar redraws its own after a bare CR. */
+void model_text_settled(struct buf *out, struct span text);
+
+/* At most `limit` bytes from the start, or from the end, in whole characters; and in whole lines if
+ * that costs little. */
+struct span model_text_head(struct span text, size_t limit);
+struct span model_text_tail(struct span text, size_t limit);
