@@ -60,8 +60,20 @@ int connection_open(struct connection *connection, const struct settings *settin
                          "no service is running; start `berth serve`, or set SANDBOX_URL");
     if (need == NEED_ONE_CALL)
         return embedded_start_private(&connection->embedded, settings, &connection->address, err);
-    return embedded_start_shared(&connection->embedded, settings, need == NEED_STATE_AND_CODE,
+    connection->embedded.lasting = need == NEED_LASTING_SERVICE;
+    return embedded_start_shared(&connection->embedded, settings, need != NEED_STATE,
                                  &connection->address, err);
+}
+
+bool connection_is_current(const struct connection *connection, const struct settings *settings)
+{
+    return *settings->url || state_dir_still_serves(settings, &connection->address);
+}
+
+struct connection connection_borrow(const struct connection *connection)
+{
+    return (struct connection){
+        .address = connection->address, .local = connection->local, .member = connection->member};
 }
 
 void connection_hang_up(struct connection *connection)
@@ -122,7 +134,9 @@ static int on_data(void *context, const char *data, size_t length, struct error 
     return 0;
 }
 
-static int send_request(struct connection *connection, struct exchange *exchange, struct error *err)
+/* With an `upgrade`, it asks for that exchange's protocol. */
+static int perform(struct connection *connection, struct http_request request,
+                   const struct exchange *upgrade, struct error *err)
 {
     const struct service_address *address = &connection->address;
     const char *member = connection->member ? connection->member : "";
@@ -131,38 +145,59 @@ static int send_request(struct connection *connection, struct exchange *exchange
     cleanup_buf struct buf url = {0};
     cleanup_buf struct buf key_header = {0};
     cleanup_buf struct buf member_header = {0};
-    cleanup_buf struct buf text = {0};
+    cleanup_buf struct buf headers = {0};
     buf_printf(&url, "%s%s",
                address->socket_name.length ? "http://localhost" : buf_text(&address->url),
-               exchange->path);
+               request.url);
     buf_printf(&key_header, "Authorization: Bearer %s", buf_text(&address->key));
     buf_printf(&member_header, "Berth-Member: %s", member);
+    for (const char *const *header = request.headers; *header; header++)
+        buf_append(&headers, header, sizeof *header);
+    const char *ours[] = {key_header.data, *member ? member_header.data : NULL, NULL};
+    buf_append(&headers, ours, sizeof ours);
+    if (url.failed || key_header.failed || member_header.failed || headers.failed)
+        return error_no_memory(err);
+    if (!connection->client && http_client_open(&connection->client, err) < 0)
+        return -1;
+
+    request.url = url.data;
+    request.abstract_socket = address->socket_name.length ? address->socket_name.data : NULL;
+    request.direct = connection->local;
+    request.headers = BUF_ITEMS(&headers, const char *);
+    return upgrade ? http_tunnel_open(connection->client, &request, upgrade->protocol,
+                                      upgrade->early, err)
+                   : http_perform(connection->client, &request, err);
+}
+
+int connection_perform(struct connection *connection, struct http_request request,
+                       struct error *err)
+{
+    return perform(connection, request, NULL, err);
+}
+
+static int send_request(struct connection *connection, struct exchange *exchange, struct error *err)
+{
+    cleanup_buf struct buf text = {0};
     if (exchange->body)
         json_append(&text, exchange->body);
-    if (url.failed || key_header.failed || member_header.failed || text.failed)
-        return error_no_memory(err);
+    if (buf_check(&text, err) < 0)
+        return -1;
 
-    const char *headers[] = {key_header.data,
-                             exchange->upload ? "Content-Type: application/octet-stream"
+    const char *headers[] = {exchange->upload ? "Content-Type: application/octet-stream"
                                               : "Content-Type: application/json",
                              exchange->on_event ? "Accept: application/x-ndjson" : "Accept: */*",
-                             *member ? member_header.data : NULL, NULL};
-    struct http_request request = {
-        .method = exchange->method,
-        .url = url.data,
-        .abstract_socket = address->socket_name.length ? address->socket_name.data : NULL,
-        .direct = connection->local,
-        .headers = headers,
-        .body = exchange->body ? &text : NULL,
-        .upload = exchange->upload,
-        .cancel_fd = connection->interruptible ? interrupt_fd() : -1,
-        .on_head = on_head,
-        .on_data = on_data,
-        .context = exchange,
-        .socket = connection->socket};
-    return exchange->protocol ? http_tunnel_open(connection->client, &request, exchange->protocol,
-                                                 exchange->early, err)
-                              : http_perform(connection->client, &request, err);
+                             NULL};
+    struct http_request request = {.method = exchange->method,
+                                   .url = exchange->path,
+                                   .headers = headers,
+                                   .body = exchange->body ? &text : NULL,
+                                   .upload = exchange->upload,
+                                   .cancel_fd = connection->interruptible ? interrupt_fd() : -1,
+                                   .on_head = on_head,
+                                   .on_data = on_data,
+                                   .context = exchange,
+                                   .socket = connection->socket};
+    return perform(connection, request, exchange->protocol ? exchange : NULL, err);
 }
 
 static int api_error(const json_t *reply, int status, struct error *err)
@@ -176,8 +211,6 @@ static int api_error(const json_t *reply, int status, struct error *err)
 
 static int complete(struct connection *connection, struct exchange *exchange, struct error *err)
 {
-    if (!connection->client && http_client_open(&connection->client, err) < 0)
-        return -1;
     int status = send_request(connection, exchange, err);
     if (status < 0 && err->kind == ERROR_LOST)
         return error_wrap(err, "the connection to %s failed", connection_name(connection));

@@ -22,12 +22,27 @@ enum connection_need {
     NEED_ONE_CALL,        /* it starts a private service, which keeps nothing */
     NEED_STATE,           /* it starts a shared service on the state folder */
     NEED_STATE_AND_CODE,  /* the same, and shows that service's warnings about isolation */
+    NEED_LASTING_SERVICE, /* the same, for many calls: Python is preloaded in the background */
 };
 
 int connection_open(struct connection *connection, const struct settings *settings,
                     enum connection_need need, struct error *err);
 void connection_close(struct connection *connection);
 #define cleanup_connection __attribute__((cleanup(connection_close)))
+
+/* False once the local service that was found or started has ended. Its address may be a
+ * stranger's by then. */
+bool connection_is_current(const struct connection *connection, const struct settings *settings);
+
+/* The same way to the service, for another thread. It ends with connection_hang_up, not with
+ * connection_close, and before the original does. */
+struct connection connection_borrow(const struct connection *connection);
+#define cleanup_borrowed __attribute__((cleanup(connection_hang_up)))
+
+/* Makes any request, and returns its status. The URL is only a path, to which this adds the
+ * service's address; and to the headers it adds the key and the member. */
+int connection_perform(struct connection *connection, struct http_request request,
+                       struct error *err);
 
 /* `body` may be NULL. An error of the API becomes ours, and a 404 is ERROR_NOT_FOUND. The caller
  * owns *reply; `reply` may be NULL. */

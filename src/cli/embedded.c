@@ -16,6 +16,7 @@
 #include "base/packet.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "cli/interrupt.h"
 #include "http/listen.h"
 #include "server/service.h"
 
@@ -36,16 +37,20 @@ struct launch {
     int stop;
 };
 
-/* For a few calls, a zygote or a spare worker would cost more time than it saves. */
-static struct settings for_a_short_life(const struct settings *given, bool shared)
+static struct settings adapt_settings(const struct settings *given, const struct embedded *embedded)
 {
     struct settings settings = *given;
-    settings.zygote = false;
-    settings.python_preload = "";
-    settings.warm_pool_min = settings.pool_target_idle = settings.burst_idle_ttl_seconds = 0;
+    /* For a few calls, a zygote or a spare worker would cost more time than it saves. */
+    if (!embedded->lasting) {
+        settings.zygote = false;
+        settings.python_preload = "";
+        settings.pool_target_idle = settings.burst_idle_ttl_seconds = 0;
+    }
+    /* The start would wait for these, and they for the zygote's imports. */
+    settings.warm_pool_min = 0;
     settings.acquire_wait_seconds = MAX(settings.acquire_wait_seconds, 30);
     settings.session_reap_enabled = false;
-    if (!shared)
+    if (!embedded->shared)
         settings.pool_max_allocated = settings.max_concurrent_creates = settings.acquire_queue_max =
             1;
     return settings;
@@ -95,7 +100,7 @@ static int serve(struct launch *launch, int lifeline, struct error *err)
 static int start(struct embedded *embedded, const struct settings *settings, int log,
                  struct service_address *address, struct error *err)
 {
-    struct launch launch = {.settings = for_a_short_life(settings, embedded->shared),
+    struct launch launch = {.settings = adapt_settings(settings, embedded),
                             .shared = embedded->shared,
                             .log = log,
                             .state = STATE_DIR_NONE,
@@ -107,6 +112,7 @@ static int start(struct embedded *embedded, const struct settings *settings, int
 
     pid_t pid = fork();
     if (pid == 0) {
+        interrupt_forget();
         if (serve(&launch, theirs, err) < 0)
             packet_send_outcome(LIFELINE_FD, err, NULL);
         service_stop(launch.service, launch.shared ? SHARED_GRACE_MS : 0);
@@ -165,7 +171,7 @@ void embedded_leave(struct embedded *embedded, struct service_address *address)
     if (!embedded->pid)
         return;
     close_fd(&embedded->lifeline);
-    if (!embedded->shared || has_ended || never_started)
-        TEMP_FAILURE_RETRY(waitpid(embedded->pid, NULL, 0));
+    bool is_ending = !embedded->shared || has_ended || never_started;
+    TEMP_FAILURE_RETRY(waitpid(embedded->pid, NULL, is_ending ? 0 : WNOHANG));
     embedded->pid = 0;
 }

@@ -1,5 +1,5 @@
 /* A service that a command starts when none is running. It is a child process that listens on a
- * private socket. Start one only while the process has no threads and no signal handlers. */
+ * private socket. Start one only while the process has no other thread. */
 #pragma once
 
 #include "server/state_dir.h"
@@ -9,6 +9,7 @@ struct embedded {
     pid_t pid; /* 0 unless this command started one */
     int lifeline;
     bool shared;
+    bool lasting; /* may be set before a start: it is worth a zygote and a spare worker */
 };
 
 /* One that keeps nothing, and ends with this command, however that ends. */

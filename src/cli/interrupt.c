@@ -6,6 +6,8 @@
 
 #include "base/util.h"
 
+static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+
 /* Globals, because a signal handler can reach nothing else. */
 static volatile sig_atomic_t noted;
 static volatile sig_atomic_t event = -1;
@@ -20,7 +22,6 @@ static void note(int number)
 
 int interrupt_catch(struct error *err)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
     if ((event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return error_errno(err, "watch for signals");
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
@@ -31,6 +32,17 @@ int interrupt_catch(struct error *err)
             sigaction(numbers[i], &action, NULL);
     }
     return 0;
+}
+
+void interrupt_forget(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+        struct sigaction now;
+        if (sigaction(numbers[i], NULL, &now) == 0 && now.sa_handler == note)
+            signal(numbers[i], SIG_DFL);
+    }
+    noted = 0;
+    event = -1;
 }
 
 int interrupt_fd(void)

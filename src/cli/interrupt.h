@@ -7,6 +7,9 @@
  * ignored. A second SIGINT ends the process at once. */
 int interrupt_catch(struct error *err);
 
+/* For a forked child that goes its own way: signals act as they did before. */
+void interrupt_forget(void);
+
 /* Readable once a signal has been noted; -1 before interrupt_catch. */
 int interrupt_fd(void);
 

@@ -2,6 +2,7 @@
 #include "server/state_dir.h"
 
 #include <string.h>
+#include <time.h>
 
 #include "auth/key.h"
 #include "base/clock.h"
@@ -15,7 +16,8 @@
 #define SERVICE_FILE "service.json"
 #define LOG_FILE "embedded.log"
 #define DATA_DIR "data"
-#define SMALL_FILE_MAX (4 * KIB)
+#define COPIES_DIR "copies"
+#define SMALL_FILE_MAX (32 * KIB)
 #define ANNOUNCE_PATIENCE_MS 2000
 #define LOCK_PATIENCE_MS 2000
 #define EXIT_PATIENCE_MS 15000
@@ -131,6 +133,7 @@ static int open_data(struct state_dir *state, uid_t id, struct error *err)
 int state_dir_open(struct state_dir *state, const struct settings *settings, uid_t service_id,
                    struct error *err)
 {
+    state->settings = settings;
     if (find_path(settings, &state->path, err) < 0)
         return -1;
     if (open_files(state, err) < 0 || take_lock(state, err) < 0 ||
@@ -179,11 +182,29 @@ int state_dir_key(const struct state_dir *state, struct buf *key, struct error *
     return 0;
 }
 
+void state_dir_describe_tools(const struct settings *settings, struct buf *out)
+{
+    cleanup_free char *real = realpath(settings->mcp_config, NULL);
+    const char *config = real ? real : settings->mcp_config;
+    buf_printf(out, "SANDBOX_TOOLSET=%s, %sSANDBOX_MCP_CONFIG=", settings->toolset,
+               settings->direct_tools_enabled ? "" : "SANDBOX_DIRECT_TOOLS_ENABLED=false, ");
+    utf8_repair(out, config, strlen(config));
+
+    struct stat status;
+    struct tm time;
+    char text[sizeof " as of -2147483648-12-31 23:59:59 UTC"];
+    if (stat(config, &status) == 0 && gmtime_r(&status.st_mtime, &time))
+        buf_append(out, text, strftime(text, sizeof text, " as of %F %T UTC", &time));
+}
+
 int state_dir_announce(const struct state_dir *state, const char *url, const char *socket_name,
                        const char *local_key, struct error *err)
 {
+    cleanup_buf struct buf tools = {0};
+    state_dir_describe_tools(state->settings, &tools);
     cleanup_json json_t *service =
-        json_pack("{s:s*, s:s*, s:s}", "url", url, "socket", socket_name, "key", local_key);
+        json_pack("{s:s*, s:s*, s:s, s:s}", "url", url, "socket", socket_name, "key", local_key,
+                  "tools", buf_text(&tools));
     cleanup_buf struct buf text = {0};
     json_append(&text, service);
     buf_puts(&text, "\n");
@@ -219,6 +240,7 @@ static int read_address(int file, struct service_address *address, struct error 
     buf_puts(&address->url, json_get_text(service, "url"));
     buf_puts(&address->socket_name, json_get_text(service, "socket"));
     buf_puts(&address->key, json_get_text(service, "key"));
+    buf_puts(&address->tools, json_get_text(service, "tools"));
     if (!address->url.length && !address->socket_name.length)
         return error_set(err, ERROR_INVALID, "it holds no address");
     return 1;
@@ -233,6 +255,43 @@ static void hold(struct service_address *address, int *file)
 {
     address->held = true;
     address->hold = take_fd(file);
+}
+
+/* Each start of a service makes a new key. */
+static bool serves(int file, const struct buf *key)
+{
+    struct error ignored;
+    cleanup_buf struct buf text = {0};
+    return others_lock(file, LOCK_SERVICE) != F_UNLCK && lseek(file, 0, SEEK_SET) == 0 &&
+           io_read_all(file, SMALL_FILE_MAX, &text, &ignored) == 0 &&
+           strstr(buf_text(&text), buf_text(key));
+}
+
+bool state_dir_still_serves(const struct settings *settings, const struct service_address *address)
+{
+    if (address->held)
+        return serves(address->hold, &address->key);
+    struct error ignored;
+    cleanup_buf struct buf path = {0};
+    if (find_path(settings, &path, &ignored) < 0)
+        return false;
+    buf_puts(&path, "/" SERVICE_FILE);
+    cleanup_close int file = open(buf_text(&path), O_RDONLY | O_CLOEXEC);
+    return file >= 0 && serves(file, &address->key);
+}
+
+int state_dir_open_copies(const struct settings *settings, struct error *err)
+{
+    cleanup_buf struct buf path = {0};
+    if (find_path(settings, &path, err) < 0)
+        return -1;
+    buf_puts(&path, "/" COPIES_DIR);
+    if (buf_check(&path, err) < 0 || io_make_dirs(AT_FDCWD, path.data, 0700, err) < 0)
+        return -1;
+    cleanup_close int dir = open(path.data, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (dir < 0)
+        return error_errno(err, "open %s", path.data);
+    return check_ours(dir, path.data, err) < 0 ? -1 : take_fd(&dir);
 }
 
 int state_dir_find_service(const struct settings *settings, struct service_address *address,
@@ -290,14 +349,16 @@ bool service_address_release(struct service_address *address)
     cleanup_close int file = address->held ? address->hold : -1;
     buf_free(&address->url);
     buf_free(&address->socket_name);
-    buf_free(&address->key);
+    buf_free(&address->tools);
+    cleanup_buf struct buf key = address->key;
+    address->key = (struct buf){0};
     address->held = false;
     if (file < 0 || !is_embedded)
         return false;
 
     set_lock(file, F_OFD_SETLK, LOCK_USERS, F_UNLCK);
     int64_t deadline = clock_now_ms() + EXIT_PATIENCE_MS;
-    for (; others_lock(file, LOCK_SERVICE) != F_UNLCK; usleep(RETRY_US))
+    for (; serves(file, &key); usleep(RETRY_US))
         if (others_lock(file, LOCK_USERS) == F_RDLCK || clock_now_ms() >= deadline)
             return false;
     return true;

@@ -3,6 +3,7 @@
  *     key            the generated admin key, unless SANDBOX_API_KEY is set
  *     service.json   the address and a key for commands on this machine; locked while it is true
  *     embedded.log   what the last embedded service had to say
+ *     copies/        what `berth mcp --project` has copied, a file for each folder and session
  *     data/          all that the service itself writes
  *
  * A service started as root gives only data/ to its unprivileged id, so it cannot mislead root's
@@ -14,6 +15,7 @@
 #include "base/settings.h"
 
 struct state_dir {
+    const struct settings *settings;
     struct buf path;
     int dir;
     int lock; /* service.json */
@@ -44,7 +46,8 @@ struct service_address {
     struct buf url;         /* empty if the service is embedded */
     struct buf socket_name; /* or empty */
     struct buf key;
-    bool held; /* `hold` is open, and keeps an embedded service running */
+    struct buf tools; /* its state_dir_describe_tools */
+    bool held;        /* `hold` is open, and keeps an embedded service running */
     int hold;
 };
 
@@ -54,9 +57,18 @@ bool service_address_is_embedded(const struct service_address *address);
 int state_dir_find_service(const struct settings *settings, struct service_address *address,
                            struct error *err);
 
-/* The same, for a command that will start an embedded service if there is none. After 0, the
- * address holds the service to come, the caller owns *log, and other commands that would start
- * one wait for state_dir_end_start. */
+/* Whether the service that was found at `address` is still the living one. */
+bool state_dir_still_serves(const struct settings *settings, const struct service_address *address);
+
+/* Appends the settings that decide which tools there are, for people to read and for comparison. */
+void state_dir_describe_tools(const struct settings *settings, struct buf *out);
+
+/* Opens copies/, and makes it if it is missing. */
+int state_dir_open_copies(const struct settings *settings, struct error *err);
+
+/* The same as state_dir_find_service, for a command that will start an embedded service if there
+ * is none. After 0, the address holds the service to come, the caller owns *log, and other commands
+ * that would start one wait for state_dir_end_start. */
 int state_dir_begin_start(const struct settings *settings, struct service_address *address,
                           int *log, struct error *err);
 void state_dir_end_start(const struct service_address *address);

@@ -1,1 +1,1 @@
-cli_sources += files('pending.c')
+cli_sources += files('command.c', 'forward.c', 'lines.c', 'link.c', 'message.c', 'project.c', 'relay.c')
