@@ -5,7 +5,7 @@
 #include "base/utf8.h"
 #include "server/mcp/mcp.h"
 
-#define BATCH_MAX_MESSAGES 32
+#define BATCH_MAX_MESSAGES 20
 #define CLIENT_ID_SIZE 33
 
 static bool claims(void *context, const struct http_call *call)
@@ -33,8 +33,12 @@ static void refuse(struct http_call *call, unsigned status, const struct error *
         http_reply_header(call, "WWW-Authenticate", "Bearer");
 }
 
-static int check_batch(const struct http_call *call, size_t count, struct error *err)
+static int check_batch(const struct http_call *call, struct span batch, struct error *err)
 {
+    size_t count = 0;
+    struct span message;
+    for (struct json_walk walk = json_walk_of(batch); json_walk_next(&walk, NULL, &message);)
+        count++;
     const char *revision = http_header(call, MCP_REVISION_HEADER);
     if (revision && strcmp(revision, MCP_LAST_WITH_BATCHES) > 0)
         return error_set(err, ERROR_INVALID, "revisions after %s have no batches",
@@ -45,18 +49,17 @@ static int check_batch(const struct http_call *call, size_t count, struct error 
     return 0;
 }
 
-static int answer_batch(const struct mcp_request *blank, const json_t *batch, struct buf *out,
+static int answer_batch(const struct mcp_request *blank, struct span batch, struct buf *out,
                         struct error *err)
 {
-    if (check_batch(blank->call, json_array_size(batch), err) < 0)
+    struct span message;
+    if (check_batch(blank->call, batch, err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(batch); i++) {
+    for (struct json_walk walk = json_walk_of(batch); json_walk_next(&walk, NULL, &message);) {
         struct mcp_request request = *blank;
-        cleanup_buf struct buf text = {0};
         size_t before = out->length;
-        json_append(&text, json_array_get(batch, i));
         buf_puts(out, before ? "," : "[");
-        mcp_answer(&request, buf_text(&text), text.length, out);
+        mcp_answer(&request, message, out);
         if (out->length == before + 1)
             buf_truncate(out, before);
     }
@@ -92,16 +95,13 @@ static int post(void *context, struct http_call *call, struct error *err)
     if (api_scope(context, call, &request.scope, err) < 0)
         return -1;
 
-    const struct buf *body = http_body(call);
-    const char *text = buf_text(body) + utf8_bom_length(buf_text(body), body->length);
-    text += strspn(text, " \t\r\n");
-    size_t length = body->length - (size_t)(text - buf_text(body));
-    cleanup_json json_t *batch =
-        *text == '[' ? json_loadb(text, length, JSON_ALLOW_NUL, NULL) : NULL;
+    struct span body = span_of(http_body(call));
+    size_t mark = utf8_bom_length(body.data, body.length);
+    body = (struct span){body.data + mark, body.length - mark};
     cleanup_buf struct buf answer = {0};
-    if (!batch)
-        mcp_answer(&request, text, length, &answer);
-    else if (answer_batch(&request, batch, &answer, err) < 0)
+    if (json_scan_type(json_scan(body)) != SCAN_ARRAY)
+        mcp_answer(&request, body, &answer);
+    else if (answer_batch(&request, body, &answer, err) < 0)
         return -1;
     return send_answer(&request, &answer, err);
 }

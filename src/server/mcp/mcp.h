@@ -3,9 +3,10 @@
  *
  *   face.c      HTTP: a POST's body in, and its answer out     guard.c     Host, Origin and CORS
  *   rpc.c       one JSON-RPC message                           revision.c  which revision it speaks
- *   methods.c   the table, which leads to tools.c, resources.c and prompts.c */
+ *   methods.c   the table, which leads to tools.c, resources.c, prompts.c and completion.c */
 #pragma once
 
+#include "base/json_scan.h"
 #include "server/api/api.h"
 
 /* Revisions are dates, and compare as text. */
@@ -55,9 +56,9 @@ int mcp_check_caller(const struct settings *settings, const struct http_call *ca
 void mcp_add_cors(void *context, struct http_call *call);
 http_handler mcp_preflight;
 
-/* rpc.c. Appends the response to the message that is the JSON `text`, if one is due. `request`
+/* rpc.c. Appends the response to a message, if one is due. `request`
  * comes with its api, call and scope. */
-void mcp_answer(struct mcp_request *request, const char *text, size_t length, struct buf *out);
+void mcp_answer(struct mcp_request *request, struct span message, struct buf *out);
 /* Appends an error that answers no message in particular. */
 void mcp_refusal(enum rpc_code code, const char *message, struct buf *out);
 
@@ -80,4 +81,6 @@ int mcp_refuse_cursor(const struct mcp_request *request, struct error *err);
 int mcp_fill(json_t *result, json_t *fields, struct error *err);
 
 mcp_method mcp_list_tools, mcp_call_tool;
+mcp_method mcp_list_resources, mcp_list_templates, mcp_read_resource;
 mcp_method mcp_list_prompts, mcp_get_prompt;
+mcp_method mcp_complete;

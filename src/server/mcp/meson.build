@@ -5,6 +5,9 @@ mcp_texts = custom_target(
   command: [embed, 'mcp_texts', '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
 )
 mcp_sources = [
-  files('face.c', 'guard.c', 'methods.c', 'prompts.c', 'revision.c', 'rpc.c', 'tools.c'),
+  files(
+    'completion.c', 'face.c', 'guard.c', 'methods.c', 'prompts.c', 'resources.c', 'revision.c',
+    'rpc.c', 'tools.c', 'workspace.c',
+  ),
   mcp_texts,
 ]

@@ -37,10 +37,11 @@ static json_t *server_info(void)
 
 static int introduce(const struct mcp_request *request, json_t *result, struct error *err)
 {
-    json_t *capabilities = json_pack("{s:{}, s:{}}", "tools", "prompts");
+    bool bound = scope_has_sandbox(&request->scope);
+    json_t *capabilities = json_pack("{s:{}, s:{}, s:{}, s:o*}", "tools", "prompts", "completions",
+                                     "resources", bound ? json_object() : NULL);
     /* They speak of a sandbox. */
-    json_t *instructions =
-        scope_has_sandbox(&request->scope) ? json_text(mcp_texts->data, mcp_texts->size) : NULL;
+    json_t *instructions = bound ? json_text(mcp_texts->data, mcp_texts->size) : NULL;
     return mcp_fill(
         result,
         json_pack("{s:o, s:o*}", "capabilities", capabilities, "instructions", instructions), err);
@@ -77,6 +78,7 @@ enum {
     STATELESS = 2,
     ALWAYS = HANDSHAKE | STATELESS,
     CACHEABLE = 4, /* its result must say for how long */
+    SESSION = 8,   /* needs scope_has_sandbox */
 };
 
 static const struct method {
@@ -91,6 +93,10 @@ static const struct method {
     {"tools/call", ALWAYS, mcp_call_tool},
     {"prompts/list", ALWAYS | CACHEABLE, mcp_list_prompts},
     {"prompts/get", ALWAYS, mcp_get_prompt},
+    {"resources/list", ALWAYS | CACHEABLE | SESSION, mcp_list_resources},
+    {"resources/templates/list", ALWAYS | CACHEABLE | SESSION, mcp_list_templates},
+    {"resources/read", ALWAYS | CACHEABLE | SESSION, mcp_read_resource},
+    {"completion/complete", ALWAYS, mcp_complete},
 };
 
 static int mark_stateless(const struct method *method, json_t *result, struct error *err)
@@ -99,24 +105,32 @@ static int mark_stateless(const struct method *method, json_t *result, struct er
     if ((method->traits & CACHEABLE) &&
         mcp_fill(result, json_pack("{s:i, s:s}", "ttlMs", 0, "cacheScope", "private"), err) < 0)
         return -1;
-    return mcp_fill(result,
-                    json_pack("{s:s, s:{s:o}}", "resultType", "complete", "_meta",
-                              MCP_META("serverInfo"), server_info()),
-                    err);
+    cleanup_json json_t *marks = json_pack("{s:s, s:{s:o}}", "resultType", "complete", "_meta",
+                                           MCP_META("serverInfo"), server_info());
+    return json_object_update_recursive(result, marks) < 0 ? error_no_memory(err) : 0;
+}
+
+static const struct method *find_method(const char *name, unsigned era)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+        if ((methods[i].traits & era) && strcmp(methods[i].name, name) == 0)
+            return &methods[i];
+    return NULL;
 }
 
 int mcp_dispatch(struct mcp_request *request, json_t *result, struct error *err)
 {
-    unsigned era = mcp_speaks(request, MCP_STATELESS) ? STATELESS : HANDSHAKE;
-    for (const struct method *method = methods; method < methods + ARRAY_SIZE(methods); method++) {
-        if (!(method->traits & era) || strcmp(method->name, request->method) != 0)
-            continue;
-        if (method->run(request, result, err) < 0)
-            return -1;
-        return era == STATELESS ? mark_stateless(method, result, err) : 0;
+    bool stateless = mcp_speaks(request, MCP_STATELESS);
+    const struct method *method = find_method(request->method, stateless ? STATELESS : HANDSHAKE);
+    if (!method || ((method->traits & SESSION) && !scope_has_sandbox(&request->scope))) {
+        /* An earlier client would take a 404 for the end of its session. */
+        request->status = stateless ? 404 : 200;
+        return mcp_fail(request, RPC_NO_SUCH_METHOD, err, "there is no method \"%.100s\" %s%s",
+                        request->method, method ? "without a session: " : "here in revision ",
+                        method ? "use /mcp/NAME, and a key whose role has \"run\""
+                               : request->revision);
     }
-    /* An earlier client would take a 404 for the end of its session. */
-    request->status = era == STATELESS ? 404 : 200;
-    return mcp_fail(request, RPC_NO_SUCH_METHOD, err, "there is no method \"%.100s\" in %s here",
-                    request->method, request->revision);
+    if (method->run(request, result, err) < 0)
+        return -1;
+    return stateless ? mark_stateless(method, result, err) : 0;
 }

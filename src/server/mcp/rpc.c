@@ -1,33 +1,40 @@
-/* One JSON-RPC message: its form, its response, and its cancellation by another. */
+/* One JSON-RPC message: its form, its response, and its cancellation by another.
+ *
+ * The envelope is read where it lies. So an id goes back byte for byte, also one that no C number
+ * holds, and also when the parameters beside it cannot be parsed. */
 #include <string.h>
 
 #include "base/log.h"
+#include "base/utf8.h"
 #include "server/mcp/mcp.h"
 
-/* Takes `value`. */
-static void respond(const json_t *id, const char *member, json_t *value, struct buf *out)
+static void respond(struct span id, const char *member, const json_t *value, struct buf *out)
 {
-    cleanup_json json_t *response =
-        json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id", id, member, value);
-    json_append(out, response);
+    buf_puts(out, "{\"jsonrpc\":\"2.0\",\"id\":");
+    buf_append(out, id.length ? id.data : "null", id.length ? id.length : 4);
+    buf_printf(out, ",\"%s\":", member);
+    json_append(out, value);
+    buf_puts(out, "}");
 }
 
-static json_t *describe(enum rpc_code code, const char *message, json_t *data)
+static void respond_error(struct span id, enum rpc_code code, const char *message, json_t *data,
+                          struct buf *out)
 {
-    return json_pack("{s:i, s:o, s:O*}", "code", code, "message", json_ctext(message), "data",
-                     data);
+    cleanup_json json_t *error =
+        json_pack("{s:i, s:o, s:O*}", "code", code, "message", json_ctext(message), "data", data);
+    respond(id, "error", error, out);
 }
 
 void mcp_refusal(enum rpc_code code, const char *message, struct buf *out)
 {
-    respond(NULL, "error", describe(code, message, NULL), out);
+    respond_error((struct span){0}, code, message, NULL, out);
 }
 
 static enum rpc_code code_of(const struct mcp_request *request, const struct error *failure)
 {
     if (request->code)
         return request->code;
-    if (failure->kind == ERROR_INTERNAL)
+    if (failure->kind == ERROR_INTERNAL || failure->kind == ERROR_DAMAGED)
         log_warn("MCP: %s", failure->message);
     return failure->kind == ERROR_INVALID || failure->kind == ERROR_NOT_FOUND ||
                    failure->kind == ERROR_TOO_LARGE
@@ -35,100 +42,112 @@ static enum rpc_code code_of(const struct mcp_request *request, const struct err
                : RPC_INTERNAL_ERROR;
 }
 
-static bool is_id(const json_t *value)
+/* The member if it can be an id, or none. */
+static struct span id_in(struct span object, const char *name)
 {
-    return json_is_string(value) || json_is_number(value);
+    struct span id = json_scan_member(object, name);
+    enum scan_type type = json_scan_type(id);
+    bool is_text = type == SCAN_STRING && utf8_valid_prefix(id.data, id.length) == id.length;
+    return is_text || type == SCAN_INTEGER || type == SCAN_FLOAT ? id : (struct span){0};
 }
 
 /* Clients count their ids from the same start, so one that does not say who it is gets no name. */
-static bool name_request(const struct mcp_request *request, const json_t *id, struct buf *name)
+static bool name_request(const struct mcp_request *request, struct span id, struct buf *name)
 {
     const char *client = http_header(request->call, MCP_CLIENT_HEADER);
-    if (!client || !*client || !is_id(id))
+    if (!client || !*client || !id.length)
         return false;
     buf_printf(name, "%s\n%s\n", request->scope.caller.owner, client);
-    json_append(name, id);
+    buf_append(name, id.data, id.length);
     return !name->failed;
 }
 
-static void take_notification(const struct mcp_request *request)
+static void take_notification(const struct mcp_request *request, struct span message)
 {
     cleanup_buf struct buf name = {0};
-    if (strcmp(request->method, "notifications/cancelled") == 0 &&
-        name_request(request, json_object_get(request->params, "requestId"), &name))
+    if (json_scan_equals(json_scan_member(message, "method"), "notifications/cancelled") &&
+        name_request(request, id_in(json_scan_member(message, "params"), "requestId"), &name))
         http_interrupt_named(request->call, name.data);
 }
 
-/* Leaves *result NULL if no response is due. */
-static int serve(struct mcp_request *request, const json_t *id, json_t **result, struct error *err)
+static int serve(struct mcp_request *request, struct span id, struct buf *out, struct error *err)
 {
     cleanup_buf struct buf name = {0};
-    cleanup_json json_t *filled = json_object();
+    cleanup_json json_t *result = json_object();
     bool named = name_request(request, id, &name);
+    request->status = 200;
     if (named)
         http_name_call(request->call, name.data);
-    int outcome = mcp_dispatch(request, filled, err);
+    int outcome = mcp_dispatch(request, result, err);
     /* The client has forgotten the id. Only a stream can end with no response, though. */
     if (named && http_drop_name(request->call) && http_wants_events(request->call)) {
         http_events_begin(request->call);
         return 0;
     }
-    *result = outcome < 0 ? NULL : json_incref(filled);
+    if (outcome == 0)
+        respond(id, "result", result, out);
     return outcome;
 }
 
-static int check_form(struct mcp_request *request, const json_t *message, struct error *err)
-{
-    const json_t *id = json_object_get(message, "id");
-    const char *version = json_c_string(json_object_get(message, "jsonrpc"));
-    request->method = json_c_string(json_object_get(message, "method"));
-    if (!version || strcmp(version, "2.0") != 0)
-        return mcp_fail(request, RPC_INVALID_REQUEST, err,
-                        "a message is an object whose \"jsonrpc\" is \"2.0\"");
-    if (!json_object_get(message, "method") &&
-        (json_object_get(message, "result") || json_object_get(message, "error")))
-        return 0; /* A response, though we ask nothing. */
-    if (!request->method)
-        return mcp_fail(request, RPC_INVALID_REQUEST, err, "\"method\" must be a string");
-    if (id && !is_id(id))
-        return mcp_fail(request, RPC_INVALID_REQUEST, err, "\"id\" must be a string or a number");
-    return json_field(message, "params", JSON_OBJECT, &request->params, err);
-}
-
-static int take_message(struct mcp_request *request, const json_t *message, json_t **result,
+static int take_request(struct mcp_request *request, struct span message, struct buf *out,
                         struct error *err)
 {
-    const json_t *id = json_object_get(message, "id");
-    if (check_form(request, message, err) < 0 ||
-        (request->method && id && mcp_settle_revision(request, err) < 0)) {
-        request->status = 400;
-        return -1;
-    }
-    if (request->method && id)
-        return serve(request, id, result, err);
-    if (request->method)
-        take_notification(request);
+    struct span given = json_scan_member(message, "params");
+    cleanup_json json_t *params = NULL;
+    cleanup_buf struct buf method = {0};
+    json_scan_unescape(&method, json_scan_member(message, "method"));
+    if (strlen(buf_text(&method)) != method.length)
+        return mcp_fail(request, RPC_INVALID_REQUEST, err, "\"method\" holds a NUL character");
+    if (given.length && json_scan_type(given) != SCAN_NULL &&
+        json_parse_object(given.data, given.length, &params, err) < 0)
+        return error_wrap(err, "params");
+    request->method = buf_text(&method);
+    request->params = params;
+    int result =
+        mcp_settle_revision(request, err) < 0 ? -1 : serve(request, id_in(message, "id"), out, err);
+    request->method = NULL;
+    request->params = NULL;
+    return result;
+}
+
+static int refuse_syntax(struct mcp_request *request, struct span text, struct error *err)
+{
+    json_t *parsed = NULL;
+    request->code = RPC_PARSE_ERROR;
+    if (json_parse_object(text.data, text.length, &parsed, err) < 0)
+        return -1; /* It has said where. */
+    json_decref(parsed);
+    return error_set(err, ERROR_INVALID, "JSON may be nested %d deep", JSON_SCAN_MAX_DEPTH);
+}
+
+static int take_message(struct mcp_request *request, struct span message, struct buf *out,
+                        struct error *err)
+{
+    if (!json_scan(message).length)
+        return refuse_syntax(request, message, err);
+    struct span method = json_scan_member(message, "method");
+    if (!json_scan_equals(json_scan_member(message, "jsonrpc"), "2.0"))
+        return mcp_fail(request, RPC_INVALID_REQUEST, err,
+                        "a message is an object whose \"jsonrpc\" is \"2.0\"");
+    if (!method.length &&
+        (json_scan_member(message, "result").length || json_scan_member(message, "error").length))
+        return 0; /* A response, though we ask nothing. */
+    if (json_scan_type(method) != SCAN_STRING)
+        return mcp_fail(request, RPC_INVALID_REQUEST, err, "\"method\" must be a string");
+    if (id_in(message, "id").length)
+        return take_request(request, message, out, err);
+    if (json_scan_member(message, "id").length)
+        return mcp_fail(request, RPC_INVALID_REQUEST, err, "\"id\" must be a string or a number");
+    take_notification(request, message);
     return 0;
 }
 
-void mcp_answer(struct mcp_request *request, const char *text, size_t length, struct buf *out)
+void mcp_answer(struct mcp_request *request, struct span message, struct buf *out)
 {
-    json_error_t cause;
     struct error err;
-    json_t *result = NULL;
-    cleanup_json json_t *message =
-        json_loadb(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &cause);
-    const json_t *id = json_object_get(message, "id");
-    if (!message) {
-        error_format(&err, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", cause.line,
-                     cause.column, cause.text);
-        request->status = 400;
-        mcp_refusal(RPC_PARSE_ERROR, err.message, out);
-    } else if (take_message(request, message, &result, &err) < 0) {
-        respond(is_id(id) ? id : NULL, "error",
-                describe(code_of(request, &err), err.message, request->error_data), out);
-    } else if (result) {
-        respond(id, "result", result, out);
-    }
+    request->status = 400; /* until it has reached a method */
+    if (take_message(request, message, out, &err) < 0)
+        respond_error(request->code == RPC_PARSE_ERROR ? (struct span){0} : id_in(message, "id"),
+                      code_of(request, &err), err.message, request->error_data, out);
     json_decref(request->error_data);
 }
