@@ -13,7 +13,8 @@ add_project_arguments(
   '-DBERTH_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(
     '-Wconversion', '-Wformat=2', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes',
-    '-Wvla', '-fstack-protector-strong', '-fstack-clash-protection',
+    '-Wvla', '-Werror=implicit-function-declaration',
+    '-fstack-protector-strong', '-fstack-clash-protection',
   ),
   language: 'c',
 )

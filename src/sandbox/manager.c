@@ -87,7 +87,7 @@ static int start(const struct sandboxes_config *config, struct sandboxes **out, 
                            .pool = config->pool,
                            .records = config->records,
                            .blobs = config->blobs,
-                           .template_revision = template_revision(config->settings),
+                           .template_revision = template_revision(),
                            .mutex = PTHREAD_MUTEX_INITIALIZER,
                            .has_janitor = config->records != NULL};
     clock_cond_init(&all->closing_changed);

@@ -105,4 +105,4 @@ int sandbox_restore(struct native_sandbox *sandbox, const struct buf *manifest, 
                     struct error *err);
 
 /* template.c: changes when what lies under a snapshot does. */
-int64_t template_revision(const struct settings *settings);
+int64_t template_revision(void);

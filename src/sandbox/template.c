@@ -1,18 +1,16 @@
-/* The revision of the one template, which is the host's /usr and the modules preloaded from it. */
-#include <string.h>
+/* The revision of the one template, which is the host's /usr. */
 #include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/util.h"
 #include "sandbox/state.h"
 
-int64_t template_revision(const struct settings *settings)
+int64_t template_revision(void)
 {
     static const char *const witnesses[] = {"/var/lib/dpkg/status",
                                             "/usr/lib/sysimage/rpm/rpmdb.sqlite",
                                             "/usr/bin/python3", "/usr/bin/node"};
-    uint64_t hash =
-        hash_bytes(HASH_START, settings->python_preload, strlen(settings->python_preload));
+    uint64_t hash = HASH_START;
     for (size_t i = 0; i < ARRAY_SIZE(witnesses); i++) {
         struct stat status = {0};
         stat(witnesses[i], &status);

@@ -326,6 +326,9 @@ def test_a_reply_says_once_that_the_template_has_changed(admin):
     with quick_service(admin, state=state) as service:
         begun(service, name="old")
     with quick_service(admin, state=state, SANDBOX_PYTHON_PRELOAD="json") as service:
+        assert Session(service, "old").run("true")["notices"] == [RESTORED]
+    other_packages = in_own_mounts("mount --bind /etc/passwd /var/lib/dpkg/status")
+    with quick_service(admin, state=state, wrapper=other_packages) as service:
         session = Session(service, "old")
         assert any("template has changed" in notice for notice in session.run("true")["notices"])
         session.store()

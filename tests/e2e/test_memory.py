@@ -79,7 +79,7 @@ def test_the_ledger_and_the_digest_are_bounded_and_keep_the_newest(service, tool
     digest = tools.digest()
     assert len(digest) <= 2000 and digest.endswith(CLOSE)
     assert "last.txt" in digest and "-44.txt" in digest and "left out" in digest
-    session = tools.record()["id"]
+    session = tools.record["id"]
     assert len(sql(service, "SELECT key FROM ledger WHERE session = ?", session)) == 40
     tools.ok("DELETE")
     assert sql(service, "SELECT key FROM ledger WHERE session = ?", session) == []
@@ -121,7 +121,7 @@ def test_a_failed_commit_is_told_to_the_model_and_leaves_no_receipt(tools):
 def test_a_receipt_is_shown_only_for_the_sandbox_it_was_written_in(service, tools):
     write(tools, "old.txt")
     tools.store()
-    sql(service, "DELETE FROM sandboxes WHERE id = ?", tools.record()["sandbox_id"])
+    sql(service, "DELETE FROM sandboxes WHERE id = ?", tools.record["sandbox_id"])
     write(tools, "new.txt")
     assert "new.txt" in tools.digest() and "old.txt" not in tools.digest()
 

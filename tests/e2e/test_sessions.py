@@ -160,7 +160,8 @@ def test_the_oldest_parked_worker_is_given_up_to_the_memory_budget(user):
 def test_a_changed_template_is_used_at_once_and_announced_once(user):
     with quick_service(user) as first:
         Session(first, "s").run("x = 1", "python")
-    with quick_service(user, state=first.state, SANDBOX_PYTHON_PRELOAD="wave") as second:
+    sql(first, "UPDATE sandboxes SET template = 1")
+    with quick_service(user, state=first.state) as second:
         session = Session(second, "s")
         reply = session.run("print(x)", "python")
         assert reply["stdout"] == "1\n" and told(reply, "template has changed")

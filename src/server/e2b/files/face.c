@@ -59,4 +59,5 @@ static const struct http_route routes[] = {
     {0},
 };
 
-const struct http_face e2b_files_face = {claims, routes, files_authorize, refuse};
+const struct http_face e2b_files_face = {
+    .claims = claims, .routes = routes, .authorize = files_authorize, .refuse = refuse};

@@ -242,4 +242,5 @@ static const struct http_route routes[] = {
     {0},
 };
 
-const struct http_face e2b_filesystem_face = {claims, routes, e2b_authorize_daemon, rpc_refuse};
+const struct http_face e2b_filesystem_face = {
+    .claims = claims, .routes = routes, .authorize = e2b_authorize_daemon, .refuse = rpc_refuse};

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/base64.h"
+#include "server/e2b/e2b.h"
 #include "wire/messages.h"
 #include "wire/processes.h"
 
