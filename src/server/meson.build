@@ -9,8 +9,8 @@ subdir('mcp')
 server_deps = [auth_dep, http_dep, session_dep, rental_dep, tools_dep, e2b_deps]
 server_lib = static_library(
   'server',
-  'api/access.c', 'api/files.c', 'api/keys.c', 'api/pool.c', 'api/routes.c', 'api/run.c',
-  'api/sessions.c', 'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', openapi_file, e2b_sources,
+  'api/access.c', 'api/files.c', 'api/keys.c', 'api/plugins.c', 'api/pool.c', 'api/routes.c',
+  'api/run.c', 'api/sessions.c', 'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', openapi_file, e2b_sources,
   dependencies: server_deps,
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)

@@ -57,3 +57,5 @@ http_handler api_list_sessions, api_get_session, api_delete_session, api_begin_t
 http_handler api_get_file, api_put_file, api_delete_file;
 http_handler api_terminal;
 http_handler api_list_keys, api_create_key, api_revoke_key;
+http_handler api_list_plugins, api_add_plugin, api_remove_plugin, api_test_plugin;
+http_handler api_list_skills, api_render_skill;

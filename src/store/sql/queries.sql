@@ -191,3 +191,30 @@ DELETE FROM ledger WHERE session = ?1 AND kind = ?2 AND key NOT IN
 SELECT key, entry FROM ledger WHERE session = ?1 AND kind = ?2 ORDER BY position DESC;
 -- name: ledger_delete
 DELETE FROM ledger WHERE session = ?1;
+
+-- name: plugin_list
+SELECT summary FROM plugin_revisions r WHERE ?1 IN ('', plugin)
+AND revision = (SELECT max(revision) FROM plugin_revisions WHERE plugin = r.plugin) ORDER BY plugin;
+-- name: plugin_count
+SELECT count(DISTINCT plugin) FROM plugin_revisions;
+-- name: plugin_put
+INSERT INTO plugin_revisions VALUES (?1, ?2, ?3, ?4);
+-- name: plugin_trim
+DELETE FROM plugin_revisions WHERE plugin = ?1 AND revision <= ?2;
+-- name: plugin_bundle_put
+INSERT INTO plugin_bundles VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+-- name: plugin_bundle_find
+SELECT 1 FROM plugin_bundles WHERE digest = ?1;
+-- name: plugin_bundle_get
+SELECT bundle FROM plugin_bundles WHERE digest = ?1;
+-- name: plugin_bundles_collect
+DELETE FROM plugin_bundles WHERE digest NOT IN (SELECT digest FROM plugin_revisions);
+-- name: skill_put
+INSERT INTO skills VALUES (?1, ?2, ?3);
+-- name: skill_plugin
+SELECT plugin FROM skills WHERE name = ?1;
+-- name: skill_get
+SELECT summary, instructions FROM skills JOIN plugin_revisions USING (plugin) WHERE name = ?1
+ORDER BY revision DESC LIMIT 1;
+-- name: skills_delete
+DELETE FROM skills WHERE plugin = ?1;
