@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from conversations import sandbox_ids, sql
-from harness import Service, wait_for
+from harness import ROOT, Service, wait_for
 from rentals import Rental, control, refusal
 
 QUICK = {"SANDBOX_PYTHON_PRELOAD": ""}
@@ -191,13 +191,11 @@ def test_a_crash_rolls_nothing_back_unseen(user):
 def test_records_of_format_1_are_migrated(user):
     with Service(user, **QUICK) as first:
         first.output("echo kept > f", "bash", session="old")
-    for statement in [
-        "DROP TABLE rentals",
-        "DROP TABLE seeds",
-        "DROP TABLE ledger",
-        "PRAGMA user_version = 1",
-    ]:
-        sql(first, statement)
+    initial = (ROOT / "src/store/sql/001_initial.sql").read_text()
+    for table in sql(first, "SELECT name FROM sqlite_master WHERE type = 'table'"):
+        if f"CREATE TABLE {table['name']} " not in initial and table["name"] != "sqlite_sequence":
+            sql(first, f"DROP TABLE {table['name']}")
+    sql(first, "PRAGMA user_version = 1")
     with Service(user, state=first.state, **QUICK) as second:
         assert second.output("cat f", "bash", session="old") == "kept\n"
         assert Rental(second).is_running()

@@ -9,8 +9,9 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "store/plugins.h"
+#include "wire/messages.h"
 
-/* Exit statuses of stage.py. */
+/* An exit status of stage.py. */
 #define NEEDS_BUNDLE 10
 
 #define BUNDLE_NAME "plugins/.bundle-"
@@ -20,7 +21,7 @@ extern const struct embedded_file skill_stage[];
 void stage_path(const json_t *plugin, const json_t *entry, struct buf *out)
 {
     const char *folder = json_get_text(entry, "folder");
-    buf_printf(out, STAGE_FOLDER "%s/r%" PRId64 "-%.16s", json_get_text(plugin, "name"),
+    buf_printf(out, SANDBOX_HOME "/plugins/%s/r%" PRId64 "-%.16s", json_get_text(plugin, "name"),
                json_get_integer(plugin, "revision"), json_get_text(plugin, "digest"));
     if (*folder)
         buf_printf(out, "/%.*s", (int)strlen(folder) - 1, folder);

@@ -4,7 +4,7 @@
 
 #include "tools/tool.h"
 
-#define STAGE_FOLDER "/home/user/plugins/"
+
 
 /* Appends the absolute path of the revision's folder, or with `entry` of that skill's. */
 void stage_path(const json_t *plugin, const json_t *entry, struct buf *out);
