@@ -1,1 +1,2 @@
-cli_sources += files('pending.c')
+cli_sources += files('archive.c', 'gather.c', 'plugin.c')
+cli_deps += dependency('libarchive')

@@ -40,10 +40,9 @@ static int advance(struct reader *reader, struct error *err)
         return error_no_memory(err);
     if (reader->parser.error == YAML_READER_ERROR)
         return error_set(err, ERROR_INVALID, "invalid YAML: %s", problem);
-    return error_set(err, ERROR_INVALID, "line %zu: invalid YAML: %s%s",
-                     reader->parser.problem_mark.line + 1, problem,
-                     strstr(problem, "mapping values") ? "; put quotes around text with \": \""
-                                                       : "");
+    return error_set(
+        err, ERROR_INVALID, "line %zu: invalid YAML: %s%s", reader->parser.problem_mark.line + 1,
+        problem, strstr(problem, "mapping values") ? "; put quotes around text with \": \"" : "");
 }
 
 static int read_value(struct reader *reader, int depth, json_t **out, struct error *err);
@@ -64,7 +63,8 @@ static int read_alias(struct reader *reader, json_t **out, struct error *err)
     if (++reader->aliases > MAX_ALIASES)
         return error_set(err, ERROR_TOO_LARGE, "the YAML has more than %d aliases", MAX_ALIASES);
     *out = json_incref(json_object_get(reader->anchors, (char *)reader->event.data.alias.anchor));
-    return *out ? 0 : refuse(reader, "an alias names no anchor; quote text that begins with *", err);
+    return *out ? 0
+                : refuse(reader, "an alias names no anchor; quote text that begins with *", err);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it. */

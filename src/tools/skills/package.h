@@ -41,15 +41,17 @@ json_t *package_paths(const struct package *package);
 
 #define PACKAGE_DIGEST_SIZE 65
 
-/* Appends the form that is stored, and that stage.py unpacks: an index with a line "SHA256 SIZE MODE
- * PATH" for each file, an empty line, and the files' bytes. The digest is the index's SHA-256. */
+/* Appends the form that is stored, and that stage.py unpacks: an index with a line "SHA256 SIZE
+ * MODE PATH" for each file, an empty line, and the files' bytes. The digest is the index's SHA-256.
+ */
 int package_bundle(const struct package *package, struct buf *bundle,
                    char digest[PACKAGE_DIGEST_SIZE], struct error *err);
 
-/* Validates it as an Agent Plugin, a bare skill, or a folder of skills; the last takes `name`, which
- * may be NULL. The caller owns both results.
+/* Validates it as an Agent Plugin, a bare skill, or a folder of skills; the last takes `name`,
+ * which may be NULL. The caller owns both results.
  *
- * *summary is {name, version, description, files, bytes, skills, skipped, notices}; a skill is as in
- * skill_file.h, with its `folder` and `scripts`. *instructions has each skill's text by its name. */
+ * *summary is {name, version, description, files, bytes, skills, skipped, notices}; a skill is as
+ * in skill_file.h, with its `folder` and `scripts`. *instructions has each skill's text by its
+ * name. */
 int package_describe(const struct package *package, const char *name, json_t **summary,
                      json_t **instructions, struct error *err);

@@ -103,8 +103,8 @@ static int choose_script(const json_t *plugin, const char *skill, const char **s
         *entry = json_array_get(entries, i);
     }
     return *entry ? skill_script(*entry, *script, script, err)
-                  : error_set(err, ERROR_NOT_FOUND, "no skill of the plugin has a script \"%.150s\"",
-                              *script);
+                  : error_set(err, ERROR_NOT_FOUND,
+                              "no skill of the plugin has a script \"%.150s\"", *script);
 }
 
 static int trial_command(const struct revision *revision, const json_t *body, json_t **command,
@@ -132,8 +132,8 @@ static int trial_command(const struct revision *revision, const json_t *body, js
 int plugins_test(const struct toolbox *box, const json_t *body, const struct caller *caller,
                  json_t **reply, struct error *err)
 {
-    static const char *const fields[] = {"plugin", "files", "name",           "skill",
-                                         "script", "args",  "timeout_seconds", NULL};
+    static const char *const fields[] = {"plugin", "files",           "name", "skill", "script",
+                                         "args",   "timeout_seconds", NULL};
     const char *published = NULL;
     if (json_only_fields(body, fields, err) < 0 ||
         json_field_string(body, "plugin", &published, err) < 0)

@@ -5,7 +5,7 @@
 
 /* Zero-initialise it. */
 struct skill {
-    json_t *found; /* owns the next three */
+    json_t *found;        /* owns the next three */
     const json_t *plugin; /* the revision's summary, and the skill's entry in it */
     const json_t *entry;
     const char *instructions;

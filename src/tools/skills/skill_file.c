@@ -149,9 +149,8 @@ static int read_arguments(json_t *fields, const char *instructions, json_t *argu
         return 0;
     /* People write the hint as [file], which YAML takes for a list. */
     const char *text = json_string_value(json_is_array(hint) ? json_array_get(hint, 0) : hint);
-    cleanup_json json_t *all =
-        json_pack("{s:s, s:s}", "name", TEMPLATE_FREE_TEXT, "description",
-                  text ? text : "What to apply the skill to");
+    cleanup_json json_t *all = json_pack("{s:s, s:s}", "name", TEMPLATE_FREE_TEXT, "description",
+                                         text ? text : "What to apply the skill to");
     return add_argument(all, arguments, err);
 }
 

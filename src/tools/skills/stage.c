@@ -34,10 +34,9 @@ static json_t *command(const json_t *plugin, const char *bundle_path, const char
     cleanup_json json_t *rest = operands;
     cleanup_buf struct buf root = {0};
     stage_path(plugin, NULL, &root);
-    cleanup_json json_t *args =
-        json_pack("[s, s, s, s, s%, s, s, s, s]", "python3", "-I", "-S", "-c", skill_stage->data,
-                  skill_stage->size, buf_text(&root), json_get_text(plugin, "digest"), bundle_path,
-                  action);
+    cleanup_json json_t *args = json_pack(
+        "[s, s, s, s, s%, s, s, s, s]", "python3", "-I", "-S", "-c", skill_stage->data,
+        skill_stage->size, buf_text(&root), json_get_text(plugin, "digest"), bundle_path, action);
     return root.failed || json_array_extend(args, rest) < 0
                ? NULL
                : json_pack("{s:s, s:s, s:O}", "language", "bash", "code", "exec \"$@\"", "args",
@@ -113,11 +112,12 @@ int stage_command(const json_t *plugin, const json_t *entry, const char *script,
                   const struct buf *bundle, json_t **body, struct error *err)
 {
     const char *path = bundle ? BUNDLE_NAME "trial" : "";
-    *body = command(plugin, path, entry ? "run" : "syntax", operands_of(plugin, entry, script, args));
-    if (!*body || (bundle && json_object_set_new(
-                                 *body, "put",
-                                 json_pack("[{s:s, s:o}]", "path", path, "base64",
-                                           base64_encode(bundle->data, bundle->length))) < 0))
+    *body =
+        command(plugin, path, entry ? "run" : "syntax", operands_of(plugin, entry, script, args));
+    if (!*body ||
+        (bundle && json_object_set_new(*body, "put",
+                                       json_pack("[{s:s, s:o}]", "path", path, "base64",
+                                                 base64_encode(bundle->data, bundle->length))) < 0))
         return error_no_memory(err);
     return 0;
 }

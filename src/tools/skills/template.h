@@ -3,8 +3,7 @@
 
 #include "base/json.h"
 
-#define TEMPLATE_NAME_CHARACTERS \
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+#define TEMPLATE_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 /* The argument that every skill takes, and that $ARGUMENTS stands for. */
 #define TEMPLATE_FREE_TEXT "arguments"
 
