@@ -1,0 +1,92 @@
+/* Masking credentials. */
+#include "tools/upstream/secrets.h"
+
+#include <string.h>
+
+#include "base/json_scan.h"
+#include "base/util.h"
+
+#define PERHAPS_MIN_BYTES 6
+#define SURELY_MIN_BYTES 16
+
+bool secrets_name_is_telling(const char *name)
+{
+    static const char *const words[] = {"auth", "cookie", "credential", "key",
+                                        "pass", "secret", "token"};
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (strcasestr(name, words[i]))
+            return true;
+    return false;
+}
+
+static void add_text(json_t *secrets, const char *text, bool telling)
+{
+    size_t length = strlen(text);
+    /* A path is what an error most needs to show. */
+    if (length < PERHAPS_MIN_BYTES || *text == '/')
+        return;
+    if (telling && length >= SURELY_MIN_BYTES && !strstr(text, "://") && !strchr(text, '@'))
+        json_object_set_new_nocheck(secrets, text, json_integer(SECRET_SURELY));
+    else if (!json_object_get(secrets, text))
+        json_object_set_new_nocheck(secrets, text, json_integer(SECRET_PERHAPS));
+}
+
+static void add_value(json_t *secrets, struct span value, bool telling)
+{
+    cleanup_buf struct buf plain = {0};
+    buf_append(&plain, value.data, value.length);
+    add_text(secrets, buf_text(&plain), telling);
+
+    cleanup_buf struct buf quoted = {0};
+    json_scan_escape(&quoted, value);
+    if (quoted.failed)
+        return;
+    buf_truncate(&quoted, quoted.length - 1);
+    add_text(secrets, quoted.data + 1, telling);
+}
+
+void secrets_add(json_t *secrets, const char *name, const char *value)
+{
+    bool telling = secrets_name_is_telling(name);
+    const char *word = strrchr(value, ' '); /* as in "Bearer TOKEN" */
+    add_value(secrets, (struct span){value, strlen(value)}, telling);
+    if (word && telling)
+        add_value(secrets, (struct span){word + 1, strlen(word + 1)}, true);
+    secrets_add_url(secrets, value);
+}
+
+void secrets_add_url(json_t *secrets, const char *text)
+{
+    const char *host = strstr(text, "://");
+    if (!host)
+        return;
+    host += strlen("://");
+    const char *at = memrchr(host, '@', strcspn(host, "/?"));
+    const char *colon = at ? memchr(host, ':', (size_t)(at - host)) : NULL;
+    const char *password = colon ? colon + 1 : host;
+    if (at)
+        add_value(secrets, (struct span){password, (size_t)(at - password)}, true);
+
+    for (const char *field = strchr(host, '?'); field; field = strchr(field, '&')) {
+        cleanup_free char *name = strndup(field + 1, strcspn(field + 1, "=&"));
+        field += 1 + strcspn(field + 1, "=&");
+        if (name && *field == '=')
+            add_value(secrets, (struct span){field + 1, strcspn(field + 1, "&")},
+                      secrets_name_is_telling(name));
+    }
+}
+
+void secrets_mask(const json_t *secrets, enum secrecy secrecy, struct buf *text)
+{
+    const char *secret;
+    json_t *level;
+    json_object_foreach ((json_t *)secrets, secret, level) {
+        if (!text->length || json_integer_value(level) > secrecy)
+            continue;
+        size_t length = strlen(secret);
+        char *end = text->data + text->length;
+        for (char *at = text->data; (at = memmem(at, (size_t)(end - at), secret, length));
+             at += length)
+            memset(at, '*', length);
+    }
+}
