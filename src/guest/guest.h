@@ -63,3 +63,4 @@ guest_operation guest_process;
 guest_operation guest_filesystem;
 guest_operation guest_context;
 guest_operation guest_dial;
+guest_operation guest_apply;

@@ -25,6 +25,7 @@ static const struct {
     {MESSAGE_FILESYSTEM, guest_filesystem},
     {MESSAGE_CONTEXT, guest_context},
     {MESSAGE_DIAL, guest_dial},
+    {MESSAGE_APPLY, guest_apply},
 };
 
 struct call {

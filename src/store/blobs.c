@@ -16,7 +16,17 @@
 
 struct blobs {
     int dir;
+    pthread_mutex_t mutex;
+    pthread_cond_t unlocked;
+    struct blob_lock *locks;
 };
+
+struct blob_key blobs_key_of_session(const char *session_id)
+{
+    struct blob_key key;
+    snprintf(key.text, sizeof key.text, "%.20s000000000000", session_id);
+    return key;
+}
 
 struct blob_path {
     char text[64];
@@ -47,7 +57,9 @@ int blobs_open(int dir, struct blobs **out, struct error *err)
         return -1;
     if (!(*out = malloc(sizeof **out)))
         return error_no_memory(err);
-    (*out)->dir = take_fd(&fd);
+    **out = (struct blobs){.dir = take_fd(&fd),
+                           .mutex = PTHREAD_MUTEX_INITIALIZER,
+                           .unlocked = PTHREAD_COND_INITIALIZER};
     return 0;
 }
 
@@ -123,4 +135,29 @@ int blobs_delete(struct blobs *blobs, const char *key, struct error *err)
     if (unlinkat(blobs->dir, path_of(key).text, 0) < 0 && errno != ENOENT)
         return error_errno(err, "delete the blob %s", key);
     return 0;
+}
+
+/* The link that points at the key's lock, or else the list's last, which is NULL. */
+static struct blob_lock **find_lock(struct blobs *blobs, const struct blob_key *key)
+{
+    struct blob_lock **link = &blobs->locks;
+    while (*link && strcmp((*link)->key.text, key->text) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
+void blobs_lock(struct blobs *blobs, struct blob_lock *lock)
+{
+    SCOPED_LOCK(&blobs->mutex);
+    while (*find_lock(blobs, &lock->key))
+        pthread_cond_wait(&blobs->unlocked, &blobs->mutex);
+    lock->next = blobs->locks;
+    blobs->locks = lock;
+}
+
+void blobs_unlock(struct blobs *blobs, struct blob_lock *lock)
+{
+    SCOPED_LOCK(&blobs->mutex);
+    *find_lock(blobs, &lock->key) = lock->next;
+    pthread_cond_broadcast(&blobs->unlocked);
 }

@@ -5,6 +5,13 @@
 
 struct blobs;
 
+struct blob_key {
+    char text[33];
+};
+
+/* Of the one blob that a session has for itself, which goes to the trash when the session does. */
+struct blob_key blobs_key_of_session(const char *session_id);
+
 /* Uses blobs/ in the folder `dir`, and removes what a crash left half-written there. */
 int blobs_open(int dir, struct blobs **out, struct error *err);
 void blobs_close(struct blobs *blobs);
@@ -28,3 +35,13 @@ int blobs_get(struct blobs *blobs, const char *key, size_t limit, struct buf *ou
 
 /* A missing one is no error. */
 int blobs_delete(struct blobs *blobs, const char *key, struct error *err);
+
+/* For those who read a blob, change it and put it back. Set `key`; the lock must stay where it is
+ * until it is unlocked. */
+struct blob_lock {
+    struct blob_key key;
+    struct blob_lock *next; /* private */
+};
+
+void blobs_lock(struct blobs *blobs, struct blob_lock *lock);
+void blobs_unlock(struct blobs *blobs, struct blob_lock *lock);

@@ -1,5 +1,6 @@
 /* The records of sessions. */
 #include "base/random.h"
+#include "store/blobs.h"
 #include "store/db.h"
 
 static void read_session(sqlite3_stmt *row, void *out)
@@ -141,7 +142,9 @@ static void read_id(sqlite3_stmt *row, void *out)
 static int delete_session(struct records *records, const char *id, char *sandbox_id,
                           struct error *err)
 {
-    if (db_run(records, "ledger_delete", VALUES(TEXT(id)), NULL, NULL, err) < 0)
+    struct blob_key own = blobs_key_of_session(id);
+    if (db_run(records, "ledger_delete", VALUES(TEXT(id)), NULL, NULL, err) < 0 ||
+        db_run(records, "trash_insert", VALUES(TEXT(own.text)), NULL, NULL, err) < 0)
         return -1;
     return db_run(records, "session_delete", VALUES(TEXT(id)), read_id, sandbox_id, err);
 }

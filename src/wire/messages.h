@@ -41,7 +41,7 @@
  *   usage     > USAGE {}
  *             < DONE {cpu_ms, memory_bytes, disk_bytes}
  *
- * PROCESS, FILESYSTEM, CONTEXT and DIAL are described in headers of their own, beside this one. */
+ * PROCESS, FILESYSTEM, CONTEXT, DIAL and APPLY have headers of their own, beside this one. */
 #pragma once
 
 #include "base/json.h"
@@ -64,6 +64,7 @@ enum message_type {
     MESSAGE_FILESYSTEM,
     MESSAGE_CONTEXT,
     MESSAGE_DIAL,
+    MESSAGE_APPLY,
 
     MESSAGE_DONE = 64,
     MESSAGE_FAILED, /* {kind, message} */
