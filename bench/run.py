@@ -10,10 +10,11 @@ from pathlib import Path
 
 import e2b_sdk
 import fresh
+import receipts
 import sessions
 from measure import CORES, row
 
-PARTS = ["fresh", "pool", "sessions", "many", "e2b"]
+PARTS = ["fresh", "pool", "sessions", "many", "receipts", "e2b"]
 
 
 def pool(build: Path) -> None:
@@ -52,6 +53,8 @@ def main() -> None:
         sessions.main(build)
     if "many" in parts:
         sessions.many(build, options.sessions)
+    if "receipts" in parts:
+        receipts.main(build)
     if "e2b" in parts:
         e2b_sdk.main(build, options.rounds)
 

@@ -14,6 +14,7 @@ foreach name : [
   'pool_policy',
   'pool_report',
   'records',
+  'results',
   'settings',
   'text_stream',
   'utf8',

@@ -206,7 +206,7 @@ static bool try_delimiter(struct span text, bool declared, struct delimited *tab
         guess.header = record.text;
         guess.skipped_lines =
             count_lines((struct span){text.data, (size_t)(record.text.data - text.data)});
-        bool comment = record.text.data[0] == '#' && record.text.data[1] == ' ';
+        bool comment = memcmp(record.text.data, "# ", 2) == 0;
         if (!comment && try_header(&guess, rest, declared)) {
             *table = guess;
             return true;
