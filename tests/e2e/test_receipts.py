@@ -42,8 +42,8 @@ class Agent(Tools):
 
     def receipt(self, result):
         reply = self.give(result)
+        assert reply["text"].startswith('{"status":"too_large_to_return"'), reply["text"][-400:]
         receipt = json.loads(reply["text"])
-        assert receipt["status"] == "too_large_to_return"
         assert "structured" not in reply
         assert len(reply["text"].encode()) <= (2400 if "head" in receipt else 1400)
         return receipt
@@ -159,7 +159,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_rows_are_found_stored_once_and_loaded_by_next_step(agent, layout):
     receipt = agent.receipt(LAYOUTS[layout])
-    assert (receipt["rows"], list(receipt["columns"])[0]) in [(150, "id"), (150, "epss")]
+    assert (receipt["rows"], set(receipt["columns"])) == (150, set(ROWS[0]))
     assert "also_saved" not in receipt
     assert agent.loaded(receipt) == ROWS
 
@@ -176,7 +176,7 @@ def test_tables_load_however_they_were_saved(agent):
             chance.choice(["", "\ufeff"])
             + chance.choice(["", f"sep={delimiter}{end}", f"Sales report{end}{end}"])
             + table([names, *rows], delimiter=delimiter, lineterminator=end, quoting=quoting)
-            + chance.choice(["", end * 2, (delimiter * 2 + end) * 2])
+            + chance.choice(["", end * 2, (delimiter * 4 + end) * 2, f"  {end}", "```"])
         )
         receipt = agent.receipt(text(saved))
         assert (receipt["rows"], list(receipt["columns"])) == (120, names)
@@ -304,11 +304,15 @@ def test_a_result_that_cannot_be_saved_comes_back_cut_and_says_why(berth):
     assert json.loads(kept) == {"items": ROWS[:100]}
     assert "first 100 of 150 rows" in notice
     assert "could not be saved" in notice
+    assert "Not a directory" in notice
     assert "results/" not in agent.digest()
 
 
 def test_without_a_session_a_result_comes_back_cut(berth):
-    reply = berth.request("POST", "/v1/tools/up__give", {"result": text("é" * 30_000)}).json
+    params = {"name": "up__give", "arguments": {"result": text("é" * 30_000)}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    headers = {"Accept": "application/json", "Content-Type": "application/json"}
+    (reply,) = berth.request("POST", "/mcp", call, headers).json["result"]["content"]
     assert 49_000 < len(reply["text"].encode()) <= 50_000
     assert "of 60000 bytes" in reply["text"]
     assert "no sandbox" in reply["text"]

@@ -18,6 +18,13 @@ static bool is_line_end(char c)
     return c == '\n' || c == '\r';
 }
 
+static bool has_more_than_spaces(const char *at, const char *end)
+{
+    while (at < end && *at == ' ')
+        at++;
+    return at < end;
+}
+
 /* Returns the end of the field that starts at `at`, and its value if `value` is not NULL. A quote
  * counts only at the start. */
 static inline const char *read_field(const struct delimited *table, const char *at, const char *end,
@@ -28,7 +35,7 @@ static inline const char *read_field(const struct delimited *table, const char *
     for (bool again = false; at < end && *at == '"'; again = true) {
         const char *quote = memchr(at + 1, '"', (size_t)(end - at - 1));
         const char *from = again ? at : at + 1, *to = quote ? quote : end;
-        *filled |= to > from;
+        *filled |= has_more_than_spaces(from, to);
         if (value)
             buf_append(value, from, (size_t)(to - from));
         at = quote ? quote + 1 : end;
@@ -36,7 +43,7 @@ static inline const char *read_field(const struct delimited *table, const char *
     const char *from = at;
     while (at < end && *at != table->delimiter && !is_line_end(*at))
         at++;
-    *filled |= at > from;
+    *filled |= has_more_than_spaces(from, at);
     if (value)
         buf_append(value, from, (size_t)(at - from));
     return at;
@@ -69,13 +76,17 @@ bool delimited_next_row(struct delimited *table, struct span *rest, struct span 
 {
     while (rest->length) {
         struct record record = take_record(table, rest);
-        if (record.filled) {
+        if (rest->length == 0 && record.text.length >= 3 &&
+            memcmp(record.text.data, "```", 3) == 0) {
+            table->fenced = true;
+        } else if (record.filled) {
             table->ragged += record.fields != table->columns;
             table->long_rows |= record.text.length >= PYTHON_FIELD_LIMIT;
             *row = record.text;
             return true;
+        } else {
+            table->blank_rows |= !is_line_end(record.text.data[0]);
         }
-        table->blank_rows |= !is_line_end(record.text.data[0]);
     }
     return false;
 }

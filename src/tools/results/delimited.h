@@ -13,7 +13,8 @@ struct delimited {
     bool repeated_names;
 
     /* Set by delimited_next_row, of what it has passed. */
-    bool blank_rows; /* some have delimiters and nothing else */
+    bool blank_rows; /* some have only delimiters and spaces */
+    bool fenced;     /* the last line closes a Markdown code block */
     bool long_rows;  /* some may pass Python's limit on a field */
     size_t ragged;   /* how many have more or fewer fields than the header */
 };

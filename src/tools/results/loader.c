@@ -108,6 +108,8 @@ static void fill_table(struct buf *slots, const struct delimited *table)
          table->repeated_names ? "records_as_lists"
          : table->blank_rows   ? "records_not_blank"
                                : "records");
+    if (table->fenced)
+        fill(slots, RECORDS, "without_fence");
 }
 
 void loader_append(struct buf *out, const struct shape *shape, const char *path)

@@ -210,6 +210,7 @@ static bool cut_rows(struct shape *shape, size_t max_rows, size_t max_bytes, str
         shape->value = shape->list;
         shape->path[0].position = shape->path[1].position = 0;
     }
+    shape->table.fenced = false;
     shape->rows = count;
     size_t kept = 0;
     for (size_t i = 0; i < shape->sampled; i++)

@@ -10,9 +10,10 @@
 #include "tools/results/excerpt.h"
 #include "tools/results/loader.h"
 #include "tools/results/receipt.h"
+#include "wire/messages.h"
 
-/* Not /tmp, which does not outlive a suspend, as the receipts do. */
-#define RESULTS_FOLDER "/home/user/results"
+/* Not in /tmp: a receipt outlives a suspend, and so must its file. */
+#define RESULTS_FOLDER SANDBOX_HOME "/results"
 #define STEM_MAX_BYTES 48
 #define EXTENSION_MAX_BYTES 8
 #define ARGUMENT_BYTES 60
@@ -117,15 +118,14 @@ static void put_purpose(struct buf *out, const char *tool, const json_t *argumen
 int spill_write(const struct spill *spill, struct tool_scope *scope, const char *tool,
                 const json_t *arguments, struct error *err)
 {
-    if (scope_write_file(scope, spill->path.data, spill->data.data, spill->data.length, -1, err) <
-        0)
+    const char *clean = spill->path.data + strlen(SANDBOX_HOME "/");
+    if (scope_write_file(scope, clean, spill->data.data, spill->data.length, -1, err) < 0)
         return -1;
     cleanup_buf struct buf line = {0}, purpose = {0};
     buf_puts(&line, spill->cut_notice.length ? "truncated " : "");
     receipt_line(&line, &spill->shape);
     put_purpose(&purpose, tool, arguments);
-    memory_note_file(scope, spill->path.data, spill->data.length, buf_text(&line),
-                     buf_text(&purpose));
+    memory_note_file(scope, clean, spill->data.length, buf_text(&line), buf_text(&purpose));
     return 0;
 }
 
