@@ -230,10 +230,13 @@ static int perform(struct transfer *transfer)
         return -1;
     if (result == CURLE_ABORTED_BY_CALLBACK)
         return cancelled(transfer->err);
-    if (result != CURLE_OK)
-        return error_set(transfer->err, ERROR_LOST, "%s",
-                         *client->why ? client->why : curl_easy_strerror(result));
-    return 0;
+    if (result == CURLE_OK)
+        return 0;
+    error_format(transfer->err, ERROR_LOST, "%s",
+                 *client->why ? client->why : curl_easy_strerror(result));
+    if (result == CURLE_COULDNT_CONNECT || result == CURLE_COULDNT_RESOLVE_HOST)
+        transfer->err->errnum = ENOTCONN;
+    return -1;
 }
 
 int http_perform(struct http_client *client, const struct http_request *request, struct error *err)

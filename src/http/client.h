@@ -46,7 +46,8 @@ struct http_request {
     volatile sig_atomic_t *socket;
 };
 
-/* Returns the status. A connection that fails or breaks is ERROR_LOST. */
+/* Returns the status. A connection that fails or breaks is ERROR_LOST; if none could be made, its
+ * errnum is ENOTCONN. */
 int http_perform(struct http_client *client, const struct http_request *request, struct error *err);
 
 /* Appends the value of a field of a reply's head, if it has one. */

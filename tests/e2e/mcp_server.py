@@ -24,6 +24,8 @@ DEFAULTS = {
     "mute": False,  # answers nothing
     "junk": False,  # prints other things among its messages
     "sse": False,  # HTTP: answers with a stream
+    "frame": ": hello\r\nevent: message\r\ndata: %s\r\n\r\n",  # HTTP: each message of a stream
+    "dribble": False,  # HTTP: sends a stream in chunks of one byte
     "resume": False,  # HTTP: ends the stream of a call early, and answers the GET that follows
     "token": None,  # HTTP: answers 401 without this bearer token
 }
@@ -265,13 +267,23 @@ class Handler(BaseHTTPRequestHandler):
         self.server.owner.sessions.discard(self.headers["Mcp-Session-Id"])
         self.begin(200)
 
+    def send_event(self, data):
+        options = self.server.owner.options
+        event = options["frame"].encode() % data
+        if options["dribble"]:
+            event = b"".join(b"1\r\n%c\r\n" % byte for byte in event)
+        self.wfile.write(event)
+
     def reply(self, message, session):
         owner = self.server.owner
         with suppress(ConnectionError):
             if owner.options["sse"] or owner.options["resume"]:
-                self.begin(200, "text/event-stream", Mcp_Session_Id=session)
-                frame = b": hello\r\nevent: message\r\ndata: %s\r\n\r\n"
-                owner.handle(message, lambda data: self.wfile.write(frame % data))
+                coding = "chunked" if owner.options["dribble"] else None
+                self.protocol_version = "HTTP/1.1" if coding else "HTTP/1.0"
+                self.begin(
+                    200, "text/event-stream", Mcp_Session_Id=session, Transfer_Encoding=coding
+                )
+                owner.handle(message, self.send_event)
             else:
                 sent = [b""]
                 owner.handle(message, sent.append)

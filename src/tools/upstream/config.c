@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/util.h"
 #include "tools/upstream/catalog.h"
 #include "tools/upstream/peer.h"
@@ -223,6 +224,16 @@ static int read_server(struct server_config *config, const json_t *entry, struct
                                                   : read_stdio(config, entry, err);
 }
 
+/* A client's own file, given to us as it is, also names the Berth that the client runs. Starting
+ * that would offer our tools to ourselves without end, and keep an embedded service alive. */
+static bool is_this_service(const json_t *entry)
+{
+    const char *subcommand = json_c_string(json_array_get(json_object_get(entry, "args"), 0));
+    const json_t *environment = json_object_get(entry, "env");
+    return strcmp(basename(json_get_text(entry, "command")), "berth") == 0 && subcommand &&
+           strcmp(subcommand, "mcp") == 0 && !json_object_get(environment, "SANDBOX_URL");
+}
+
 static int add_server(struct buf *configs, const char *name, const json_t *entry, struct error *err)
 {
     bool disabled = false, enabled = true;
@@ -233,6 +244,10 @@ static int add_server(struct buf *configs, const char *name, const json_t *entry
         return -1;
     if (disabled || !enabled)
         return 0;
+    if (is_this_service(entry)) {
+        log_info("the MCP server \"%.100s\" is Berth itself, so it is left out", name);
+        return 0;
+    }
     size_t count = BUF_COUNT(configs, struct server_config);
     if (count == CONFIG_MAX_SERVERS)
         return error_set(err, ERROR_INVALID, "there may be at most %d", CONFIG_MAX_SERVERS);

@@ -299,6 +299,11 @@ static int http_exchange(struct peer *peer, struct exchange *exchange, struct er
         buf_puts(&transfer.session, buf_text(&endpoint->session));
     }
     int result = post(&transfer, err);
+    if (result < 0 && err->errnum == ENOTCONN) {
+        peer->ready = false;
+        err->kind = ERROR_GONE;
+        return -1;
+    }
     if (result == 0 && !succeeded(&transfer))
         return explain_status(&transfer, err);
     while ((result == 0 || err->kind == ERROR_LOST) && can_resume(&transfer))

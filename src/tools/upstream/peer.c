@@ -80,11 +80,7 @@ static int transmit(struct peer *peer, struct exchange *exchange, struct error *
     cleanup_json json_t *message = json_pack("{s:s, s:o*, s:s, s:O*}", "jsonrpc", "2.0", "id",
                                              exchange->id ? json_integer(exchange->id) : NULL,
                                              "method", request->method, "params", request->params);
-    /* Not json_append, which rounds numbers to 15 digits. */
-    cleanup_free char *text = json_dumps(message, JSON_COMPACT);
-    if (!text)
-        return error_no_memory(err);
-    buf_puts(&exchange->text, text);
+    json_append(&exchange->text, message);
     buf_puts(&exchange->text, "\n");
     if (buf_check(&exchange->text, err) < 0)
         return -1;

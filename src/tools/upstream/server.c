@@ -143,6 +143,7 @@ void server_wake(struct server *server)
     struct error err;
     server->peer.list_changed = false;
     server->began_ms = clock_now_ms();
+    server->missed = false;
     server->refreshing = server->has_thread =
         thread_start(&server->thread, refresh, server, &err) == 0;
     if (!server->refreshing)
@@ -181,6 +182,12 @@ int server_await(struct server *server, enum server_need need, const struct tool
 {
     SCOPED_LOCK(&server->lock);
     int result = await_refresh(server, need, scope, deadline_ms, err);
+    if (result < 0 && need == NEED_LIST && err->kind == ERROR_TIMEOUT && !server->failures &&
+        !server->missed) {
+        log_warn("the MCP server %s has not answered yet, so tools are listed without its own",
+                 server->peer.config->prefix.data);
+        server->missed = true;
+    }
     *catalog = json_incref(server->catalog);
     return result;
 }

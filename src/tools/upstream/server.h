@@ -15,6 +15,7 @@ struct server {
     pthread_cond_t refreshed;
     pthread_t thread;
     bool has_thread, refreshing;
+    bool missed;      /* a list has gone without it during this refresh */
     int64_t began_ms; /* the refresh */
     int64_t due_ms;   /* the next one */
     json_t *catalog;  /* the last that was read, or NULL */

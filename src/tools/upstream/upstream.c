@@ -206,7 +206,7 @@ static int explain(const struct call *call, struct buf *answer, struct error *er
         buf_printf(&text, "The MCP server %s answered with an error: %s", server, err->message);
     else if (err->kind == ERROR_TIMEOUT && clock_now_ms() >= call->deadline_ms)
         buf_printf(&text,
-                   "The MCP server %s did not answer within %d seconds "
+                   "The MCP server %s did not answer within %d s "
                    "(SANDBOX_MCP_CALL_TIMEOUT_SECONDS). The call was cancelled, but may have "
                    "taken effect.",
                    server, (int)(call->server->timeout_ms / 1000));
