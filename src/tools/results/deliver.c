@@ -206,8 +206,11 @@ static int spill_if_large(struct delivery *delivery, struct error *err)
     cleanup_json json_t *extra = json_object();
     if (!large)
         json_object_set_new(extra, "reason", json_string("the budget for inline results is spent"));
-    if (save(delivery, &spill, &cause) < 0 || save_others(delivery, extra, &cause) < 0)
+    if (save(delivery, &spill, &cause) < 0 || save_others(delivery, extra, &cause) < 0) {
+        if (!large && answer->bytes <= SHORT_BYTES && cause.kind != ERROR_CANCELLED)
+            return 0;
         return give_cut(delivery, &cause, err) < 0 ? -1 : 1;
+    }
     spill_receipt(&spill, extra, delivery->head_bytes, &delivery->result->text);
     return 1;
 }

@@ -5,7 +5,7 @@
 #include "tools/results/shape.h"
 
 /* Adds rows, rows_at, and columns or a sample; or, if there are no rows, a head. The columns get
- * what room is left of about 1 KB, so add the other fields first, as `reserved` bytes or in fact.
+ * what room is left of about 1 KB, so add the other fields first, or count them in `reserved`.
  */
 void receipt_describe(json_t *receipt, const struct shape *shape, size_t head_bytes,
                       size_t reserved);

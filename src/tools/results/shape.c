@@ -267,7 +267,7 @@ static int empty_lists(struct span key, struct span value,
 
 bool shape_is_empty(const struct shape *shape)
 {
-    return shape->format == FORMAT_JSON &&
+    return shape->format == FORMAT_JSON && !shape->rows &&
            empty_lists((struct span){"", 0}, shape->value, SHAPE_MAX_DEPTH) > 0;
 }
 
