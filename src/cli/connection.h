@@ -11,6 +11,7 @@ struct connection {
     bool local;
     struct embedded embedded;
     struct http_client *client;
+    struct buf turn;               /* see remote_begin_turn; percent-encoded */
     const char *member;            /* may be set by the command */
     volatile sig_atomic_t *socket; /* likewise; see struct http_request */
     bool interruptible;            /* likewise: a signal that cli/interrupt.h catches ends a call */

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/percent.h"
 #include "base/util.h"
 #include "base/walk.h"
 #include "cli/cp.h"
@@ -14,7 +13,6 @@
 struct sender {
     struct copy *copy;
     const char *session;
-    struct buf turn;    /* percent-encoded; empty outside a turn */
     const char *source; /* the folder that is being walked */
     const char *top;    /* where that goes */
 };
@@ -59,22 +57,10 @@ static void report(struct copy *copy, const json_t *reply)
 static int put(struct sender *sender, const char *path, mode_t mode, struct reader *reader,
                struct error *err)
 {
-    struct reader nothing = {.left = 0};
-    cleanup_buf struct buf url = {0};
-    remote_file_url(&url, sender->session, path);
-    if (!reader) {
-        path_join(&url, "");
-        reader = &nothing;
-        mode |= S_IRWXU; /* or it could not be filled */
-    }
-    buf_printf(&url, "?mode=%o", mode & ACCESSPERMS);
-    if (sender->turn.length)
-        buf_printf(&url, "&turn=%s", sender->turn.data);
-
     cleanup_json json_t *reply = NULL;
-    struct http_upload upload = {reader->left, read_piece, reader};
-    if (buf_check(&url, err) < 0 || interrupt_check(err) < 0 ||
-        connection_upload(&sender->copy->connection, url.data, &upload, &reply, err) < 0)
+    const struct http_upload upload = {reader ? reader->left : 0, read_piece, reader};
+    if (interrupt_check(err) < 0 || remote_put(&sender->copy->connection, sender->session, path,
+                                               mode, reader ? &upload : NULL, &reply, err) < 0)
         return error_wrap(err, "%s:%s", sender->session, path);
     report(sender->copy, reply);
     return 0;
@@ -151,33 +137,12 @@ static int put_source(struct sender *sender, const char *source, const char *tar
     return walk_tree(fd, ".", put_entry, sender, err);
 }
 
-/* A call about a turn runs to its end whatever signal comes: a turn that we opened without hearing
- * of it, or did not end, would shut everybody out of the session until it timed out. */
-static int post_turn(struct sender *sender, const char *outcome, json_t **reply, struct error *err)
-{
-    struct connection *connection = &sender->copy->connection;
-    cleanup_buf struct buf url = {0};
-    remote_session_url(&url, sender->session);
-    buf_puts(&url, "/turns");
-    if (outcome)
-        buf_printf(&url, "/%s/end", buf_text(&sender->turn));
-    cleanup_json json_t *body = json_pack("{s:s*}", "outcome", outcome);
-    if (url.failed || !body)
-        return error_no_memory(err);
-    connection->interruptible = false;
-    int result = connection_call(connection, "POST", url.data, body, reply, err);
-    connection->interruptible = true;
-    return result;
-}
-
 static int put_in_one_turn(struct sender *sender, const char *target, bool inside,
                            struct error *err)
 {
     struct copy *copy = sender->copy;
-    cleanup_json json_t *begun = NULL;
-    if (post_turn(sender, NULL, &begun, err) < 0)
+    if (remote_begin_turn(&copy->connection, sender->session, err) < 0)
         return -1;
-    percent_encode(&sender->turn, json_get_text(begun, "turn"), "");
 
     int result = 0;
     for (size_t i = 0; result == 0 && i < copy->source_count; i++)
@@ -185,10 +150,10 @@ static int put_in_one_turn(struct sender *sender, const char *target, bool insid
 
     cleanup_json json_t *ended = NULL;
     struct error second;
-    if (post_turn(sender, result < 0 ? "failed" : "ok", &ended, result < 0 ? &second : err) < 0)
+    if (remote_end_turn(&copy->connection, sender->session, result == 0, &ended,
+                        result < 0 ? &second : err) < 0)
         result = -1;
     report(copy, ended);
-    buf_free(&sender->turn);
     return result;
 }
 

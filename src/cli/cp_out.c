@@ -1,15 +1,12 @@
 /* Copying out of a session. Names and modes in a listing are the sandbox's, and are not trusted. */
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/util.h"
 #include "cli/cp.h"
-
-#define DRAFT_PREFIX ".berth-"
+#include "cli/draft.h"
 
 /* A file on its way: straight to `fd`, or if there is a `name`, to a draft that will replace it. */
 struct receiver {
@@ -18,46 +15,22 @@ struct receiver {
     int fd;
     int dir;
     const char *name;
-    char draft[sizeof DRAFT_PREFIX "0123456789abcdef"];
-    bool replaces;
+    struct draft *draft;
 };
-
-static int open_draft(struct receiver *receiver, mode_t mode, struct error *err)
-{
-    struct stat old;
-    receiver->replaces = fstatat(receiver->dir, receiver->name, &old, AT_SYMLINK_NOFOLLOW) == 0;
-    if (receiver->replaces && S_ISDIR(old.st_mode))
-        return error_set(err, ERROR_INVALID, "the folder %s is in the way", receiver->name);
-    /* As with cp, a file that is there keeps its mode: a private one stays private. */
-    bool inherits = receiver->replaces && S_ISREG(old.st_mode);
-    mode = (inherits ? old.st_mode : mode) & ACCESSPERMS;
-
-    size_t prefix = strlen(receiver->draft);
-    if (random_hex(receiver->draft + prefix, sizeof receiver->draft - prefix, err) < 0)
-        return -1;
-    receiver->fd =
-        openat(receiver->dir, receiver->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (receiver->fd < 0)
-        return error_errno(err, "create %s", receiver->name);
-    /* Only root can give a file away, and some file systems have no modes. */
-    if (inherits &&
-        (fchmod(receiver->fd, mode) < 0 || fchown(receiver->fd, old.st_uid, old.st_gid) < 0))
-        errno = 0;
-    return 0;
-}
 
 static int begin_file(void *context, int64_t size, mode_t mode, struct error *err)
 {
     struct receiver *receiver = context;
     progress_file(&receiver->copy->progress, receiver->path, size);
-    return receiver->name ? open_draft(receiver, mode, err) : 0;
+    return receiver->name ? draft_open(receiver->draft, receiver->dir, receiver->name, mode, err)
+                          : 0;
 }
 
 static int write_piece(void *context, const char *data, size_t length, struct error *err)
 {
     struct receiver *receiver = context;
     progress_add(&receiver->copy->progress, (int64_t)length);
-    return io_write_all(receiver->fd, data, length, err);
+    return io_write_all(receiver->name ? receiver->draft->fd : receiver->fd, data, length, err);
 }
 
 static int receive(struct receiver *receiver, const char *session, struct error *err)
@@ -80,18 +53,9 @@ static int stream_file(struct copy *copy, const struct remote *source, int fd, s
 static int save_file(struct copy *copy, const char *session, const char *path, int dir,
                      const char *name, struct error *err)
 {
-    struct receiver receiver = {copy, path, -1, dir, name, DRAFT_PREFIX, false};
-    int result = receive(&receiver, session, err);
-    if (receiver.fd < 0)
-        return result;
-    if (result == 0 &&
-        ((receiver.replaces && fsync(receiver.fd) < 0) || close(take_fd(&receiver.fd)) < 0 ||
-         renameat(dir, receiver.draft, dir, name) < 0))
-        result = error_errno(err, "save %s", name);
-    close_fd(&receiver.fd);
-    if (result < 0)
-        unlinkat(dir, receiver.draft, 0);
-    return result;
+    cleanup_draft struct draft draft = {0};
+    struct receiver receiver = {copy, path, -1, dir, name, &draft};
+    return receive(&receiver, session, err) < 0 ? -1 : draft_save(&draft, NULL, err);
 }
 
 static int make_folder(int dir, const char *name, mode_t mode, struct error *err)

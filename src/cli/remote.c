@@ -2,6 +2,7 @@
 #include "cli/remote.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/percent.h"
 
@@ -47,6 +48,67 @@ int remote_delete_session(struct connection *connection, const char *session, st
                : connection_call(connection, "DELETE", url.data, NULL, NULL, err);
 }
 
+/* A call about a turn runs to its end whatever signal comes: a turn that we opened without hearing
+ * of it, or did not end, would shut everybody out of the session until it timed out. */
+static int post_turn(struct connection *connection, const char *session, const char *outcome,
+                     json_t **reply, struct error *err)
+{
+    cleanup_buf struct buf url = {0};
+    remote_session_url(&url, session);
+    buf_puts(&url, "/turns");
+    if (outcome)
+        buf_printf(&url, "/%s/end", buf_text(&connection->turn));
+    cleanup_json json_t *body = json_pack("{s:s*}", "outcome", outcome);
+    if (url.failed || !body)
+        return error_no_memory(err);
+    bool interruptible = connection->interruptible;
+    connection->interruptible = false;
+    int result = connection_call(connection, "POST", url.data, body, reply, err);
+    connection->interruptible = interruptible;
+    return result;
+}
+
+int remote_begin_turn(struct connection *connection, const char *session, struct error *err)
+{
+    cleanup_json json_t *reply = NULL;
+    if (post_turn(connection, session, NULL, &reply, err) < 0)
+        return -1;
+    percent_encode(&connection->turn, json_get_text(reply, "turn"), "");
+    return 0;
+}
+
+int remote_end_turn(struct connection *connection, const char *session, bool ok, json_t **reply,
+                    struct error *err)
+{
+    int result = post_turn(connection, session, ok ? "ok" : "failed", reply, err);
+    buf_free(&connection->turn);
+    return result;
+}
+
+static ssize_t read_nothing(void *context, char *data, size_t size, struct error *err)
+{
+    (void)context, (void)data, (void)size, (void)err;
+    return 0;
+}
+
+int remote_put(struct connection *connection, const char *session, const char *path, mode_t mode,
+               const struct http_upload *upload, json_t **reply, struct error *err)
+{
+    static const struct http_upload nothing = {.read = read_nothing};
+    cleanup_buf struct buf url = {0};
+    remote_file_url(&url, session, path);
+    if (!upload) {
+        path_join(&url, "");
+        mode |= S_IRWXU; /* or it could not be filled */
+    }
+    buf_printf(&url, "?mode=%o", mode & ACCESSPERMS);
+    if (connection->turn.length)
+        buf_printf(&url, "&turn=%s", connection->turn.data);
+    if (buf_check(&url, err) < 0)
+        return -1;
+    return connection_upload(connection, url.data, upload ? upload : &nothing, reply, err);
+}
+
 static int decline_file(void *is_file, int64_t size, mode_t mode, struct error *err)
 {
     (void)size, (void)mode;
@@ -61,6 +123,8 @@ int remote_get(struct connection *connection, const char *session, const char *p
     const struct download decline = {.begin = decline_file, .context = &declined};
     cleanup_buf struct buf url = {0};
     remote_file_url(&url, session, path);
+    if (connection->turn.length)
+        buf_printf(&url, "?turn=%s", connection->turn.data);
     if (buf_check(&url, err) < 0)
         return -1;
     int result =

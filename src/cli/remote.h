@@ -26,6 +26,15 @@ void remote_file_url(struct buf *url, const char *session, const char *path);
 
 int remote_delete_session(struct connection *connection, const char *session, struct error *err);
 
+/* Until the turn is ended, which it must be, remote_get and remote_put act inside it. */
+int remote_begin_turn(struct connection *connection, const char *session, struct error *err);
+int remote_end_turn(struct connection *connection, const char *session, bool ok, json_t **reply,
+                    struct error *err);
+
+/* Writes a file, or with a NULL `upload` makes a folder. */
+int remote_put(struct connection *connection, const char *session, const char *path, mode_t mode,
+               const struct http_upload *upload, json_t **reply, struct error *err);
+
 /* A folder gives *listing, which the caller owns. A file leaves it NULL and goes to `download`, or
  * is not fetched if that is NULL. */
 int remote_get(struct connection *connection, const char *session, const char *path,

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "cli/mcp/project.h"
 #include "cli/mcp/relay.h"
 #include "cli/remote.h"
 #include "session/session.h"
@@ -45,14 +46,23 @@ static int run(const struct invocation *call, struct error *err)
                                   .member = option_value(call, "member")};
     if (config.session && session_check_name(config.session, err) < 0)
         return command_misuse(call, err->message);
+    const char *folder = option_value(call, "project");
+    if (folder && !*folder)
+        return command_misuse(call, "the project's folder is empty; name one, or leave it out");
     cleanup_buf struct buf name = {0};
     if (!config.session) {
-        if (name_after(".", &name, err) < 0)
+        /* Many clients start their servers in / or the home folder, whatever is open in them. */
+        if (name_after(folder ? folder : ".", &name, err) < 0)
             return -1;
         config.session = name.data;
     }
+    if (folder && project_open(folder, config.settings, config.session, config.member,
+                               &config.project, err) < 0)
+        return error_wrap(err, "--project");
     log_info("serving MCP on standard input and output, in the session %s", config.session);
-    return relay_run(&config, err);
+    int status = relay_run(&config, err);
+    project_close(config.project);
+    return status;
 }
 
 const struct command mcp_command = {
@@ -62,6 +72,7 @@ const struct command mcp_command = {
         (const struct cli_option[]){
             {"session", 's', "NAME", "in this session; otherwise in one named after the folder",
              NULL},
+            {"project", 0, "DIR", "add the tools copy_in and copy_out, for this folder", NULL},
             MEMBER_OPTION,
             {0},
         },

@@ -7,6 +7,7 @@
 #include "base/percent.h"
 #include "base/util.h"
 #include "cli/mcp/job.h"
+#include "http/sse.h"
 
 #define REPLY_MAX_BYTES (256 * MIB)
 #define HEADER_MAX_BYTES (16 * KIB)
@@ -29,6 +30,7 @@ struct post {
     volatile sig_atomic_t socket;
     int64_t give_up_ms; /* 0 until it is cancelled */
     bool is_stream;
+    struct sse_reader events;
     struct buf body;
 };
 
@@ -36,6 +38,7 @@ static void post_free(struct post *post)
 {
     for (size_t i = 0; i < HEADER_COUNT; i++)
         buf_free(&post->headers[i]);
+    sse_reader_free(&post->events);
     buf_free(&post->body);
 }
 
@@ -107,13 +110,12 @@ static int on_head(void *context, int status, const char *head, struct error *er
     return 0;
 }
 
-/* Returns false if the text is no JSON-RPC message. */
-static bool receive(struct job *job, struct span text)
+static void receive(struct job *job, struct span text)
 {
     struct message message;
     struct error ignored;
     if (message_parse(json_scan(text), &message, &ignored) < 0)
-        return false;
+        return;
     if (message.method.length) {
         if (!job->cancelled && !job->reply.length)
             lines_write(job->output, message.text);
@@ -127,25 +129,26 @@ static bool receive(struct job *job, struct span text)
         buf_truncate(job->revision, 0);
         json_scan_unescape(job->revision, revision);
     }
-    return true;
+}
+
+static int on_event(void *job, const char *type, const struct buf *data, struct error *err)
+{
+    (void)err;
+    if (strcmp(type, "message") == 0)
+        receive(job, span_of(data));
+    return 0;
 }
 
 static int on_data(void *context, const char *data, size_t length, struct error *err)
 {
     struct post *post = context;
+    if (post->is_stream)
+        return sse_feed(&post->events, data, length, on_event, post->job, err);
     if (post->body.length + length > REPLY_MAX_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "the service's reply is larger than %zu MiB",
                          REPLY_MAX_BYTES / MIB);
     buf_append(&post->body, data, length);
-    /* The service gives each event one line of data. */
-    struct buf *body = &post->body;
-    for (char *end; post->is_stream && (end = strchr(buf_text(body), '\n'));) {
-        size_t size = (size_t)(end - body->data);
-        if (strncmp(body->data, "data:", 5) == 0)
-            receive(post->job, (struct span){body->data + 5, size - 5});
-        buf_consume(body, size + 1);
-    }
-    return buf_check(body, err);
+    return buf_check(&post->body, err);
 }
 
 /* Closing only the sending side interrupts the call, and still tells us when it has committed. */
@@ -173,7 +176,8 @@ static int explain_status(const struct post *post, int status, struct error *err
 
 int job_forward(struct job *job, struct error *err)
 {
-    __attribute__((cleanup(post_free))) struct post post = {.job = job, .socket = -1};
+    __attribute__((cleanup(post_free))) struct post post = {
+        .job = job, .socket = -1, .events = {.limit = REPLY_MAX_BYTES}};
     derive_headers(job, post.headers);
     const char *headers[3 + HEADER_COUNT + 1] = {"Content-Type: application/json",
                                                  "Accept: application/json, " SSE_TYPE, "Expect:"};

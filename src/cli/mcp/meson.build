@@ -1,1 +1,10 @@
-cli_sources += files('command.c', 'forward.c', 'lines.c', 'link.c', 'message.c', 'project.c', 'relay.c')
+cli_sources += files(
+  '../draft.c', 'command.c', 'forward.c', 'ignore.c', 'lines.c', 'link.c', 'message.c', 'project.c',
+  'record.c', 'relay.c', 'repository.c', 'summary.c', 'survey.c', 'transfer.c',
+)
+cli_sources += custom_target(
+  'project_tools',
+  input: ['copy_in.json', 'copy_out.json'],
+  output: 'project_tools.c',
+  command: [embed, 'project_tools', '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
+)

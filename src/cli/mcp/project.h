@@ -5,6 +5,12 @@
 
 struct project;
 
+/* `member` may be NULL. */
+int project_open(const char *folder, const struct settings *settings, const char *session,
+                 const char *member, struct project **out, struct error *err);
+/* Accepts NULL. */
+void project_close(struct project *project);
+
 /* Whether the message calls one of them. Such messages must be served one at a time. */
 bool project_claims(const struct message *message);
 
