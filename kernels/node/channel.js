@@ -1,4 +1,4 @@
-// The line protocol with the guest: requests in; `ready`, `result` and `done` out.
+// The line protocol with the guest: requests and answers in; ready, result, call and done out.
 "use strict";
 
 const { Buffer } = require("node:buffer");
@@ -9,6 +9,7 @@ const { parse, stringify } = JSON;
 const exit = process.exit.bind(process);
 
 const NEWLINE = 0x0a;
+const OPENING_BRACE = 0x7b;
 const READ_BYTES = 64 * 1024;
 const MAX_ERROR_FIELD_BYTES = 60 * 1024;
 const MAX_RESULT_BYTES = 1024 * 1024;
@@ -20,6 +21,7 @@ const MAX_RESULT_BYTES = 1024 * 1024;
  * @property {Record<string, string>} [env] for this cell only
  * @property {string} [filename] the code is a script, saved under this name in the home folder
  * @property {string[]} [args]
+ * @property {number} [tool_calls] how many the cell may make
  * @property {boolean} [last] no cell follows
  * @property {{cwd: string, env: Record<string, string>}} [setup] what a context starts with
  */
@@ -51,6 +53,8 @@ class Channel {
   #socket;
   /** @type {((request: Request) => void) | undefined} */
   #receiver;
+  /** @type {((line: Buffer) => void) | undefined} gets the lines that are not requests */
+  onAnswer;
 
   /** @param {number} fd Node marks it close-on-exec at start, so children do not inherit it. */
   constructor(fd) {
@@ -59,6 +63,11 @@ class Channel {
 
   sendReady() {
     this.#send("ready {}");
+  }
+
+  /** @param {string} json */
+  sendCall(json) {
+    this.#send(`call ${json}`);
   }
 
   /** @param {string} text */
@@ -137,8 +146,10 @@ class Channel {
     let start = 0;
     for (let end; (end = chunk.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
       this.#partial.push(chunk.subarray(start, end));
-      this.#requests.push(parse(Buffer.concat(this.#partial).toString()));
+      const line = Buffer.concat(this.#partial);
       this.#partial = [];
+      if (line[0] === OPENING_BRACE) this.#requests.push(parse(line.toString()));
+      else if (line.length > 0) this.onAnswer?.(line);
     }
     this.#partial.push(chunk.subarray(start));
   }

@@ -23,6 +23,7 @@ const STDERR_FD = 2;
 
 /**
  * @typedef {object} Run A cell between its request and its `done`.
+ * @property {Request} request
  * @property {Cell} cell
  * @property {boolean} last
  * @property {boolean} reachedEnd its last statement has run
@@ -60,6 +61,8 @@ class Kernel {
   #current;
   /** @type {import("./checkpoints.js").Checkpoints | undefined} */
   #checkpoints;
+  /** @type {import("./tools.js").ToolCalls | undefined} */
+  #toolCalls;
 
   /** @param {import("./channel.js").Channel} channel */
   constructor(channel) {
@@ -68,6 +71,7 @@ class Kernel {
 
   start() {
     this.#stacks.install();
+    this.#offerTools();
     process.on("SIGINT", () => this.#current && this.#fail(this.#current, new Interrupted()));
     // Node also raises here the rejections that nothing handles.
     process.on("uncaughtException", (error) => this.#onUncaught(error));
@@ -75,6 +79,23 @@ class Kernel {
     const first = this.#channel.receiveBlocking();
     if (first.setup) this.#setUp(first.setup);
     this.#accept(first);
+  }
+
+  /**
+   * The global object inherits `tools`. So it is no variable and is not saved, and a variable of
+   * that name hides it and is like any other.
+   */
+  #offerTools() {
+    const calls = () => {
+      const { ToolCalls } = require("./tools.js");
+      return (this.#toolCalls ??= new ToolCalls(this.#channel, () => this.#current?.request));
+    };
+    const value = {
+      call: (/** @type {unknown} */ name, args = {}) => calls().call(name, args),
+      list: () => calls().list(),
+    };
+    const property = { value, writable: true, configurable: true };
+    Object.defineProperty(Object.getPrototypeOf(globalThis), "tools", property);
   }
 
   /** @param {NonNullable<Request["setup"]>} setup */
@@ -113,7 +134,8 @@ class Kernel {
   async #execute(request) {
     const cell = new Cell(request, ++this.#cellCount, this.#scope, this.#stacks);
     const restoreEnvironment = overrideEnvironment(request.env ?? {});
-    const run = { cell, last: request.last === true, reachedEnd: false, restoreEnvironment };
+    const last = request.last === true;
+    const run = { request, cell, last, reachedEnd: false, restoreEnvironment };
     this.#current = run;
     process.argv = [process.execPath, cell.path, ...(request.args ?? [])];
     this.#channel.keepAlive(!run.last);
@@ -194,6 +216,7 @@ class Kernel {
     if (this.#current !== run) return;
     this.#current = undefined;
     run.cell.abandon();
+    this.#toolCalls?.endCell(failure?.name === "Interrupted");
     run.restoreEnvironment();
     for (const stream of this.#streams) stream.reset();
     this.#channel.sendDone(failure, Number(process.exitCode) | 0);

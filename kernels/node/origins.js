@@ -70,6 +70,9 @@ class Origins {
     /** @type {Source} */
     const source = { how: "global", path: "/", specifier: "" };
     this.#add(globalThis, { source, keys: [] }, DEPTH, new Set(scope.globalNames()));
+    // By way of the prototype, since a variable may hide it.
+    const { tools } = Object.getPrototypeOf(globalThis);
+    this.#add(tools, { source, keys: ["__proto__", "tools"] }, 1);
     // These two are behind getters, which are otherwise left until they are needed.
     for (const name of ["Buffer", "process"]) this.#getters.get(name)?.shift()?.();
   }

@@ -50,6 +50,7 @@ static void put_variables(struct buf *out, json_t *variables)
 void kernel_put_request(const struct kernel *kernel, const json_t *request, struct buf *out)
 {
     if (kernel->kind != KERNEL_BASH) {
+        buf_puts(out, "\n"); /* ends a tool's answer that the last cell did not wait for */
         json_append(out, request);
         buf_puts(out, "\n");
         return;

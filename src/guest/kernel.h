@@ -7,6 +7,8 @@
  *     kernel -> guest   result {...}   any number
  *                       done {"error"?, "exit_code"?}
  *
+ * Between a request and its `done` there may also be the lines of wire/tool_calls.h.
+ *
  * A context's requests have `setup` {cwd, env}, which a kernel applies if it has had no request
  * before. Bash cannot read JSON, so it gets the same as fields that end in NUL: see its main.sh.
  *

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "wire/contexts.h"
+#include "wire/tool_calls.h"
 
 #define LIMIT_CHECK_MS 100
 #define KILL_PATIENCE_MS 5000
@@ -38,12 +39,18 @@ static void interrupt(struct supervision *run, enum stop_reason reason)
     signal_group(run, SIGINT);
 }
 
-/* The service's only word here is INTERRUPT. A closed stream means the same, but is in a hurry: a
- * snapshot may be waiting for the kernel. */
+/* Besides the answers to tool calls, the service's only word here is INTERRUPT. A closed stream
+ * means the same, but is in a hurry: a snapshot may be waiting for the kernel. */
 static void heed_service(struct supervision *run)
 {
     cleanup_buf struct buf message = {0};
     struct error ignored;
+    if (run->tool_calls && wire_receive(run->stream, TOOL_ANSWER_PIECE_BYTES, &message, NO_DEADLINE,
+                                        &ignored) == MESSAGE_DATA) {
+        buf_append(&run->to_kernel, message.data, message.length);
+        run->holds_piece = true;
+        return;
+    }
     bool patient = run->evictions && !run->stopped &&
                    wire_receive(run->stream, 0, &message, NO_DEADLINE, &ignored) >= 0;
     interrupt(run, STOP_INTERRUPT);
@@ -104,6 +111,28 @@ static const char *after_word(const struct buf *line, const char *word)
     return strncmp(buf_text(line), word, strlen(word)) == 0 ? line->data + strlen(word) : NULL;
 }
 
+/* A kernel keeps to these bounds, so nobody waits for a call that is dropped here. */
+static int pass_call_on(struct supervision *run, const char *call, size_t length, struct error *err)
+{
+    if (run->tool_calls == run->tool_calls_max || run->stopped || run->line_too_long ||
+        length > TOOL_CALL_MAX_BYTES)
+        return 0;
+    run->tool_calls++;
+    return wire_send(run->stream, MESSAGE_EVENT, call, length, NO_DEADLINE, err);
+}
+
+static int acknowledge_piece(struct supervision *run, struct error *err)
+{
+    if (!run->holds_piece || run->request_sent < run->to_kernel.length)
+        return 0;
+    if (buf_check(&run->to_kernel, err) < 0)
+        return -1;
+    buf_truncate(&run->to_kernel, 0);
+    run->request_sent = 0;
+    run->holds_piece = false;
+    return wire_send(run->stream, MESSAGE_DATA, NULL, 0, NO_DEADLINE, err);
+}
+
 static int handle_line(struct supervision *run, struct error *err)
 {
     const char *end = buf_text(&run->line) + run->line.length;
@@ -115,6 +144,8 @@ static int handle_line(struct supervision *run, struct error *err)
             kill_group(run);
         return 0;
     }
+    if ((body = after_word(&run->line, "call ")))
+        return pass_call_on(run, body, (size_t)(end - body), err);
     if (!(body = after_word(&run->line, "result ")))
         return 0;
 
@@ -192,7 +223,7 @@ static int await_events(struct supervision *run, int64_t until_ms, struct error 
     run->exited = fds[EXIT].revents && (!more || run->killed);
     if (fds[SERVICE].revents)
         heed_service(run);
-    return more < 0 ? -1 : 0;
+    return more < 0 ? -1 : acknowledge_piece(run, err);
 }
 
 int supervise(struct supervision *run, struct error *err)

@@ -19,7 +19,7 @@ struct supervision {
     /* Given. */
     struct wire_stream *stream; /* NULL if nobody is listening */
     struct process *process;
-    struct buf to_kernel; /* the request line; empty for a shell command */
+    struct buf to_kernel; /* the request line, and later answers; empty for a shell command */
     int64_t deadline_ms;
     size_t result_room;
     struct capture output[2];
@@ -27,6 +27,7 @@ struct supervision {
     /* For a context's cell, or else NULL. It is killed once this is not 0, and it is given longer
      * to heed an interrupt. */
     const atomic_int *evictions;
+    int64_t tool_calls_max; /* see wire/tool_calls.h */
 
     /* Found. With no `answer` and not `exited`, the process has outlived even SIGKILL. */
     enum stop_reason stopped;
@@ -39,6 +40,8 @@ struct supervision {
     int reminders; /* intervals that are left before it is killed */
     size_t results_sent;
     size_t request_sent;
+    int64_t tool_calls;
+    bool holds_piece; /* of an answer, which is yet to be acknowledged */
     struct buf line;
     bool line_too_long;
     bool control_closed;

@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "sandbox/text_stream.h"
 #include "wire/messages.h"
+#include "wire/tool_calls.h"
 
 /* How long past the cell's own deadline the guest may take to kill it and report. */
 #define GUEST_PATIENCE_MS 20000
@@ -26,6 +27,9 @@ struct execution {
     size_t result_count;
     json_t *results;
     json_t *notices;
+    const struct tool_port *tools;
+    int64_t tool_calls_left;
+    bool piece_is_out; /* of an answer, and the guest has not yet acknowledged it */
 };
 
 static void execution_free(struct execution *run)
@@ -157,6 +161,35 @@ static int on_notice(struct execution *run, const struct buf *message, struct er
                : 0;
 }
 
+static int on_tool_call(struct execution *run, const struct buf *message, struct error *err)
+{
+    if (run->tool_calls_left-- <= 0 || message->length > TOOL_CALL_MAX_BYTES)
+        return broke_a_bound(err);
+    return run->tools->take_call(run->tools->context, message, err);
+}
+
+static int on_piece_taken(struct execution *run, struct error *err)
+{
+    if (!run->piece_is_out)
+        return broke_a_bound(err);
+    run->piece_is_out = false;
+    return 0;
+}
+
+static int send_piece(struct execution *run, struct wire_stream *stream, int64_t deadline_ms,
+                      struct error *err)
+{
+    cleanup_buf struct buf piece = {0};
+    if (!run->tools || run->piece_is_out)
+        return 0;
+    if (run->tools->give_piece(run->tools->context, &piece, err) < 0)
+        return -1;
+    run->piece_is_out = piece.length > 0;
+    return piece.length
+               ? wire_send(stream, MESSAGE_DATA, piece.data, piece.length, deadline_ms, err)
+               : 0;
+}
+
 static int on_message(struct execution *run, int type, const struct buf *message, struct error *err)
 {
     switch (type) {
@@ -170,7 +203,9 @@ static int on_message(struct execution *run, int type, const struct buf *message
     case MESSAGE_NOTICE:
         return on_notice(run, message, err);
     case MESSAGE_EVENT:
-        return on_progress(run, message, err);
+        return run->tools ? on_tool_call(run, message, err) : on_progress(run, message, err);
+    case MESSAGE_DATA:
+        return on_piece_taken(run, err);
     default:
         return message_refuse(type, message, err);
     }
@@ -234,14 +269,23 @@ static int make_reply(struct execution *run, const struct buf *message, json_t *
     return 0;
 }
 
-/* Waits for the guest's next message, and meanwhile passes on the caller's going away. */
-static int await_message(struct wire_stream *stream, const struct caller *caller, int *cancel_fd,
+/* Waits for the guest's next message, and meanwhile passes on the answers of tools and the caller's
+ * going away. */
+static int await_message(struct execution *run, struct wire_stream *stream, int *cancel_fd,
                          int64_t patience_ms, int64_t *deadline_ms, struct error *err)
 {
+    const struct caller *caller = run->caller;
     for (;;) {
-        struct pollfd fds[2] = {{wire_stream_fd(stream), POLLIN, 0}, {*cancel_fd, POLLRDHUP, 0}};
+        if (send_piece(run, stream, *deadline_ms, err) < 0)
+            return -1;
+        struct pollfd fds[] = {
+            {wire_stream_fd(stream), POLLIN, 0},
+            {*cancel_fd, POLLRDHUP, 0},
+            {run->tools && !run->piece_is_out ? run->tools->answered_fd : -1, POLLIN, 0},
+        };
         int64_t until = caller->on_wait ? caller->on_wait(caller->context) : NO_DEADLINE;
-        if (clock_now_ms() >= *deadline_ms || clock_poll(fds, 2, MIN(until, *deadline_ms)) < 0)
+        if (clock_now_ms() >= *deadline_ms ||
+            clock_poll(fds, ARRAY_SIZE(fds), MIN(until, *deadline_ms)) < 0)
             return error_set(err, ERROR_TIMEOUT, "the guest did not report in time");
         if (fds[1].revents) {
             *cancel_fd = -1;
@@ -264,6 +308,8 @@ int sandbox_execute(struct wire_channel *channel, const struct run_request *requ
         .in_context = caller->on_event && json_object_get(request->message, "context"),
         .output_room = {output, output},
         .result_room = results,
+        .tools = request->tools,
+        .tool_calls_left = json_get_integer(request->message, "tool_calls"),
         .results = json_array(),
         .notices = json_array()};
     int64_t deadline = clock_now_ms() + request->timeout_ms + GUEST_PATIENCE_MS;
@@ -280,7 +326,7 @@ int sandbox_execute(struct wire_channel *channel, const struct run_request *requ
     cleanup_buf struct buf message = {0};
     size_t limit = MAX(MAX(output, results), MESSAGE_DONE_MAX_BYTES);
     for (int cancel_fd = caller->cancel_fd;;) {
-        if (await_message(stream, caller, &cancel_fd, patience, &deadline, err) < 0)
+        if (await_message(&run, stream, &cancel_fd, patience, &deadline, err) < 0)
             return -1;
         int type = wire_receive(stream, limit, &message, deadline, err);
         if (type == MESSAGE_DONE)

@@ -273,6 +273,15 @@ int run_request_parse_cell(struct run_request *request, const json_t *body, json
     return json_object_update_new(request->message, fields) < 0 ? error_no_memory(err) : 0;
 }
 
+int run_request_offer_tools(struct run_request *request, const struct tool_port *port,
+                            const struct settings *settings, struct error *err)
+{
+    request->tools = port;
+    json_t *limit = json_integer(settings->cell_tool_calls_max);
+    return json_object_set_new(request->message, "tool_calls", limit) < 0 ? error_no_memory(err)
+                                                                          : 0;
+}
+
 void run_request_free(struct run_request *request)
 {
     json_decref(request->message);

@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "sandbox/sandboxes.h"
+#include "tools/direct/relay.h"
 #include "tools/results/deliver.h"
 #include "tools/tool.h"
 #include "tools/upstream/upstream.h"
@@ -38,12 +39,34 @@ struct entry {
     tool_handler *run;
 };
 
-int tool_definition(const char *name, json_t **definition, struct error *err)
+static int load_definition(const char *name, json_t **definition, struct error *err)
 {
     for (const struct embedded_file *file = tool_definitions; file->path; file++)
         if (strncmp(file->path, name, strlen(name)) == 0 && file->path[strlen(name)] == '.')
             return json_parse_object(file->data, file->size, definition, err);
     return error_set(err, ERROR_INTERNAL, "the tool %s has no definition", name);
+}
+
+/* A file's "descriptionWithCellTools" is added to its description where code can call tools. */
+static int define(const char *name, bool cell_tools, json_t **out, struct error *err)
+{
+    cleanup_json json_t *definition = NULL;
+    if (load_definition(name, &definition, err) < 0)
+        return -1;
+    const char *more = json_get_text(definition, "descriptionWithCellTools");
+    if (cell_tools && *more &&
+        json_object_set_new(definition, "description",
+                            json_sprintf("%s %s", json_get_text(definition, "description"), more)) <
+            0)
+        return error_no_memory(err);
+    json_object_del(definition, "descriptionWithCellTools");
+    *out = TAKE(definition);
+    return 0;
+}
+
+int tool_definition(const char *name, json_t **definition, struct error *err)
+{
+    return define(name, false, definition, err);
 }
 
 int toolbox_add(struct toolbox *box, json_t *definition, tool_handler *run, struct error *err)
@@ -67,7 +90,7 @@ int toolbox_open(struct toolbox *box, struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(built_in); i++) {
         cleanup_json json_t *definition = NULL;
         if ((built_in[i].where & wanted) && (native || !(built_in[i].where & NATIVE)) &&
-            (tool_definition(built_in[i].name, &definition, err) < 0 ||
+            (define(built_in[i].name, relay_is_offered(box), &definition, err) < 0 ||
              toolbox_add(box, definition, built_in[i].run, err) < 0))
             return -1;
     }

@@ -21,6 +21,7 @@ class Channel:
         self._inode = os.fstat(self._fd).st_ino
         self._poll = select.poll()
         self._poll.register(self._fd, select.POLLIN)
+        self._partial: list[bytes] = []  # the start of a line whose end has not come yet
 
     @property
     def is_ours(self) -> bool:
@@ -37,16 +38,40 @@ class Channel:
     def has_request(self, wait_ms: int) -> bool:
         return bool(self._poll.poll(wait_ms))
 
+    def _read(self) -> list[bytes] | None:
+        """The lines that one read completes, or None when the guest has gone."""
+        chunk = os.read(self._fd, 1 << 16)
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0] = b"".join([*self._partial, lines[0]])
+            self._partial.clear()
+        self._partial.append(rest)
+        return lines if chunk else None
+
+    def read_lines(self, stop_fd: int, wait_ms: int) -> list[bytes] | None:
+        """For the time of a cell. Also None once `stop_fd` is readable."""
+        poll = select.poll()
+        for fd in (self._fd, stop_fd):
+            poll.register(fd, select.POLLIN)
+        ready = dict(poll.poll(wait_ms))
+        if stop_fd in ready:
+            return None
+        return self._read() if ready else []
+
     def receive(self) -> dict[str, Any] | None:
         """The next request, or None when the guest has gone. It sends one at a time."""
-        parts = [os.read(self._fd, 1 << 16)]
-        while parts[-1] and not parts[-1].endswith(b"\n"):
-            parts.append(os.read(self._fd, 1 << 16))
-        return json.loads(b"".join(parts)) if parts[-1] else None
+        while (lines := self._read()) is not None:
+            # What comes before it is left of answers to the last cell's tool calls.
+            if lines and lines[-1].startswith(b"{"):
+                request: dict[str, Any] = json.loads(lines[-1])
+                return request
+        return None
 
     def send(self, word: str, body: dict[str, Any]) -> None:
         # Lone surrogates become "?": escaped, they would make the JSON invalid.
-        line = f"{word} {json.dumps(body, ensure_ascii=False)}\n".encode(errors="replace")
+        self.write(f"{word} {json.dumps(body, ensure_ascii=False)}\n".encode(errors="replace"))
+
+    def write(self, line: bytes) -> None:
         with self._lock:
             rest = memoryview(line)
             while rest:

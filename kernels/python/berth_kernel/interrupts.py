@@ -10,14 +10,16 @@ from types import FrameType
 class Interrupts:
     def __init__(self) -> None:
         self.allowed = False
+        self.heard = False  # during this cell
         self._pending = False
 
     def arm(self) -> None:
         """Call before each cell, since the last may have put its own handler in place."""
-        self._pending = False
+        self.heard = self._pending = False
         signal.signal(signal.SIGINT, self._handle)
 
     def _handle(self, _number: int, _frame: FrameType | None) -> None:
+        self.heard = True
         if self.allowed:
             raise KeyboardInterrupt
         self._pending = True

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from . import context, plots
+from . import context, plots, tools
 from .cell import run_cell
 from .channel import Channel
 from .checkpoints import Checkpoints
@@ -37,6 +37,8 @@ class Kernel:
         self.shell = make_shell(self._emit)
         self.packages = Packages()
         self._interrupts = Interrupts()
+        self._calls = tools.Calls(self._interrupts)
+        tools.install(self._calls)
         self._channel: Channel | None = None
         self._count = 0
         self._to_result = to_result
@@ -85,6 +87,7 @@ class Kernel:
         if "setup" in request:
             self._to_result = ContextResults(request["result_bytes"]).make
         self._interrupts.arm()
+        self._calls.begin(self._channel, request)
         with environment(request.get("env", {})):
             for step in (self._execute, self._wind_down):
                 try:
@@ -132,4 +135,5 @@ class Kernel:
             if not channel.is_ours:
                 sys.stderr.write(ending.get("error", {}).get("traceback", ""))
                 os._exit(ending.get("exit_code", int("error" in ending)))
+            self._calls.end()
             channel.send("done", ending)

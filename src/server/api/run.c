@@ -1,7 +1,7 @@
 /* POST /v1/run */
-#include <string.h>
-
 #include "server/api/api.h"
+#include "tools/direct/cell.h"
+#include "tools/direct/relay.h"
 
 static void send_event(void *call, json_t *event)
 {
@@ -19,29 +19,36 @@ static int run_in_session(const struct api *api, const struct run_request *reque
         session_enter(api->sessions, request->session, request->turn, VISIT_CODE, caller, &visit,
                       err) < 0)
         return -1;
-    const char *language = json_get_text(request->message, "language");
-    code_runner *run = strcmp(language, "python") == 0 ? backend_run_python
-                       : strcmp(language, "bash") == 0 ? backend_run_bash
-                                                       : sandbox_run;
-    int result = run(visit_sandbox(visit), request, caller, reply, err);
+    int result = cell_runner(request)(visit_sandbox(visit), request, caller, reply, err);
     return session_leave(visit, result, *reply, err);
+}
+
+static int run(const struct api *api, const struct tool_scope *scope, struct run_request *request,
+               json_t **reply, struct error *err)
+{
+    cleanup_relay struct relay *relay = NULL;
+    if (relay_open(scope, request, &relay, err) < 0)
+        return -1;
+    return request->session ? run_in_session(api, request, &scope->caller, reply, err)
+                            : sandbox_run_once(api->sandboxes, request, &scope->caller, reply, err);
 }
 
 int api_run(void *context, struct http_call *call, struct error *err)
 {
-    const struct api *api = context;
+    struct api *api = context;
     struct caller caller = api_caller(call);
     caller.on_event = http_wants_events(call) ? send_event : NULL;
     caller.context = call;
+    /* For the code's own tool calls, which need no session. */
+    struct tool_scope scope = {.box = &api->toolbox, .role = http_identity(call), .caller = caller};
 
     cleanup_json json_t *body = NULL;
     cleanup_json json_t *reply = NULL;
     __attribute__((cleanup(run_request_free))) struct run_request request = {0};
     if (http_body_json(call, &body, err) < 0 ||
         run_request_parse(&request, body, api->settings, err) < 0 ||
-        sandboxes_check_run(api->sandboxes, &request, err) < 0 ||
-        (request.session ? run_in_session(api, &request, &caller, &reply, err)
-                         : sandbox_run_once(api->sandboxes, &request, &caller, &reply, err)) < 0)
+        sandboxes_check_run(api->sandboxes, &request, err) < 0 || scope_begin(&scope, err) < 0 ||
+        scope_end(&scope, run(api, &scope, &request, &reply, err), NULL, err) < 0)
         return -1;
     if (!caller.on_event)
         return http_reply_json(call, 200, reply, err);

@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "sandbox/native.h"
 #include "tools/direct/model_text.h"
+#include "tools/direct/relay.h"
 #include "tools/direct/report.h"
 #include "tools/memory.h"
 #include "wire/messages.h"
@@ -76,7 +77,15 @@ static void on_event(void *context, json_t *given)
     }
 }
 
-static int run(struct tool_scope *scope, const struct run_request *request, struct report *report,
+code_runner *cell_runner(const struct run_request *request)
+{
+    const char *language = json_get_text(request->message, "language");
+    return strcmp(language, "python") == 0 ? backend_run_python
+           : strcmp(language, "bash") == 0 ? backend_run_bash
+                                           : sandbox_run;
+}
+
+static int run(struct tool_scope *scope, struct run_request *request, struct report *report,
                json_t **reply, struct error *err)
 {
     struct watch watch = {.scope = scope, .report = report};
@@ -86,13 +95,10 @@ static int run(struct tool_scope *scope, const struct run_request *request, stru
     watched.caller.context = &watch;
 
     struct sandbox *sandbox;
-    if (scope_sandbox(&watched, &sandbox, err) < 0)
+    cleanup_relay struct relay *relay = NULL;
+    if (scope_sandbox(&watched, &sandbox, err) < 0 || relay_open(scope, request, &relay, err) < 0)
         return -1;
-    const char *language = json_get_text(request->message, "language");
-    code_runner *runner = strcmp(language, "python") == 0 ? backend_run_python
-                          : strcmp(language, "bash") == 0 ? backend_run_bash
-                                                          : sandbox_run;
-    return runner(sandbox, request, &watched.caller, reply, err);
+    return cell_runner(request)(sandbox, request, &watched.caller, reply, err);
 }
 
 /* Appends the line that stands for the middle of an output which is too long. */

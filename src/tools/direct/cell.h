@@ -6,3 +6,6 @@
 /* `body` is as for POST /v1/run, without session and turn. Appends to the result's text, within
  * SANDBOX_MAX_OUTPUT_BYTES. Code that fails or times out is a result with is_error. */
 int cell_run(struct tool_scope *scope, json_t *body, struct tool_result *result, struct error *err);
+
+/* The operation for the language of a request that sandboxes_check_run has passed. */
+code_runner *cell_runner(const struct run_request *request);

@@ -7,6 +7,7 @@
 #include "sandbox/path.h"
 #include "tools/direct/model_text.h"
 #include "tools/memory.h"
+#include "tools/results/preview.h"
 #include "tools/tool.h"
 #include "wire/messages.h"
 
@@ -158,7 +159,9 @@ int tool_write_file(struct tool_scope *scope, json_t *arguments, struct tool_res
     struct span bytes = {json_string_value(content), json_string_length(content)};
     if (scope_write_file(scope, path.data, bytes.data, bytes.length, -1, err) < 0)
         return -1;
-    memory_note_file(scope, path.data, bytes.length, NULL, NULL);
+    cleanup_buf struct buf shape = {0};
+    preview_line(bytes, &shape);
+    memory_note_file(scope, path.data, bytes.length, buf_text(&shape), NULL);
     struct span name = model_text_head(span_of(&path), room_before_footnote(scope, &result->text));
     buf_printf(&result->text, "Wrote %zu bytes to %s/%.*s", bytes.length, SANDBOX_HOME,
                (int)name.length, name.data);
