@@ -30,7 +30,7 @@ struct transfer {
     struct sse_reader events;
 };
 
-static int http_exchange(struct peer *peer, struct exchange *exchange, struct error *err);
+static int perform(struct transfer *transfer, const char *method, struct error *err);
 
 static void transfer_free(struct transfer *transfer)
 {
@@ -51,6 +51,19 @@ static int too_large(struct error *err)
                      PEER_MESSAGE_MAX_BYTES / MIB);
 }
 
+/* In a POST of its own, while the stream that brought it waits. */
+static void answer_request(const struct transfer *stream, const struct rpc *message)
+{
+    const struct request *ours = &stream->exchange->request;
+    cleanup_exchange struct exchange answer = {
+        .request = {.deadline_ms = ours->deadline_ms, .scope = ours->scope}};
+    cleanup_transfer struct transfer transfer = {.peer = stream->peer, .exchange = &answer};
+    buf_puts(&transfer.session, buf_text(&stream->session));
+    rpc_answer(message, &answer.text);
+    struct error ignored;
+    perform(&transfer, "POST", &ignored);
+}
+
 static void receive(struct transfer *transfer, struct span text)
 {
     struct exchange *exchange = transfer->exchange;
@@ -58,13 +71,7 @@ static void receive(struct transfer *transfer, struct span text)
     if (message.kind == RPC_LIST_CHANGED) {
         transfer->peer->list_changed = true;
     } else if (message.kind == RPC_REQUEST) {
-        cleanup_exchange struct exchange answer = {
-            .request = {.deadline_ms = exchange->request.deadline_ms,
-                        .scope = exchange->request.scope},
-            .handshake = exchange->handshake};
-        struct error ignored;
-        rpc_answer(&message, &answer.text);
-        http_exchange(transfer->peer, &answer, &ignored);
+        answer_request(transfer, &message);
     } else if (message.kind == RPC_PROGRESS) {
         rpc_report_progress(transfer->peer, message.body, exchange->request.scope);
     } else if (!exchange->answered && (message.request == exchange->id ||
