@@ -69,5 +69,7 @@ void patch_free(struct patch *patch);
 #define PATCH_ANY_SECTION SIZE_MAX
 struct operation *patch_next(const struct patch *patch, size_t section,
                              const struct operation *previous);
-#define PATCH_FOR_EACH(operation, patch, section) \
-    for (struct operation *operation = NULL; ((operation) = patch_next(patch, section, operation));)
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration. */
+#define PATCH_FOR_EACH(each, patch, section) \
+    for (struct operation *each = NULL; ((each) = patch_next(patch, section, each));)
+/* NOLINTEND(bugprone-macro-parentheses) */
