@@ -67,7 +67,7 @@ static void show_plugin(const json_t *plugin, struct buf *text)
     buf_printf(text, ", revision %" PRId64 " (%" PRId64 " file(s), ",
                json_get_integer(plugin, "revision"), json_get_integer(plugin, "files"));
     output_size(text, 0, json_get_integer(plugin, "bytes"));
-    buf_puts(text, ")\n");
+    buf_puts(text, "B)\n");
     for (size_t i = 0; i < json_array_size(skills); i++) {
         const json_t *skill = json_array_get(skills, i);
         const char *about = json_get_text(skill, "description");

@@ -10,8 +10,11 @@
 #define MAX_BYTES (32 * KIB)
 #define MAX_DEPTH 16
 #define MAX_ALIASES 64
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
+    const char *text;
+    size_t length;
     yaml_parser_t parser;
     yaml_event_t event;
     json_t *anchors;
@@ -38,11 +41,16 @@ static int advance(struct reader *reader, struct error *err)
     const char *problem = reader->parser.problem;
     if (!problem)
         return error_no_memory(err);
-    if (reader->parser.error == YAML_READER_ERROR)
-        return error_set(err, ERROR_INVALID, "invalid YAML: %s", problem);
-    return error_set(
-        err, ERROR_INVALID, "line %zu: invalid YAML: %s%s", reader->parser.problem_mark.line + 1,
-        problem, strstr(problem, "mapping values") ? "; put quotes around text with \": \"" : "");
+    size_t line = reader->parser.problem_mark.line;
+    if (reader->parser.error == YAML_READER_ERROR) /* which has only an offset */
+        for (size_t i = 0; i < reader->parser.problem_offset; i++)
+            line += reader->text[i] == '\n';
+    const char *hint = "";
+    if (memmem(reader->text, reader->length, ":" NO_BREAK_SPACE, strlen(":" NO_BREAK_SPACE)))
+        hint = "; a no-break space follows a colon, where a plain one must";
+    else if (strstr(problem, "mapping values"))
+        hint = "; put quotes around text with \": \"";
+    return error_set(err, ERROR_INVALID, "line %zu: invalid YAML: %s%s", line + 1, problem, hint);
 }
 
 static int read_value(struct reader *reader, int depth, json_t **out, struct error *err);
@@ -137,7 +145,8 @@ static int read_yaml(const char *text, size_t length, json_t **fields, struct er
     if (length > MAX_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "the front matter is larger than %zu KiB",
                          MAX_BYTES / KIB);
-    __attribute__((cleanup(reader_free))) struct reader reader = {.anchors = json_object()};
+    __attribute__((cleanup(reader_free))) struct reader reader = {
+        .text = text, .length = length, .anchors = json_object()};
     if (!yaml_parser_initialize(&reader.parser))
         return error_no_memory(err);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, length);
@@ -178,8 +187,8 @@ int front_matter_read(const char *data, size_t size, json_t **fields, struct buf
         line_number += data[i] == '\r' || data[i] == '\n';
     }
     if (valid < size)
-        return error_set(err, ERROR_INVALID, "line %zu is not UTF-8 text; save the file as UTF-8",
-                         line_number);
+        return error_set(err, ERROR_INVALID, "line %zu %s; save the file as UTF-8 text",
+                         line_number, data[valid] ? "is not UTF-8" : "has a NUL");
     if (buf_check(&text, err) < 0)
         return -1;
 

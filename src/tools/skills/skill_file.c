@@ -13,6 +13,7 @@
 #define DESCRIPTION_SPECIFIED_CHARACTERS 1024
 #define DESCRIPTION_MAX_CHARACTERS 4096
 #define MAX_ARGUMENTS 32
+#define ARGUMENT_DESCRIPTION_MAX_BYTES 1024
 #define MAX_TOOLS 100
 #define TOOL_MAX_BYTES 128
 
@@ -126,6 +127,10 @@ static int add_argument(const json_t *item, json_t *arguments, struct error *err
     if (!is_usable_name(name))
         return error_set(err, ERROR_INVALID,
                          "each of \"arguments\" needs a name of letters, digits, _ and -");
+    if (description && strlen(description) > ARGUMENT_DESCRIPTION_MAX_BYTES)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the description of the argument %s is longer than %d bytes", name,
+                         ARGUMENT_DESCRIPTION_MAX_BYTES);
     if (template_declares(arguments, name))
         return error_set(err, ERROR_INVALID, "\"arguments\" has %s twice", name);
     if (json_array_size(arguments) == MAX_ARGUMENTS)

@@ -80,9 +80,7 @@ def differences(root: str, digest: str) -> list[str]:
         return [f"{MARKER} was changed"]
     files = parse(index)
     folders = {path[:at] for path in files for at, char in enumerate(path) if char == "/"}
-    found = [
-        f"{path} was changed" for path in files if not matches(f"{root}/{path}", files[path])
-    ]
+    found = [f"{path} was changed" for path in files if not matches(f"{root}/{path}", files[path])]
     for folder in ["", *sorted(folders)]:
         try:
             if os.path.islink(f"{root}/{folder}"):
