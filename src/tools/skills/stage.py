@@ -195,7 +195,7 @@ def run(root: str, folder: str, script: str, *args: str) -> None:
 
 def syntax_error(path: str) -> str | None:
     """Empty if there is none, and None if there is no way to tell."""
-    import subprocess  # noqa: PLC0415 - it is slow to load, and seldom needed
+    import subprocess  # here, since it is slow to load, and seldom needed
 
     program = program_of(interpreter(path) or [])
     if program.startswith("python"):
