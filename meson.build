@@ -55,6 +55,7 @@ subdir('src/sandbox')
 subdir('src/session')
 subdir('src/rental')
 subdir('src/tools')
+subdir('src/delegate')
 subdir('src/server')
 subdir('src/cli')
 

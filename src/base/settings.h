@@ -74,6 +74,18 @@ struct settings {
     const char *mcp_allowed_origins;
     int64_t cell_tool_calls_max;
 
+    const char *llm_provider;
+    const char *llm_base_url;
+    const char *llm_model;
+    const char *llm_api_key;
+    int64_t llm_max_output_tokens;
+    int64_t llm_context_max_tokens;
+    int64_t llm_token_budget;
+    bool llm_progressive_disclosure;
+    bool llm_repeat_guard;
+    const char *core_tools;
+    int64_t delegate_timeout_seconds;
+
     const char *e2b_domain;
     const char *e2b_template_aliases;
     int64_t e2b_timeout_max_seconds;

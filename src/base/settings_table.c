@@ -150,6 +150,33 @@ const struct setting settings_table[] = {
     {"Tools", "SANDBOX_MCP_ALLOWED_ORIGINS", SETTING_TEXT, AT(mcp_allowed_origins), "", 0, 0,
      "Origins of web pages that may call /mcp, separated by commas."},
 
+    {"Delegation", "SANDBOX_LLM_PROVIDER", SETTING_TEXT, AT(llm_provider), "openai", 0, 0,
+     "The API that the model speaks: openai, which covers vLLM, Ollama and llama.cpp, or "
+     "anthropic."},
+    {"Delegation", "SANDBOX_LLM_BASE_URL", SETTING_TEXT, AT(llm_base_url), "", 0, 0,
+     "Its address, such as http://127.0.0.1:11434/v1. Empty means that provider's own service."},
+    {"Delegation", "SANDBOX_LLM_MODEL", SETTING_TEXT, AT(llm_model), "", 0, 0,
+     "The model's name. Without one there is no delegation."},
+    {"Delegation", "SANDBOX_LLM_API_KEY", SETTING_TEXT, AT(llm_api_key), "", 0, 0,
+     "The key for that API, if it needs one."},
+    {"Delegation", "SANDBOX_LLM_MAX_OUTPUT_TOKENS", SETTING_COUNT, AT(llm_max_output_tokens),
+     "8192", 16, M, "Longest reply that one model call may give."},
+    {"Delegation", "SANDBOX_LLM_CONTEXT_MAX_TOKENS", SETTING_COUNT, AT(llm_context_max_tokens),
+     "40000", 0, G,
+     "Bound on one model call's input. Older exchanges are shed into a digest. 0 means none."},
+    {"Delegation", "SANDBOX_LLM_TOKEN_BUDGET", SETTING_COUNT, AT(llm_token_budget), "2000000", 0, T,
+     "Tokens in and out for one turn, or for one delegation outside a turn. 0 means no budget."},
+    {"Delegation", "SANDBOX_LLM_PROGRESSIVE_DISCLOSURE", SETTING_BOOL,
+     AT(llm_progressive_disclosure), "true", 0, 0,
+     "Whether a sub-agent finds further tools only through skills. When false it can search them "
+     "all."},
+    {"Delegation", "SANDBOX_LLM_REPEAT_GUARD", SETTING_BOOL, AT(llm_repeat_guard), "true", 0, 0,
+     "Whether the repeat of a call that cannot come out differently is answered from the first."},
+    {"Delegation", "SANDBOX_CORE_TOOLS", SETTING_TEXT, AT(core_tools), "", 0, 0,
+     "Upstream tools, or patterns of them, that every sub-agent is given; separated by commas."},
+    {"Delegation", "SANDBOX_DELEGATE_TIMEOUT_SECONDS", SETTING_COUNT, AT(delegate_timeout_seconds),
+     "600", 1, DAY, "Time after which a delegation returns what it has, marked incomplete."},
+
     {"E2B clients", "SANDBOX_E2B_DOMAIN", SETTING_TEXT, AT(e2b_domain), "", 0, 0,
      "The DOMAIN, with its port if it needs one, in the host names PORT-ID.DOMAIN of sandboxes' "
      "ports. Empty takes it from each request."},

@@ -8,9 +8,9 @@
 #include "cli/command.h"
 
 static const struct command *const commands[] = {
-    &run_command,  &shell_command,  &cp_command,       &ls_command,     &rm_command,
-    &mcp_command,  &plugin_command, &serve_command,    &status_command, &key_command,
-    &reap_command, &doctor_command, &settings_command,
+    &run_command, &shell_command,    &cp_command,     &ls_command,       &rm_command,
+    &mcp_command, &delegate_command, &plugin_command, &serve_command,    &status_command,
+    &key_command, &reap_command,     &doctor_command, &settings_command,
 };
 
 static int usage(FILE *to, int status)

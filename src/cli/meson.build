@@ -1,5 +1,6 @@
 cli_sources = []
 cli_deps = [server_dep]
+subdir('delegate')
 subdir('mcp')
 subdir('plugin')
 cli_lib = static_library(

@@ -6,7 +6,7 @@ openapi_file = custom_target(
 )
 subdir('e2b')
 subdir('mcp')
-server_deps = [auth_dep, http_dep, session_dep, rental_dep, tools_dep, e2b_deps]
+server_deps = [auth_dep, http_dep, session_dep, rental_dep, delegate_dep, e2b_deps]
 server_lib = static_library(
   'server',
   'api/access.c', 'api/files.c', 'api/keys.c', 'api/plugins.c', 'api/pool.c', 'api/routes.c',

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "controller/launch.h"
+#include "delegate/delegate.h"
 #include "rental/rental.h"
 #include "server/e2b/e2b.h"
 #include "tools/upstream/upstream.h"
@@ -20,6 +21,7 @@ struct service {
     struct controller *controller; /* NULL if the provider is another service */
     struct blobs *blobs;
     struct api api;
+    struct delegator *delegator;
     struct e2b e2b;
     struct buf mounts;
     struct http_server *http;
@@ -124,7 +126,9 @@ static int open_tools(struct service *service, struct error *err)
                                     .sandboxes = api->sandboxes,
                                     .sessions = api->sessions,
                                     .upstreams = api->toolbox.upstreams};
-    return toolbox_open(&api->toolbox, err);
+    if (toolbox_open(&api->toolbox, err) < 0)
+        return -1;
+    return delegator_open(&api->toolbox, &service->delegator, err);
 }
 
 static int mount_faces(struct service *service, struct error *err)
@@ -200,6 +204,7 @@ void service_stop(struct service *service, int64_t grace_ms)
     }
     http_server_stop(service->http);
     buf_free(&service->mounts);
+    delegator_close(service->delegator);
     toolbox_close(&api->toolbox);
     upstreams_close(api->toolbox.upstreams);
     reaper_close(api->reaper);

@@ -1,0 +1,3 @@
+#include "cli/command.h"
+
+const struct command delegate_command = {.name = "delegate", .summary = "Not served yet"};
