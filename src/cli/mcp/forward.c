@@ -179,8 +179,8 @@ int job_forward(struct job *job, struct error *err)
     __attribute__((cleanup(post_free))) struct post post = {
         .job = job, .socket = -1, .events = {.limit = REPLY_MAX_BYTES}};
     derive_headers(job, post.headers);
-    const char *headers[3 + HEADER_COUNT + 1] = {"Content-Type: application/json",
-                                                 "Accept: application/json, " SSE_TYPE, "Expect:"};
+    const char *headers[3 + HEADER_COUNT + 1] = {
+        "Content-Type: application/json", "Accept: application/json, text/event-stream", "Expect:"};
     for (size_t i = 0, count = 3; i < HEADER_COUNT; i++)
         if (post.headers[i].length)
             headers[count++] = post.headers[i].data;

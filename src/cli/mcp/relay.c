@@ -265,7 +265,8 @@ static void collect(struct relay *relay)
         bool is_done = !entry->running && entry->job.cancelled;
         if (entry->running && entry->finished) {
             pthread_join(entry->thread, NULL);
-            entry->running = entry->finished = false;
+            entry->running = false;
+            entry->finished = false;
             relay->running--;
             if (entry->is_call)
                 relay->next_call_ms = 0;
