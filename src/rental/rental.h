@@ -16,6 +16,7 @@
 #include "store/rentals.h"
 
 #define RENTAL_FORKS_MAX 100
+#define RENTAL_ENV_MAX_BYTES (256 * KIB) /* as JSON */
 
 /* Borrows all three. */
 int rentals_open(const struct settings *settings, struct records *records,

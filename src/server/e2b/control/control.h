@@ -16,6 +16,8 @@ const char *control_owner(const struct http_call *call);
 
 /* order.c: reading requests. */
 
+/* As http_body_json, but refuses an option that is not in the list `known`. */
+int order_read_body(struct http_call *call, const char *known, json_t **body, struct error *err);
 /* Fills `terms`, and *seconds. */
 int order_read(const struct settings *settings, json_t *body, json_t *terms, int64_t *seconds,
                struct error *err);

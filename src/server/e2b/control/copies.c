@@ -32,7 +32,7 @@ int control_fork(void *context, struct http_call *call, struct error *err)
     cleanup_json json_t *results = json_array();
     int64_t seconds = DEFAULT_TIMEOUT_SECONDS;
     int64_t count = 1;
-    if (http_body_json(call, &body, err) < 0 ||
+    if (order_read_body(call, "timeout,count", &body, err) < 0 ||
         order_read_timeout(e2b->settings, body, &seconds, err) < 0 ||
         json_field_integer(body, "count", 1, RENTAL_FORKS_MAX, &count, err) < 0 ||
         rental_fork(e2b->rentals, http_param(call, "id"), count, seconds, &caller, add_fork,
@@ -70,7 +70,8 @@ int control_snapshot(void *context, struct http_call *call, struct error *err)
     cleanup_json json_t *body = NULL;
     cleanup_buf struct buf name = {0};
     bool memory = true;
-    if (http_body_json(call, &body, err) < 0 || choose_name(e2b, body, &name, err) < 0 ||
+    if (order_read_body(call, "name,memory", &body, err) < 0 ||
+        choose_name(e2b, body, &name, err) < 0 ||
         json_field_bool(body, "memory", &memory, err) < 0 ||
         rental_make_seed(e2b->rentals, control_owner(call), http_param(call, "id"), name.data,
                          memory, err) < 0)

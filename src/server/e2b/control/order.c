@@ -8,7 +8,7 @@
 #define BUILT_IN_TEMPLATES "base,code-interpreter-v1"
 #define SEPARATORS ", "
 #define METADATA_MAX_BYTES (64 * KIB)
-#define ENV_MAX_BYTES (256 * KIB)
+#define VARIABLE_MAX_BYTES (128 * KIB) /* what execve takes, as NAME=VALUE and a NUL */
 #define RULES_MAX_BYTES (64 * KIB)
 #define HOST_MAX_BYTES 255
 
@@ -70,15 +70,28 @@ static int refuse_if_set(const json_t *object, const char *name, const char *why
                : 0;
 }
 
+/* A switch that is off asks for nothing, unless it withholds a permission. */
+static bool asks_something(const char *name, const json_t *value)
+{
+    return json_is_false(value) ? strncmp(name, "allow", strlen("allow")) == 0
+                                : says_something(value);
+}
+
 /* A newer SDK's option may be a restriction, which must not pass for granted. */
 static int refuse_unknown(json_t *object, const char *known, struct error *err)
 {
     const char *name;
     json_t *value;
     json_object_foreach (object, name, value)
-        if (!list_has(known, name) && says_something(value) && !json_is_false(value))
-            return error_set(err, ERROR_INVALID, "Berth does not know the option \"%.100s\"", name);
+        if (!list_has(known, name) && asks_something(name, value))
+            return error_set(err, ERROR_INVALID, "Berth does not know the option \"%.100s\" here",
+                             name);
     return 0;
+}
+
+int order_read_body(struct http_call *call, const char *known, json_t **body, struct error *err)
+{
+    return http_body_json(call, body, err) < 0 ? -1 : refuse_unknown(*body, known, err);
 }
 
 static int check_size(const json_t *value, const char *name, size_t limit, struct error *err)
@@ -110,14 +123,20 @@ static int read_maps(const json_t *body, json_t *terms, struct error *err)
     cleanup_json json_t *metadata = NULL;
     cleanup_json json_t *env = NULL;
     if (read_strings(body, "metadata", METADATA_MAX_BYTES, &metadata, err) < 0 ||
-        read_strings(body, "envVars", ENV_MAX_BYTES, &env, err) < 0)
+        read_strings(body, "envVars", RENTAL_ENV_MAX_BYTES, &env, err) < 0)
         return -1;
     const char *name;
     json_t *value;
-    json_object_foreach (env, name, value)
+    json_object_foreach (env, name, value) {
         if (!*name || strchr(name, '='))
             return error_set(err, ERROR_INVALID,
                              "\"%.100s\" in envVars cannot be a variable's name", name);
+        if (strlen(name) + json_string_length(value) + 2 > VARIABLE_MAX_BYTES)
+            return error_set(err, ERROR_INVALID,
+                             "\"%.100s\" in envVars would keep every command from starting: Linux "
+                             "takes 128 KiB in one variable; put it in a file",
+                             name);
+    }
     json_t *maps = json_pack("{s:O, s:O}", "metadata", metadata, "env", env);
     return json_object_update_new(terms, maps) < 0 ? error_no_memory(err) : 0;
 }
@@ -132,6 +151,7 @@ static int read_lifecycle(const struct settings *settings, const json_t *body, j
     if (json_field_bool(body, "autoPause", &pause, err) < 0 ||
         json_field_bool(body, "autoPauseMemory", &memory, err) < 0 ||
         json_field(body, "autoResume", JSON_OBJECT, &auto_resume, err) < 0 ||
+        refuse_unknown(auto_resume, "enabled", err) < 0 ||
         json_field_bool(auto_resume, "enabled", &resume, err) < 0)
         return -1;
     if (!pause && (resume || !memory))
@@ -200,13 +220,15 @@ int order_read(const struct settings *settings, json_t *body, json_t *terms, int
      * given. */
     const char *template = "base";
     json_t *network = NULL;
+    json_t *iam = NULL;
     if (refuse_unknown(body,
                        "templateID,timeout,metadata,envVars,secure,allow_internet_access,autoPause,"
                        "autoPauseMemory,autoResume,network,mcp,iam,volumeMounts",
                        err) < 0 ||
         refuse_if_set(body, "volumeMounts", "Berth does not serve volumes", err) < 0 ||
-        refuse_if_set(json_object_get(body, "iam"), "tokens", "Berth does not serve iam", err) <
-            0 ||
+        json_field(body, "iam", JSON_OBJECT, &iam, err) < 0 ||
+        refuse_if_set(iam, "tokens", "Berth does not serve iam", err) < 0 ||
+        refuse_unknown(iam, "tokens", err) < 0 ||
         json_field_string(body, "templateID", &template, err) < 0 ||
         json_field(body, "network", JSON_OBJECT, &network, err) < 0 ||
         order_read_timeout(settings, body, seconds, err) < 0 || read_maps(body, terms, err) < 0 ||

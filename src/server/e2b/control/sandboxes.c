@@ -44,7 +44,9 @@ int control_create(void *context, struct http_call *call, struct error *err)
     }
     cleanup_rental_record struct rental_record rental = {0};
     if (rental_create(e2b->rentals, &order, &caller, &rental, err) < 0)
-        return err->kind == ERROR_NOT_FOUND ? template_refuse(e2b->settings, template, err) : -1;
+        return order.seed && err->kind == ERROR_NOT_FOUND
+                   ? template_refuse(e2b->settings, template, err)
+                   : -1;
     cleanup_json json_t *reply = view_access(e2b, call, &rental);
     return http_reply_json(call, 201, reply, err);
 }
@@ -56,7 +58,7 @@ int control_connect(void *context, struct http_call *call, struct error *err)
     cleanup_json json_t *body = NULL;
     int64_t seconds = DEFAULT_TIMEOUT_SECONDS;
     bool memory = true;
-    if (http_body_json(call, &body, err) < 0 ||
+    if (order_read_body(call, "timeout,memory", &body, err) < 0 ||
         order_read_timeout(e2b->settings, body, &seconds, err) < 0 ||
         json_field_bool(body, "memory", &memory, err) < 0)
         return -1;
@@ -95,7 +97,7 @@ int control_set_timeout(void *context, struct http_call *call, struct error *err
     const struct e2b *e2b = context;
     cleanup_json json_t *body = NULL;
     int64_t seconds = -1;
-    if (http_body_json(call, &body, err) < 0 ||
+    if (order_read_body(call, "timeout", &body, err) < 0 ||
         order_read_timeout(e2b->settings, body, &seconds, err) < 0)
         return -1;
     if (seconds < 0)
@@ -111,7 +113,8 @@ int control_pause(void *context, struct http_call *call, struct error *err)
     const struct e2b *e2b = context;
     cleanup_json json_t *body = NULL;
     bool memory = true;
-    if (http_body_json(call, &body, err) < 0 || json_field_bool(body, "memory", &memory, err) < 0 ||
+    if (order_read_body(call, "memory", &body, err) < 0 ||
+        json_field_bool(body, "memory", &memory, err) < 0 ||
         rental_pause(e2b->rentals, control_owner(call), http_param(call, "id"), memory, err) < 0)
         return -1;
     return http_reply_empty(call, 204, err);
@@ -122,7 +125,9 @@ int control_set_network(void *context, struct http_call *call, struct error *err
     const struct e2b *e2b = context;
     cleanup_json json_t *body = NULL;
     cleanup_json json_t *changes = json_object();
-    if (http_body_json(call, &body, err) < 0 || order_read_egress(body, body, changes, err) < 0 ||
+    if (order_read_body(call, "allowOut,denyOut,rules,egressProxy,allow_internet_access", &body,
+                        err) < 0 ||
+        order_read_egress(body, body, changes, err) < 0 ||
         rental_amend(e2b->rentals, control_owner(call), http_param(call, "id"), changes, err) < 0)
         return -1;
     return http_reply_empty(call, 204, err);
