@@ -84,36 +84,13 @@ int rental_start(struct rentals *rentals, const struct rental_order *order, cons
     return result < 0 ? -1 : 0;
 }
 
-static int start_from_seed(struct rentals *rentals, const struct rental_order *order,
-                           const struct caller *caller, struct rental_record *out,
-                           struct error *err)
-{
-    cleanup_json json_t *seed = NULL;
-    char id[SANDBOX_ID_SIZE];
-    if (records_seed_get(rentals->records, caller->owner, order->seed, &seed, err) < 0)
-        return -1;
-    if (!seed)
-        return error_set(err, ERROR_NOT_FOUND, "there is no snapshot %s", order->seed);
-
-    cleanup_json json_t *terms = json_copy(order->terms);
-    json_t *env = json_object_get(seed, "env");
-    if (json_object_update(env, json_object_get(terms, "env")) < 0 ||
-        json_object_set(terms, "env", env) < 0)
-        return error_no_memory(err);
-    struct rental_order merged = *order;
-    merged.terms = terms;
-    if (sandbox_fork(rentals->sandboxes, json_get_text(seed, "sandbox_id"), id, err) < 0)
-        return -1;
-    return rental_start(rentals, &merged, id, caller, out, err);
-}
-
 int rental_create(struct rentals *rentals, const struct rental_order *order,
                   const struct caller *caller, struct rental_record *out, struct error *err)
 {
     int served = find_twin(rentals, order, caller->owner, out, err);
     if (served)
         return served < 0 ? -1 : 0;
-    return order->seed ? start_from_seed(rentals, order, caller, out, err)
+    return order->seed ? rental_start_from_seed(rentals, order, caller, out, err)
                        : rental_start(rentals, order, NULL, caller, out, err);
 }
 
@@ -136,8 +113,15 @@ int rental_set_deadline(struct rental *rental, int64_t end_at, struct error *err
     changed.end_at = end_at;
     if (write_record(rental, &changed, err) < 0)
         return -1;
+    rental->pause_failed = false;
     rentals_note_deadline(rental->rentals, end_at);
     return 0;
+}
+
+static int lengthen(struct rental *rental, int64_t seconds, struct error *err)
+{
+    int64_t so_far = rental->record.paused ? 0 : rental->record.end_at;
+    return rental_set_deadline(rental, MAX(clock_wall_ms() + seconds * 1000, so_far), err);
 }
 
 int rental_mark_paused(struct rental *rental, bool memory, struct error *err)
@@ -152,7 +136,7 @@ int rental_mark_paused(struct rental *rental, bool memory, struct error *err)
     return write_record(rental, &changed, err);
 }
 
-int rental_resume(struct rental *rental, int64_t end_at, bool memory, const struct caller *caller,
+int rental_resume(struct rental *rental, int64_t seconds, bool memory, const struct caller *caller,
                   struct error *err)
 {
     if (rental->record.paused && json_is_true(json_object_get(rental->record.terms, "files_only")))
@@ -160,8 +144,7 @@ int rental_resume(struct rental *rental, int64_t end_at, bool memory, const stru
     if (held_open(rental->rentals->sandboxes, rental->id, memory, caller, &rental->sandbox, err) <
         0)
         return -1;
-    rental->pause_failed = false;
-    if (rental_set_deadline(rental, end_at, err) == 0)
+    if (lengthen(rental, seconds, err) == 0)
         return 0;
     backend_close(&rental->sandbox);
     return -1;
@@ -189,9 +172,8 @@ int rental_connect(struct rentals *rentals, const char *id, int64_t seconds, boo
         return tell_of_loss(rental, err);
 
     bool was_paused = rental->record.paused;
-    int64_t end_at = MAX(clock_wall_ms() + seconds * 1000, was_paused ? 0 : rental->record.end_at);
-    if ((rental->sandbox ? rental_set_deadline(rental, end_at, err)
-                         : rental_resume(rental, end_at, memory || !was_paused, caller, err)) < 0)
+    if ((rental->sandbox ? lengthen(rental, seconds, err)
+                         : rental_resume(rental, seconds, memory || !was_paused, caller, err)) < 0)
         return -1;
     backend_take_notices(rental->sandbox, notices);
     copy_record(out, &rental->record);
@@ -203,7 +185,9 @@ static int lock_running(struct rentals *rentals, const char *owner, const char *
 {
     if (rental_lock(rentals, owner, id, rental, err) < 0)
         return -1;
-    if ((*rental)->record.paused || rental_is_lost(*rental))
+    if (rental_is_lost(*rental))
+        return error_set(err, ERROR_CONFLICT, "the sandbox lost its worker; connect to it first");
+    if ((*rental)->record.paused)
         return error_set(err, ERROR_CONFLICT, "the sandbox %s is paused; connect to it first", id);
     return 0;
 }

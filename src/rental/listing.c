@@ -6,28 +6,46 @@
 
 #define PAGE 128
 
-/* Shows one that has lost its worker as paused. Returns false if it is gone with it. */
-static bool settle_view(struct rentals *rentals, struct rental_record *record)
+static bool has_worker(struct rentals *rentals, const char *id)
 {
     SCOPED_LOCK(&rentals->mutex);
-    if (record->paused || !record->unsaved)
-        return true;
-    const struct rental *rental = rentals_find_live(rentals, record->id);
-    if (rental && (rental->locked || (rental->sandbox && !backend_is_lost(rental->sandbox))))
-        return true;
-    record->paused = true;
-    return record->has_snapshot;
+    const struct rental *rental = rentals_find_live(rentals, id);
+    return rental && (rental->locked || (rental->sandbox && !backend_is_lost(rental->sandbox)));
+}
+
+/* Shows one that has lost its worker as paused. Returns 0 if it is gone with it. */
+static int settle_view(struct rentals *rentals, struct rental_record *record, struct error *err)
+{
+    if (record->paused || !record->unsaved || has_worker(rentals, record->id))
+        return 1;
+    /* A first pause may have come between the record and the look at its worker. */
+    char id[RECORD_ID_SIZE];
+    memcpy(id, record->id, sizeof id);
+    int found = records_rental_get(rentals->records, id, record, err);
+    record->paused |= record->unsaved;
+    return found <= 0 ? found : record->has_snapshot;
 }
 
 int rental_look(struct rentals *rentals, const char *owner, const char *id,
                 struct rental_record *out, struct error *err)
 {
     int found = records_rental_get(rentals->records, id, out, err);
+    if (found > 0)
+        found = strcmp(out->owner, owner) == 0 ? settle_view(rentals, out, err) : 0;
     if (found < 0)
         return -1;
-    return found && strcmp(out->owner, owner) == 0 && settle_view(rentals, out)
-               ? 0
-               : rental_not_found(id, err);
+    return found ? 0 : rental_not_found(id, err);
+}
+
+int rental_check_running(struct rentals *rentals, const char *id, struct error *err)
+{
+    cleanup_rental_record struct rental_record record = {0};
+    int found = records_rental_get(rentals->records, id, &record, err);
+    if (found > 0)
+        found = settle_view(rentals, &record, err);
+    if (found < 0)
+        return -1;
+    return found && !record.paused ? 0 : error_set(err, ERROR_GONE, "the sandbox is not running");
 }
 
 int rentals_list(struct rentals *rentals, const char *owner, bool ascending,
@@ -43,7 +61,8 @@ int rentals_list(struct rentals *rentals, const char *owner, bool ascending,
         more = result == 0;
         for (size_t i = 0; i < count; i++) {
             struct rental_record *record = &BUF_ITEMS(&page, struct rental_record)[i];
-            more = more && (!settle_view(rentals, record) || visit(context, record));
+            if (more && (result = settle_view(rentals, record, err)) != 0)
+                more = result > 0 && visit(context, record);
             after.started_at = record->started_at;
             memcpy(after.id, record->id, sizeof after.id);
             rental_record_free(record);

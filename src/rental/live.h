@@ -17,7 +17,7 @@ struct rental {
     char id[RECORD_ID_SIZE];
     struct rental_record record;
     struct sandbox *sandbox;
-    bool pause_failed; /* at its deadline, which has been put off once */
+    bool pause_failed; /* at its deadline, which has been put off for that, and by nobody since */
 
     /* Under the mutex. */
     bool locked;
@@ -77,14 +77,20 @@ int rental_not_found(const char *id, struct error *err);
 /* Starts a rental on `sandbox_id`, which it kills if that fails; or with NULL on a new sandbox. */
 int rental_start(struct rentals *rentals, const struct rental_order *order, const char *sandbox_id,
                  const struct caller *caller, struct rental_record *out, struct error *err);
-/* Gives it a worker and a deadline. */
-int rental_resume(struct rental *rental, int64_t end_at, bool memory, const struct caller *caller,
+/* Gives it a worker, and at least `seconds` from when it has one: a wait for the pool must not use
+ * up its time, and so kill it. */
+int rental_resume(struct rental *rental, int64_t seconds, bool memory, const struct caller *caller,
                   struct error *err);
 int rental_set_deadline(struct rental *rental, int64_t end_at, struct error *err);
 /* Commits and gives up the worker, if it has one, and leaves the record as it is. */
 int rental_put_away(struct rental *rental, bool memory, struct error *err);
 int rental_mark_paused(struct rental *rental, bool memory, struct error *err);
 int rental_destroy(struct rental *rental, struct error *err);
+
+/* seeds.c: as rental_start, from the order's seed. */
+int rental_start_from_seed(struct rentals *rentals, const struct rental_order *order,
+                           const struct caller *caller, struct rental_record *out,
+                           struct error *err);
 
 /* timer.c */
 void rentals_note_deadline(struct rentals *rentals, int64_t end_at);

@@ -1,4 +1,7 @@
 /* Copies of a rental: forks, which start at once, and seeds, which are kept to start from. */
+#include <stdio.h>
+#include <string.h>
+
 #include "base/util.h"
 #include "rental/live.h"
 
@@ -10,9 +13,12 @@ static int capture(struct rental *rental, bool memory, struct error *err)
     if (!rental->sandbox && !memory)
         return error_set(err, ERROR_CONFLICT,
                          "a snapshot without memory needs a running sandbox; connect to it first");
-    if (rental->sandbox && held_save(rental->sandbox, memory, err) < 0)
-        return error_wrap(err, "capture the sandbox");
-    return 0;
+    if (!rental->sandbox || held_save(rental->sandbox, memory, err) == 0)
+        return 0;
+    /* Whatever is missing, the sandbox is not. */
+    if (err->kind == ERROR_NOT_FOUND)
+        err->kind = ERROR_INTERNAL;
+    return error_wrap(err, "capture the sandbox");
 }
 
 /* Appends as many ids as it could make, which are the caller's to start or kill. */
@@ -80,6 +86,46 @@ int rental_make_seed(struct rentals *rentals, const char *owner, const char *id,
         backend_kill(rentals->sandboxes, result < 0 ? copy : json_get_text(replaced, "sandbox_id"),
                      &ignored);
     return result < 0 ? -1 : 0;
+}
+
+/* Returns 0 if the seed's sandbox has gone since the seed was read. */
+static int copy_seed(struct rentals *rentals, json_t *seed, json_t *terms, char id[SANDBOX_ID_SIZE],
+                     struct error *err)
+{
+    json_t *env = json_object_get(seed, "env");
+    if (json_object_update(env, json_object_get(terms, "env")) < 0 ||
+        json_object_set(terms, "env", env) < 0)
+        return error_no_memory(err);
+    if (json_dumpb(env, NULL, 0, JSON_COMPACT) > RENTAL_ENV_MAX_BYTES)
+        return error_set(err, ERROR_INVALID,
+                         "\"envVars\" and those of the snapshot are larger than %zu bytes together",
+                         RENTAL_ENV_MAX_BYTES);
+    if (sandbox_fork(rentals->sandboxes, json_get_text(seed, "sandbox_id"), id, err) >= 0)
+        return 1;
+    return err->kind == ERROR_NOT_FOUND ? 0 : -1;
+}
+
+int rental_start_from_seed(struct rentals *rentals, const struct rental_order *order,
+                           const struct caller *caller, struct rental_record *out,
+                           struct error *err)
+{
+    /* Again for as long as the seed is being replaced under us. */
+    for (char tried[SANDBOX_ID_SIZE] = "";;) {
+        cleanup_json json_t *seed = NULL;
+        if (records_seed_get(rentals->records, caller->owner, order->seed, &seed, err) < 0)
+            return -1;
+        if (!seed || strcmp(json_get_text(seed, "sandbox_id"), tried) == 0)
+            return error_set(err, ERROR_NOT_FOUND, "there is no snapshot %s", order->seed);
+        snprintf(tried, sizeof tried, "%s", json_get_text(seed, "sandbox_id"));
+
+        char id[SANDBOX_ID_SIZE];
+        cleanup_json json_t *terms = json_copy(order->terms);
+        struct rental_order merged = *order;
+        merged.terms = terms;
+        int copied = copy_seed(rentals, seed, terms, id, err);
+        if (copied)
+            return copied < 0 ? -1 : rental_start(rentals, &merged, id, caller, out, err);
+    }
 }
 
 int rentals_delete_seed(struct rentals *rentals, const char *owner, const char *name,

@@ -44,8 +44,7 @@ static int wake(struct rental *rental, int client_fd, struct error *err)
                             .names_member =
                                 json_is_true(json_object_get(record->terms, "names_member")),
                             .cancel_fd = client_fd};
-    return rental_resume(rental, record->paused ? clock_wall_ms() + seconds * 1000 : record->end_at,
-                         true, &caller, err);
+    return rental_resume(rental, record->paused ? seconds : 0, true, &caller, err);
 }
 
 int stay_begin(struct rentals *rentals, const char *id, int client_fd, struct stay *stay,

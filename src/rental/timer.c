@@ -34,8 +34,11 @@ static int pause_at_deadline(struct rental *rental, struct error *err)
              err->message);
     if (rental->pause_failed)
         backend_close(&rental->sandbox);
-    rental->pause_failed = true;
-    return rental->sandbox ? rental_set_deadline(rental, clock_wall_ms() + seconds * 1000, err) : 0;
+    if (!rental->sandbox)
+        return 0;
+    int result = rental_set_deadline(rental, clock_wall_ms() + seconds * 1000, err);
+    rental->pause_failed = result == 0;
+    return result;
 }
 
 static int expire(struct rental *rental, struct error *err)

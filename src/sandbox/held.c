@@ -1,8 +1,11 @@
 /* Sandboxes that are held for a time to live. */
 #include "sandbox/held.h"
 
+#include "base/clock.h"
 #include "base/util.h"
 #include "sandbox/state.h"
+
+#define THAW_RETRY_US 10000
 
 int held_open(struct sandboxes *all, const char *id, bool memory, const struct caller *caller,
               struct sandbox **out, struct error *err)
@@ -31,9 +34,16 @@ static int commit(struct native_sandbox *sandbox, struct committing how, int64_t
 /* Thaws the workload. A worker that cannot be thawed counts as lost. */
 static void go_on(struct native_sandbox *sandbox)
 {
-    struct error ignored;
-    if (sandbox_attach(sandbox, true, &ignored) < 0)
-        wire_abort(lease_channel(sandbox->lease));
+    struct wire_channel *channel = lease_channel(sandbox->lease);
+    int64_t deadline = clock_now_ms() + GUEST_SILENCE_MS;
+    for (struct error why; sandbox_attach(sandbox, true, &why) < 0; usleep(THAW_RETRY_US)) {
+        if (why.kind != ERROR_BUSY || clock_now_ms() > deadline) {
+            wire_abort(channel);
+            return;
+        }
+        /* A call has taken the last stream, and none will end while the workload is frozen. */
+        wire_cut_streams(channel);
+    }
 }
 
 int held_save(struct sandbox *handle, bool memory, struct error *err)
@@ -41,6 +51,9 @@ int held_save(struct sandbox *handle, bool memory, struct error *err)
     struct native_sandbox *sandbox = native_sandbox_of(handle);
     int64_t memory_bytes;
     int result = commit(sandbox, (struct committing){.files_only = !memory}, &memory_bytes, err);
+    /* There was no stream for it, so nothing is frozen. */
+    if (result < 0 && err->kind == ERROR_BUSY)
+        return -1;
     /* What runs from here on is again work that is not committed. */
     if (result == 0)
         result = records_sandbox_claim(sandbox->all->records, &sandbox->record, err);

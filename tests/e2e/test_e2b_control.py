@@ -1,7 +1,7 @@
 """E2B's control plane: a sandbox's life, its copies, listings, and what is refused."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 import pytest
@@ -176,6 +176,22 @@ def test_an_option_that_cannot_be_honoured_is_refused(service, options, named):
     assert listed(service)[0] == []
 
 
+@pytest.mark.parametrize("action", ["connect", "timeout", "pause", "fork", "snapshots", "network"])
+def test_no_call_drops_an_option_that_it_does_not_know(rental, action):
+    method = "PUT" if action == "network" else "POST"
+    response = rental.control(method, action, {"allowPublicTraffic": False})
+    assert "allowPublicTraffic" in refusal(response, 400)
+
+
+def test_a_snapshots_variables_count_toward_the_limit(service):
+    large = "x" * 100_000
+    with Rental(service, envVars={"A": large, "B": large}) as source:
+        source.control("POST", "snapshots", {"name": "large"})
+    order = {"templateID": "large", "envVars": {"C": large}}
+    assert "262144" in refusal(control(service, "POST", "/sandboxes", order), 400)
+    assert control(service, "DELETE", "/templates/large").status == 204
+
+
 def test_an_unknown_template_is_answered_with_the_known_ones(service):
     message = refusal(control(service, "POST", "/sandboxes", {"templateID": "nope"}), 404)
     assert all(name in message for name in ["nope", "base", "code-interpreter-v1", "theirs"])
@@ -224,3 +240,13 @@ def test_a_full_pool_is_busy_and_never_gone(user):
         assert service.output("echo calls still run", "bash") == "calls still run\n"
         first.control("DELETE")
         wait_for(lambda: paused.control("POST", "connect").status == 201)
+
+
+def test_a_wait_for_a_worker_does_not_use_up_the_time_to_live(user):
+    with quick_service(user, SANDBOX_POOL_MAX_ALLOCATED=3) as service:
+        paused = Rental(service)
+        paused.control("POST", "pause")
+        Rental(service, timeout=1)
+        began = datetime.now(UTC)
+        assert paused.control("POST", "connect", {"timeout": 60}).status == 201
+        assert (end_of(paused) - began).total_seconds() > 60.5

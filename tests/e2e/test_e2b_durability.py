@@ -2,6 +2,7 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -101,6 +102,39 @@ def test_a_pause_that_cannot_commit_leaves_the_sandbox_running(service):
         assert rental.control("POST", "pause").status == 204
 
 
+def test_each_new_deadline_brings_time_to_mend_a_pause_that_fails(service):
+    with Rental(service, autoPause=True) as rental:
+        rental.output("head -c 8M /dev/urandom > large")
+        warning = f"{rental.id} cannot be paused"
+        for times in (1, 2):
+            rental.control("POST", "timeout", {"timeout": 0})
+            wait_for(lambda times=times: service.log.count(warning) == times)
+            assert rental.is_running()
+
+
+def test_a_sandbox_with_no_room_for_another_call_survives_a_snapshot(service):
+    listen = "import socket, time; s = socket.create_server(('', 8000), backlog=999); print()"
+    server = {"cmd": "python3", "args": ["-uc", f"{listen}; time.sleep(999)"]}
+    with Rental(service) as rental, ExitStack() as calls:
+        events = calls.enter_context(rental.stream("process.Process/Start", {"process": server}))
+        listener = {"process": next(events)["event"]["start"]}
+        next(events)
+        for _ in range(80):
+            next(calls.enter_context(rental.stream("process.Process/Connect", listener)))
+        for _ in range(190):
+            calls.enter_context(closing(rental.send("GET", "/", port=8000)))
+
+        def is_refused():
+            # Another visitor, in case a snapshot had the stream that the last one wanted.
+            calls.enter_context(closing(rental.send("GET", "/", port=8000)))
+            return rental.control("POST", "snapshots", {"name": "full"}).status == 429
+
+        wait_for(is_refused)
+        assert rental.is_running()
+        assert rental.control("POST", "pause").status == 204
+    control(service, "DELETE", "/templates/full")
+
+
 def test_metrics_follow_the_work(service):
     with Rental(service) as rental:
         (idle,) = rental.control("GET", "metrics").json[-1:]
@@ -164,6 +198,7 @@ def test_a_restart_keeps_sandboxes_paused_or_running_and_the_reaper_leaves_them(
         wait_for(lambda: doomed.state() == 404)
         assert second.request("POST", "/v1/reap", {}).json["orphans"] == []
         assert (paused.state(), running.state()) == ("paused", "running")
+        assert running.request("GET", "/health", headers={"X-Access-Token": ""}).status == 204
         assert inventory(running) == NO_PROCESSES
         assert "1 background process" in " ".join(paused.control("POST", "connect").json["notices"])
         assert inventory(paused) == NO_PROCESSES

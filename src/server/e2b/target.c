@@ -139,17 +139,17 @@ static int health(void *context, struct http_call *call, struct error *err)
     /* Anybody may ask whether it is running, but only its token wakes it. */
     const struct e2b *e2b = context;
     cleanup_json json_t *terms = NULL;
-    struct stay stay;
     if (e2b_find_terms(e2b, call, &terms, err) < 0)
         return -1;
     const char *id = json_get_text(terms, "id");
     if (e2b_has_token(call, "X-Access-Token", terms, "access_token")) {
+        struct stay stay;
         if (stay_begin(e2b->rentals, id, http_client_fd(call), &stay, err) < 0)
             return -1;
-    } else if (!stay_try(e2b->rentals, id, -1, &stay)) {
-        return error_set(err, ERROR_GONE, "the sandbox is not running");
+        stay_end(&stay, 0, err);
+    } else if (rental_check_running(e2b->rentals, id, err) < 0) {
+        return -1;
     }
-    stay_end(&stay, 0, err);
     return http_reply_empty(call, 204, err);
 }
 
