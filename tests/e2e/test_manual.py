@@ -25,7 +25,7 @@ def test_the_settings_page_is_the_table_in_the_program(user):
 def test_a_page_names_only_settings_and_places_that_exist(page):
     text = page.read_text()
     known = set(re.findall(r"SANDBOX_\w+", (ROOT / "src/base/settings_table.c").read_text()))
-    assert set(re.findall(r"SANDBOX_[A-Z_]+[A-Z]", text)) <= known
+    assert set(re.findall(r"\bSANDBOX_[A-Z_]+[A-Z]", text)) <= known
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = (page.parent / file if file else page).read_text()
         headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
