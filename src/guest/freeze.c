@@ -11,15 +11,18 @@
 #include "base/util.h"
 
 #define STOP_PATIENCE_MS 10000
+#define JOBS_PATIENCE_MS 2000
 #define GUARD_INTERVAL_SECONDS 1
 #define STOLEN_TICKS_MAX 10
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
     STATE = 3,
+    TERMINAL = 7,
     USER_TIME = 14,
     CHILDREN_SYSTEM_TIME = 17,
     THREADS = 20,
+    START_TIME = 22,
     RESIDENT = 24
 };
 
@@ -82,6 +85,64 @@ struct census census_take(void)
     return census;
 }
 
+/* A process with a terminal. A shell that sees its job stop puts it in the background, so these
+ * stop one by one, parents first, and continue in the other order. */
+struct job {
+    int64_t started;
+    pid_t pid;
+    bool was_stopped; /* by its user, and so it stays */
+};
+
+static int by_age(const void *one, const void *other)
+{
+    const struct job *a = one;
+    const struct job *b = other;
+    return a->started != b->started ? (a->started > b->started) - (a->started < b->started)
+                                    : a->pid - b->pid;
+}
+
+static void stop_jobs(struct buf *jobs)
+{
+    cleanup_dir DIR *proc = opendir("/proc");
+    struct task task;
+    for (const struct dirent *entry; proc && (entry = readdir(proc));)
+        if (read_task(dirfd(proc), entry->d_name, &task) && task.field[TERMINAL])
+            buf_append(jobs,
+                       &(struct job){task.field[START_TIME], (pid_t)strtol(entry->d_name, NULL, 10),
+                                     task.state == 'T'},
+                       sizeof(struct job));
+    buf_sort(jobs, sizeof(struct job), by_age);
+
+    int64_t deadline = clock_now_ms() + JOBS_PATIENCE_MS;
+    for (size_t i = 0; i < BUF_COUNT(jobs, struct job); i++) {
+        char pid[16];
+        snprintf(pid, sizeof pid, "%d", BUF_ITEMS(jobs, struct job)[i].pid);
+        kill(BUF_ITEMS(jobs, struct job)[i].pid, SIGSTOP);
+        while (!threads_are_still(pid) && clock_now_ms() < deadline)
+            usleep(50);
+    }
+}
+
+static void continue_all(const struct buf *jobs)
+{
+    cleanup_dir DIR *proc = jobs->length ? opendir("/proc") : NULL;
+    if (!proc) {
+        kill(-1, SIGCONT);
+        return;
+    }
+    struct task task;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        if (!read_task(dirfd(proc), entry->d_name, &task))
+            continue;
+        struct job job = {task.field[START_TIME], (pid_t)strtol(entry->d_name, NULL, 10), false};
+        if (!buf_search(jobs, &job, sizeof job, by_age))
+            kill(job.pid, SIGCONT);
+    }
+    for (size_t i = BUF_COUNT(jobs, struct job); i-- > 0;)
+        if (!BUF_ITEMS(jobs, struct job)[i].was_stopped)
+            kill(BUF_ITEMS(jobs, struct job)[i].pid, SIGCONT);
+}
+
 static void *guard_main(void *argument)
 {
     struct freezer *freezer = argument;
@@ -107,6 +168,8 @@ int freezer_freeze(struct freezer *freezer, struct census *census, struct error 
     SCOPED_LOCK(&freezer->mutex);
     if (!freezer->guarded && thread_start(NULL, guard_main, freezer, err) < 0)
         return -1;
+    if (!freezer->frozen)
+        stop_jobs(&freezer->jobs);
     freezer->guarded = freezer->frozen = true;
     freezer->times_awake = 0;
 
@@ -127,7 +190,8 @@ bool freezer_thaw(struct freezer *freezer)
 {
     SCOPED_LOCK(&freezer->mutex);
     if (freezer->frozen)
-        kill(-1, SIGCONT);
+        continue_all(&freezer->jobs);
+    buf_free(&freezer->jobs);
     bool killed = freezer->killed;
     freezer->frozen = freezer->killed = false;
     return killed;

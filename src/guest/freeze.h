@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/buf.h"
 
 struct census {
     int64_t processes; /* not counting zombies */
@@ -26,6 +26,7 @@ struct freezer {
     bool killed;
     int times_awake;
     int64_t ticks_at_freeze;
+    struct buf jobs;
 };
 
 #define FREEZER_INITIALIZER ((struct freezer){.mutex = PTHREAD_MUTEX_INITIALIZER})

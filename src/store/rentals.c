@@ -101,7 +101,7 @@ int records_rental_update(struct records *records, const struct rental_record *r
     if (buf_check(&terms, err) < 0)
         return -1;
     return db_once(
-        records, rental->paused ? DB_SYNCED : DB_WRITE, "rental_update",
+        records, DB_SYNCED, "rental_update",
         VALUES(TEXT(rental->id), TEXT(terms.data), INT(rental->paused), INT(rental->end_at)), NULL,
         NULL, err);
 }

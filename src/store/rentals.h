@@ -47,8 +47,8 @@ struct rental_deadline {
 int records_rental_deadlines(struct records *records, int64_t limit, struct buf *out,
                              struct error *err);
 
-/* Writes terms, paused and end_at. Synced if it is paused, or a power cut could bring back its
- * deadline, and so delete it. */
+/* Writes terms, paused and end_at. Synced, or a power cut could bring back an old
+ * deadline, or hide that it had been resumed. */
 int records_rental_update(struct records *records, const struct rental_record *rental,
                           struct error *err);
 /* Clears `unsaved`, once its holder has heard of the work that was lost. */

@@ -442,3 +442,25 @@ def test_a_kill_by_the_memory_limit_says_so(root, has_cgroup):
         error = run(box, f"for _ in 1 2; do {hog} >&- 2>&- & done; wait -n").end["error"]
         assert "memory limit of 64 MiB" in error
         assert run(box, "kill -9 $$").end == KILLED
+
+
+def test_a_pause_leaves_a_terminals_jobs_as_they_were(box):
+    def states():
+        return box.output('for n in 998 999; do ps -o stat= -p $(pgrep -fx "sleep $n"); done; true')
+
+    with listen(
+        box, "Start", {"process": {"cmd": "/bin/bash", "args": ["-i"]}, "pty": TERMINAL}
+    ) as shell:
+        pid = shell.pid
+    # Others between the shell and its job widen the gap between their signals.
+    box.output("for i in $(seq 40); do setsid sleep 888 >/dev/null 2>&1 & done")
+    send(box, pid, b"sleep 998\n", "pty")
+    wait_for(lambda: states() == "S+\n")
+    send(box, pid, b"\x1a", "pty")
+    wait_for(lambda: states() == "T\n")
+    send(box, pid, b"sleep 999\n", "pty")
+    wait_for(lambda: states() == "T\nS+\n")
+    for _ in range(5):
+        assert box.control("POST", "pause").status == 204
+        assert box.control("POST", "connect").status == 201
+    wait_for(lambda: states() == "T\nS+\n")
