@@ -125,7 +125,7 @@ void call_handle(struct http_call *call)
     pthread_mutex_unlock(&call->mutex);
     if (failures[err.kind].status >= 500 && err.kind != ERROR_UNAVAILABLE)
         log_warn("%s %s: %s", call->route->method, call->route->path, err.message);
-    if (call->events_begun)
+    if (call->events_begun && call->route->style == HTTP_EVENTS)
         end_events_with_error(call, &err);
     else if (!call->streaming)
         call_reply_error(call, &err, NULL);

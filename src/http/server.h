@@ -136,8 +136,8 @@ void http_events_begin(struct http_call *call);
  * must bound what it sends. */
 void http_event(struct http_call *call, json_t *event);
 
-/* For HTTP_SSE, whose keepalive is a comment, and whose handler must not fail once events have
- * begun. The first is http_event for one line of text. */
+/* For HTTP_SSE, whose keepalive is a comment, and where a failure after events have begun cuts the
+ * connection. The first is http_event for one line of text. */
 void http_event_text(struct http_call *call, const struct buf *line);
 /* The bytes of events that the client has yet to take. */
 size_t http_events_backlog(struct http_call *call);

@@ -10,9 +10,9 @@
 #define PROGRESS_MESSAGE_MAX_BYTES 1000
 #define PROGRESS_BACKLOG_MAX_BYTES MIB
 
-/* These ask a client to repeat arguments in headers, for the gateway of the server that wrote them.
- */
-static void drop_header_marks(json_t *schema)
+/* These ask a client to repeat arguments in headers, which is ours to do for an upstream server.
+ * jansson bounds the depth that it reads. */
+static void drop_header_marks(json_t *schema) /* NOLINT(misc-no-recursion) */
 {
     const char *name;
     json_t *property;
@@ -44,7 +44,7 @@ struct progress {
 /* The protocol wants each value above the last, also where only the message is new. */
 static bool advance(struct progress *progress, double done, bool has_message)
 {
-    /* Large enough to show in the 15 digits that are sent. */
+    /* Large enough not to be lost in the sum. */
     double nudge = MAX(progress->last * 1e-12, 1e-6);
     if (isfinite(done) && done >= 0 && done >= progress->last + nudge) {
         progress->last = done;

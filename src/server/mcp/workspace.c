@@ -19,7 +19,7 @@ int workspace_open(const struct api *api, const struct tool_scope *scope, struct
                      (!api->pool || view->sandbox.uncommitted || !api->settings->workspace_persist);
     if (!scope->turn && !only_live)
         return 0;
-    return session_enter(api->sessions, scope->session, scope->turn, VISIT_FILES, &scope->caller,
+    return session_enter(api->sessions, scope->session, scope->turn, VISIT_DOWNLOAD, &scope->caller,
                          &out->visit, err);
 }
 
