@@ -88,7 +88,7 @@ link_sdk_node() {
     if suits_e2b node; then
         ln -s "$(command -v node)" "$tools/bin/sdk-node"
     elif command -v micromamba >/dev/null; then
-        echo "Installing Node $NODE_VERSION, for E2B's SDKs, into build/tools"
+        echo "Installing Node $NODE_VERSION, for the SDKs under test, into build/tools"
         rm -rf "$tools/node"
         micromamba create -y -q -p "$tools/node" -c conda-forge "nodejs=$NODE_VERSION" &&
             ln -s ../node/bin/node "$tools/bin/sdk-node"
@@ -97,17 +97,18 @@ link_sdk_node() {
     fi
 }
 
-install_e2b_sdks() {
+# Each argument is a folder with a lock file.
+install_sdks() {
     if ! link_sdk_node; then
-        echo "E2B's SDKs need Node 20.18.1, or 22 or later, so nothing that uses them can run." >&2
+        echo "E2B's and MCP's SDKs need Node 20.18.1, or 22 or later, so nothing that uses them can run." >&2
         echo "Put such a Node, or micromamba, on PATH and try again." >&2
         return
     fi
     local PATH=$tools/node/bin:$PATH folder
-    for folder in tests/sdk/e2b-*; do
+    for folder; do
         [ "$folder/node_modules/.package-lock.json" -nt "$folder/package-lock.json" ] && continue
         command -v npm >/dev/null || install_packages npm
-        echo "Installing E2B's SDKs into $folder/node_modules"
+        echo "Installing pinned SDKs into $folder/node_modules"
         npm ci --prefix "$folder" --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null ||
             echo "They could not be installed, so nothing that uses them can run." >&2
     done
@@ -140,9 +141,9 @@ for group; do
     case $group in
     test)
         unpack_promtool
-        install_e2b_sdks
+        install_sdks tests/sdk/e2b-* tests/sdk/mcp
         ;;
-    bench) install_e2b_sdks ;;
+    bench) install_sdks tests/sdk/e2b-* ;;
     lint) install_linters ;;
     esac
 done
