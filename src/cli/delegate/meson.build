@@ -1,1 +1,1 @@
-cli_sources += files('pending.c')
+cli_sources += files('command.c', 'traces.c')
