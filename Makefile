@@ -40,16 +40,16 @@ bench: ## measure Berth beside its peers; ARGS goes to bench/run.py
 
 lint: ## formatters, linters, type checkers and the folder order
 	@scripts/install-deps.sh build test lint
-	@$(MAKE) --no-print-directory all
-	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
+	@$(MAKE) --no-print-directory build-lint/build.ninja BUILD=build-lint MESON_FLAGS=-Dtests=enabled
+	@ninja -C build-lint build.ninja >/dev/null
 	$(PYTHON) scripts/check_layers.py
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
-	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P "$$(nproc)" -n 1 clang-tidy -p $(BUILD) --quiet 2>$(BUILD)/clang-tidy.log
 	$(RUFF) check . && $(RUFF) format --check .
 	$(PYTHON) -m mypy
 	shellcheck $(shell git ls-files --cached --others --exclude-standard '*.sh') .ci/run
 	npm run --silent lint
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -P "$$(nproc)" -n 1 clang-tidy -p build-lint --quiet 2>build-lint/clang-tidy.log
 
 format: ## rewrite the sources in the project's style
 	@clang-format -i $(C_FILES)

@@ -20,7 +20,8 @@ ROUNDS = 7
 
 def rows_of(megabytes: float) -> str:
     chance = random.Random(1)
-    rows, size = [], 0
+    rows: list[str] = []
+    size = 0
     while size < megabytes * 1e6:
         finding = {
             "id": f"CVE-2026-{len(rows)}",
