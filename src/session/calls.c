@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/util.h"
+#include "session/ledger.h"
 #include "session/live.h"
 
 static const char *how_it_ended(enum turn_state state)
@@ -181,7 +182,7 @@ int session_leave(struct visit *given, int result, json_t *reply, struct error *
     return finish_own_turn(visit, true, true, reply, err) < 0 && err->kind == ERROR_GONE ? -1 : 0;
 }
 
-int session_begin_turn(struct sessions *sessions, const char *name, bool open,
+int session_begin_turn(struct sessions *sessions, const char *name, bool open, const json_t *tools,
                        const struct caller *caller, json_t *reply, struct error *err)
 {
     cleanup_visit struct visit *visit = NULL;
@@ -197,6 +198,8 @@ int session_begin_turn(struct sessions *sessions, const char *name, bool open,
                                  err) < 0)
         return abandon_own_turn(visit, err);
 
+    if (tools)
+        visit_memo_set(visit, MEMO_TURN_TOOLS, json_deep_copy(tools));
     json_object_update_new(reply, json_pack("{s:s, s:s}", "turn", id, "step", step));
     if (open) {
         turn_describe(visit, reply);

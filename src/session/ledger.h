@@ -31,6 +31,8 @@ int session_ledger(struct sessions *sessions, const struct ledger_reader *reader
 
 /* The turn's memo: values by name, which its calls share and which end with it. */
 
+#define MEMO_TURN_TOOLS "tools" /* as session_begin_turn was given them */
+
 /* Takes the reference. The value must not be changed afterwards. */
 void visit_memo_set(struct visit *visit, const char *name, json_t *value);
 /* A new reference, or NULL. */

@@ -9,6 +9,7 @@ enum ledger_kind {
     LEDGER_RECEIPT = 1,
     LEDGER_EPISODE = 2,
     LEDGER_SKILL = 3,
+    LEDGER_TRACE = 4,
 };
 
 /* How many entries of a kind are kept. */

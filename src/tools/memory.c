@@ -39,6 +39,7 @@ void memory_note_file(struct tool_scope *scope, const char *path, size_t bytes, 
                       const char *purpose)
 {
     struct visit *visit = scope_visit(scope);
+    scope_note_written(scope, path);
     visit_note(visit, LEDGER_RECEIPT, path, NULL,
                json_pack("{s:o, s:s, s:I, s:o, s:o}", "path", json_ctext(path), "sandbox_id",
                          backend_id(visit_sandbox(visit)), "bytes", (json_int_t)bytes, "shape",
@@ -74,6 +75,16 @@ static int read_ledger(struct tool_scope *scope, enum ledger_kind kind, json_t *
     struct ledger_reader reader = {scope->caller.owner, scope->session, scope_visit(scope),
                                    scope->turn, step_of(scope)};
     return session_ledger(scope->box->sessions, &reader, kind, entries, err);
+}
+
+void memory_note_trace(struct tool_scope *scope, const char *id, json_t *trace)
+{
+    visit_note(scope_visit(scope), LEDGER_TRACE, id, NULL, trace);
+}
+
+int memory_traces(struct tool_scope *scope, json_t *traces, struct error *err)
+{
+    return read_ledger(scope, LEDGER_TRACE, traces, err);
 }
 
 int memory_disclosed_tools(struct tool_scope *scope, json_t *tools, struct error *err)

@@ -14,6 +14,11 @@ void memory_note_file(struct tool_scope *scope, const char *path, size_t bytes, 
 /* The scope must have its sandbox. */
 void memory_note_episode(struct tool_scope *scope, const char *task, const char *findings);
 
+/* The same holds for a delegation's trace, whose reference it takes. */
+void memory_note_trace(struct tool_scope *scope, const char *id, json_t *trace);
+/* Appends them to an array, newest first. It needs no scope_begin. */
+int memory_traces(struct tool_scope *scope, json_t *traces, struct error *err);
+
 /* A skill has been rendered in the session, and has declared the array `tools`. It opens no
  * sandbox, and does nothing if no session is bound. */
 int memory_note_skill(struct tool_scope *scope, const char *skill, const json_t *tools,

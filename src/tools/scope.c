@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "session/ledger.h"
 #include "tools/tool.h"
+#include "wire/messages.h"
 
 struct scope_lease {
     struct visit *visit;
@@ -152,6 +153,12 @@ int scope_write_file(struct tool_scope *scope, const char *path, const void *dat
     return scope_sandbox(scope, &sandbox, err) < 0
                ? -1
                : backend_write_file(sandbox, path, &source, err);
+}
+
+void scope_note_written(const struct tool_scope *scope, const char *path)
+{
+    if (scope->written)
+        json_push_text(scope->written, "%s/%s", SANDBOX_HOME, path);
 }
 
 bool scope_spend_inline(struct tool_scope *scope, int64_t tokens)

@@ -20,7 +20,9 @@ struct tool_scope {
     const char *turn;    /* a turn's id or its step id, or NULL */
     const char *step;    /* tells apart the logs of steps that share an id; or NULL */
     enum tool_reach reach;
+    bool unlisted_too;   /* it may call tools that its toolset does not list */
     const char *purpose; /* of the files that are written, for their receipts; or NULL */
+    json_t *written;     /* if set, an array that gets those files' absolute paths */
 
     /* A delegation's count of tokens returned inline. If NULL, the turn's is used, if any. */
     int64_t *inline_tokens;
@@ -54,6 +56,9 @@ int scope_read_file(struct tool_scope *scope, const char *path, size_t limit, st
                     struct error *err);
 int scope_write_file(struct tool_scope *scope, const char *path, const void *data, size_t size,
                      int mode, struct error *err);
+
+/* Adds a clean path to `written`, if the scope has that. */
+void scope_note_written(const struct tool_scope *scope, const char *path);
 
 /* Counts `tokens` toward SANDBOX_INLINE_RESULT_BUDGET_TOKENS if they fit, and says whether they do.
  */

@@ -10,6 +10,9 @@
 #include "tools/tool.h"
 #include "tools/upstream/upstream.h"
 
+#define PATTERNS_MAX 256
+#define PATTERN_MAX_BYTES 200
+
 extern const struct embedded_file tool_definitions[];
 
 enum {
@@ -37,6 +40,7 @@ static const struct {
 struct entry {
     json_t *definition;
     tool_handler *run;
+    bool listed;
 };
 
 static int load_definition(const char *name, json_t **definition, struct error *err)
@@ -69,11 +73,24 @@ int tool_definition(const char *name, json_t **definition, struct error *err)
     return define(name, false, definition, err);
 }
 
-int toolbox_add(struct toolbox *box, json_t *definition, tool_handler *run, struct error *err)
+static int toolbox_add(struct toolbox *box, json_t *definition, tool_handler *run,
+                       struct error *err)
 {
     if (!buf_reserve(&box->table, sizeof(struct entry)))
         return error_no_memory(err);
-    buf_append(&box->table, &(struct entry){json_incref(definition), run}, sizeof(struct entry));
+    buf_append(&box->table, &(struct entry){json_incref(definition), run, true},
+               sizeof(struct entry));
+    return 0;
+}
+
+int toolbox_add_first(struct toolbox *box, json_t *definition, tool_handler *run, bool listed,
+                      struct error *err)
+{
+    if (toolbox_add(box, definition, run, err) < 0)
+        return -1;
+    struct entry *entries = BUF_ITEMS(&box->table, struct entry);
+    memmove(entries + 1, entries, box->table.length - sizeof *entries);
+    entries[0] = (struct entry){definition, run, listed};
     return 0;
 }
 
@@ -109,6 +126,7 @@ void tool_result_free(struct tool_result *result)
     buf_free(&result->text);
     json_decref(result->blocks);
     json_decref(result->structured);
+    json_decref(result->facts);
     *result = (struct tool_result){0};
 }
 
@@ -123,16 +141,32 @@ static size_t own_count(const struct tool_scope *scope)
 int tools_list(struct tool_scope *scope, json_t **tools, struct error *err)
 {
     cleanup_json json_t *list = json_array();
+    const struct entry *entries = BUF_ITEMS(&scope->box->table, struct entry);
     for (size_t i = 0; i < own_count(scope); i++)
-        json_array_append(list, BUF_ITEMS(&scope->box->table, struct entry)[i].definition);
+        if (entries[i].listed)
+            json_array_append(list, entries[i].definition);
     if (upstreams_list(scope, list, err) < 0)
         return -1;
     *tools = TAKE(list);
     return 0;
 }
 
-/* To a model, null means "not given"; a server may refuse it. 0, false and "" are values. */
-static json_t *without_nulls(const json_t *arguments)
+int tools_field_patterns(const json_t *object, json_t **patterns, struct error *err)
+{
+    int found = json_field(object, "tools", JSON_ARRAY, patterns, err);
+    for (size_t i = 0; found > 0 && i < json_array_size(*patterns); i++) {
+        const char *pattern = json_c_string(json_array_get(*patterns, i));
+        if (i == PATTERNS_MAX || !pattern || strlen(pattern) > PATTERN_MAX_BYTES)
+            return error_set(
+                err, ERROR_INVALID,
+                "\"tools\" takes up to %d names of tools, each a string of up to %d bytes",
+                PATTERNS_MAX, PATTERN_MAX_BYTES);
+    }
+    return found;
+}
+
+/* 0, false and "" are values. */
+json_t *tool_without_nulls(const json_t *arguments)
 {
     json_t *kept = json_object();
     const char *name;
@@ -184,7 +218,7 @@ static int finish_text(struct buf *text, struct error *err)
 int tool_invoke(struct tool_scope *scope, const json_t *definition, tool_handler *run,
                 const json_t *arguments, struct tool_result *result, struct error *err)
 {
-    cleanup_json json_t *given = without_nulls(arguments);
+    cleanup_json json_t *given = tool_without_nulls(arguments);
     if (!given)
         return error_no_memory(err);
     if (check_names(definition, given, err) < 0 || run(scope, given, result, err) < 0) {
@@ -205,12 +239,13 @@ int tools_call(struct tool_scope *scope, const char *name, const json_t *argumen
 {
     const struct entry *entries = BUF_ITEMS(&scope->box->table, struct entry);
     for (size_t i = 0; i < own_count(scope); i++)
-        if (strcmp(json_get_text(entries[i].definition, "name"), name) == 0)
+        if ((entries[i].listed || scope->unlisted_too) &&
+            strcmp(json_get_text(entries[i].definition, "name"), name) == 0)
             return tool_invoke(scope, entries[i].definition, entries[i].run, arguments, result,
                                err);
 
     /* Never from a cache: that would save the fetch, but not the model call that asked for it. */
-    cleanup_json json_t *given = without_nulls(arguments);
+    cleanup_json json_t *given = tool_without_nulls(arguments);
     cleanup_buf struct buf answer = {0};
     if (upstreams_call(scope, name, given, &answer, err) < 0 ||
         result_deliver(scope, name, given, &answer, result, err) < 0)

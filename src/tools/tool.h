@@ -7,6 +7,7 @@
 #include "tools/scope.h"
 
 struct blobs;
+struct delegator;
 struct upstreams;
 
 /* Read-only once the service runs. Without a state folder, `records`, `blobs` and `sessions` are
@@ -18,6 +19,7 @@ struct toolbox {
     struct sandboxes *sandboxes;
     struct sessions *sessions;
     struct upstreams *upstreams;
+    struct delegator *delegator; /* NULL if no model is configured */
 
     /* Private. */
     struct buf table;
@@ -32,6 +34,7 @@ struct tool_result {
     struct buf text;    /* for the model; tools_call makes it valid UTF-8 */
     json_t *blocks;     /* MCP content that follows the text, such as images; or NULL */
     json_t *structured; /* MCP's structuredContent, or NULL */
+    json_t *facts;      /* more fields for the HTTP API's reply, or NULL */
     bool is_error;
     bool empty; /* an upstream tool succeeded, and says that it found nothing */
 };
@@ -51,8 +54,14 @@ tool_handler tool_run_script;
 
 /* The caller owns *definition. */
 int tool_definition(const char *name, json_t **definition, struct error *err);
-/* For a later layer, before the service runs. */
-int toolbox_add(struct toolbox *box, json_t *definition, tool_handler *run, struct error *err);
+/* For a later layer, before the service runs. Unless it is `listed`, only a scope with
+ * `unlisted_too` can call it. */
+int toolbox_add_first(struct toolbox *box, json_t *definition, tool_handler *run, bool listed,
+                      struct error *err);
+/* A copy for the caller to own. To a model, null means "not given"; a server may refuse it. */
+json_t *tool_without_nulls(const json_t *arguments);
+/* Reads the field "tools", an array of names or patterns, as json_field does. */
+int tools_field_patterns(const json_t *object, json_t **patterns, struct error *err);
 /* Calls a handler as tools_call does, whether or not it is in the table. */
 int tool_invoke(struct tool_scope *scope, const json_t *definition, tool_handler *run,
                 const json_t *arguments, struct tool_result *result, struct error *err);

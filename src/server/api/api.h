@@ -50,7 +50,7 @@ int api_query_number(const struct http_call *call, const char *name, int base, i
 int api_scope(struct api *api, struct http_call *call, struct tool_scope *scope, struct error *err);
 
 http_handler api_run;
-http_handler api_list_tools, api_call_tool, api_digest;
+http_handler api_list_tools, api_call_tool, api_digest, api_traces;
 http_handler api_pool_status, api_get_policy, api_put_policy, api_metrics, api_ready;
 http_handler api_list_sessions, api_get_session, api_delete_session, api_begin_turn, api_end_turn,
     api_interrupt, api_suspend, api_fork, api_reap;

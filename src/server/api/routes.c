@@ -46,6 +46,7 @@ static const struct http_route routes[] = {
     {"GET", SESSION "/tools", HTTP_KEY, api_list_tools, HTTP_PLAIN},
     {"POST", SESSION "/tools/{tool}", HTTP_KEY, api_call_tool, HTTP_EVENTS},
     {"GET", SESSION "/digest", HTTP_RUN, api_digest, HTTP_PLAIN},
+    {"GET", SESSION "/traces", HTTP_RUN, api_traces, HTTP_PLAIN},
     {"POST", SESSION "/skills/{skill}", HTTP_KEY, api_render_skill, HTTP_PLAIN},
     {"GET", "/v1/skills", HTTP_KEY, api_list_skills, HTTP_PLAIN},
     {"GET", "/v1/plugins", HTTP_ADMIN, api_list_plugins, HTTP_PLAIN},

@@ -55,9 +55,12 @@ int api_begin_turn(void *context, struct http_call *call, struct error *err)
     cleanup_json json_t *body = NULL;
     cleanup_json json_t *reply = json_object();
     bool open = false;
-    if (api_body(api, call, FIELDS("open"), &body, err) < 0 ||
+    json_t *tools = NULL;
+    if (api_body(api, call, FIELDS("open", "tools"), &body, err) < 0 ||
         json_field_bool(body, "open", &open, err) < 0 ||
-        session_begin_turn(api->sessions, http_param(call, "name"), open, &caller, reply, err) < 0)
+        tools_field_patterns(body, &tools, err) < 0 ||
+        session_begin_turn(api->sessions, http_param(call, "name"), open, tools, &caller, reply,
+                           err) < 0)
         return -1;
     return http_reply_json(call, 201, reply, err);
 }

@@ -1,6 +1,7 @@
 /* The routes of tools and of a session's memory, for hosts that do their own function calling. */
 #include <string.h>
 
+#include "delegate/models/model.h"
 #include "server/api/api.h"
 #include "tools/memory.h"
 
@@ -49,12 +50,15 @@ int api_call_tool(void *context, struct http_call *call, struct error *err)
     cleanup_tool_result struct tool_result result = {0};
     if (api_scope(context, call, &scope, err) < 0 || http_body_json(call, &arguments, err) < 0)
         return -1;
+    if (strcmp(http_param(call, "tool"), "delegate") == 0 && !scope.box->delegator)
+        return error_set(err, ERROR_NOT_FOUND, MODEL_NOT_CONFIGURED);
+    scope.unlisted_too = true; /* A toolset is for a model, and whoever asks here knows the name. */
     scope.on_progress = http_wants_events(call) ? send_progress : NULL;
     scope.progress_context = call;
     if (tools_call_alone(&scope, http_param(call, "tool"), arguments, &result, reply, err) < 0)
         return -1;
 
-    json_object_del(reply, "notices"); /* They are in the text. */
+    json_object_update(reply, result.facts);
     json_t *fields = json_pack("{s:s%, s:b, s:O*, s:O*}", "text", buf_text(&result.text),
                                result.text.length, "is_error", result.is_error, "content",
                                result.blocks, "structured", result.structured);
@@ -65,6 +69,18 @@ int api_call_tool(void *context, struct http_call *call, struct error *err)
     json_object_set_new(reply, "type", json_string("done"));
     http_event(call, json_incref(reply));
     return 0;
+}
+
+int api_traces(void *context, struct http_call *call, struct error *err)
+{
+    struct tool_scope scope;
+    struct session_view view;
+    cleanup_json json_t *reply = json_pack("{s:[]}", "traces");
+    if (api_scope(context, call, &scope, err) < 0 ||
+        session_look(scope.box->sessions, scope.caller.owner, scope.session, &view, err) < 0 ||
+        memory_traces(&scope, json_object_get(reply, "traces"), err) < 0)
+        return -1;
+    return http_reply_json(call, 200, reply, err);
 }
 
 int api_digest(void *context, struct http_call *call, struct error *err)
