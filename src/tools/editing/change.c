@@ -48,7 +48,7 @@ int change_load(struct tool_scope *scope, const char *path, struct text *text, s
     return text_index(text, err);
 }
 
-void change_show_around(struct change *change, struct span lines)
+void change_show_around(struct change *change, struct line_range lines)
 {
     lines.first -= MIN(lines.first - 1, CONTEXT_LINES);
     lines.last += CONTEXT_LINES;
@@ -65,7 +65,7 @@ void change_follow(struct change *change, const struct splice *splices, size_t c
                 lines_add(&change->known, new);
         if (i == count)
             break;
-        change_show_around(change, (struct span){new, new + splices[i].added - 1});
+        change_show_around(change, (struct line_range){new, new + splices[i].added - 1});
         for (size_t end = new + splices[i].added; new < end; new ++)
             if (written)
                 lines_add(&change->known, new);
@@ -73,20 +73,20 @@ void change_follow(struct change *change, const struct splice *splices, size_t c
     }
 }
 
-static int compare_spans(const void *one, const void *other)
+static int compare_ranges(const void *one, const void *other)
 {
-    size_t left = ((const struct span *)one)->first;
-    size_t right = ((const struct span *)other)->first;
+    size_t left = ((const struct line_range *)one)->first;
+    size_t right = ((const struct line_range *)other)->first;
     return (left > right) - (left < right);
 }
 
 static void make_rows(struct change *change, const struct text *text)
 {
     bool whole = true;
-    buf_sort(&change->near, sizeof(struct span), compare_spans);
-    for (size_t i = 0; i < BUF_COUNT(&change->near, struct span); i++) {
-        struct span lines = BUF_ITEMS(&change->near, struct span)[i];
-        struct span head = {lines.first, MIN(lines.last, lines.first + SPAN_MAX_ROWS - 1)};
+    buf_sort(&change->near, sizeof(struct line_range), compare_ranges);
+    for (size_t i = 0; i < BUF_COUNT(&change->near, struct line_range); i++) {
+        struct line_range lines = BUF_ITEMS(&change->near, struct line_range)[i];
+        struct line_range head = {lines.first, MIN(lines.last, lines.first + SPAN_MAX_ROWS - 1)};
         whole &= rows_add(&change->rows, text, head, ROW_MAX_BYTES) &&
                  head.last >= MIN(lines.last, text->count);
     }

@@ -15,7 +15,7 @@ struct change {
 
     bool refused;
     struct buf said; /* warnings, or why it is refused; whole lines */
-    struct buf near; /* struct span: the lines to show */
+    struct buf near; /* struct line_range: the lines to show */
     struct rows rows;
 };
 
@@ -28,7 +28,7 @@ int change_load(struct tool_scope *scope, const char *path, struct text *text, s
  * knows the new lines whole. */
 void change_follow(struct change *change, const struct splice *splices, size_t count, bool written);
 /* Chooses the lines, with a few on either side. */
-void change_show_around(struct change *change, struct span lines);
+void change_show_around(struct change *change, struct line_range lines);
 
 /* Appends what became of each file, or unless they have `landed` of each refused one, with its tag
  * and rows; and saves the state, so that those tags hold. */

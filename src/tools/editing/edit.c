@@ -133,7 +133,7 @@ static int land_patch(struct edit *edit, const struct registers *registers, stru
     return -1;
 }
 
-static int edit_by_patch(struct edit *edit, struct slice source, struct error *err)
+static int edit_by_patch(struct edit *edit, struct span source, struct error *err)
 {
     cleanup_patch struct patch patch = {0};
     cleanup_registers struct registers registers = {0};
@@ -151,7 +151,7 @@ static int edit_by_patch(struct edit *edit, struct slice source, struct error *e
     return answer(edit, true, err);
 }
 
-static int edit_by_string(struct edit *edit, const char *given, struct slice old, struct slice new,
+static int edit_by_string(struct edit *edit, const char *given, struct span old, struct span new,
                           struct error *err)
 {
     cleanup_buf struct buf path = {0};
@@ -168,8 +168,8 @@ static int edit_by_string(struct edit *edit, const char *given, struct slice old
             return error_wrap(err, "%.300s", path.data);
         change->refused = true;
         buf_printf(&change->said, "%.300s: %s.\n", path.data, err->message);
-        for (size_t i = 0; i < BUF_COUNT(&near, struct span); i++)
-            change_show_around(change, BUF_ITEMS(&near, struct span)[i]);
+        for (size_t i = 0; i < BUF_COUNT(&near, struct line_range); i++)
+            change_show_around(change, BUF_ITEMS(&near, struct line_range)[i]);
         return answer(edit, false, err);
     }
 
@@ -181,9 +181,9 @@ static int edit_by_string(struct edit *edit, const char *given, struct slice old
     return land(edit, err) < 0 ? -1 : answer(edit, true, err);
 }
 
-static struct slice slice_of(const json_t *string)
+static struct span bytes_of(const json_t *string)
 {
-    return (struct slice){json_string_value(string), json_string_length(string)};
+    return (struct span){json_string_value(string), json_string_length(string)};
 }
 
 static int edit_either_way(struct edit *edit, const json_t *arguments, struct error *err)
@@ -199,9 +199,9 @@ static int edit_either_way(struct edit *edit, const json_t *arguments, struct er
         return -1;
     /* Some models fill in every argument, with "" for those that they do not mean. */
     if (json_string_length(patch) && !*path && !json_string_length(old) && !json_string_length(new))
-        return edit_by_patch(edit, slice_of(patch), err);
+        return edit_by_patch(edit, bytes_of(patch), err);
     if (!json_string_length(patch) && *path && old && new)
-        return edit_by_string(edit, path, slice_of(old), slice_of(new), err);
+        return edit_by_string(edit, path, bytes_of(old), bytes_of(new), err);
     return error_set(
         err, ERROR_INVALID,
         "give either \"patch\" alone, whose headers name the files, or all of \"path\", "

@@ -57,7 +57,7 @@ static int take_number(const char **at, size_t *number, struct error *err)
 
 static int take_place(const char **at, struct operation *operation, struct error *err)
 {
-    struct span *lines = &operation->lines;
+    struct line_range *lines = &operation->lines;
     operation->place = take(at, "<") ? PLACE_BEFORE : take(at, ">") ? PLACE_AFTER : PLACE_RANGE;
     if (operation->place == PLACE_AFTER && take(at, "$")) {
         operation->place = PLACE_END;
@@ -182,7 +182,7 @@ static int parse_command(struct parser *parser, char *row, struct error *err)
     return 0;
 }
 
-static int parse_body_row(struct parser *parser, struct slice row, struct error *err)
+static int parse_body_row(struct parser *parser, struct span row, struct error *err)
 {
     if (!parser->filling)
         return refuse(err, "a + row must follow a PUT that ends in a colon");
@@ -193,7 +193,7 @@ static int parse_body_row(struct parser *parser, struct slice row, struct error 
     return buf_check(&parser->filling->body, err);
 }
 
-static int parse_row(struct parser *parser, struct slice row, struct error *err)
+static int parse_row(struct parser *parser, struct span row, struct error *err)
 {
     if (row.length && *row.data == '+')
         return parse_body_row(parser, row, err);
@@ -243,13 +243,13 @@ static int check_whole(const struct patch *patch, struct error *err)
     return 0;
 }
 
-int patch_parse(struct slice source, struct patch *patch, struct error *err)
+int patch_parse(struct span source, struct patch *patch, struct error *err)
 {
     struct parser parser = {.patch = patch};
     for (size_t at = utf8_bom_length(source.data, source.length); at < source.length;) {
         const char *end = memchr(source.data + at, '\n', source.length - at);
-        struct slice row = {source.data + at,
-                            (end ? (size_t)(end - source.data) : source.length) - at};
+        struct span row = {source.data + at,
+                           (end ? (size_t)(end - source.data) : source.length) - at};
         at += row.length + 1;
         row.length -= row.length && row.data[row.length - 1] == '\r';
         parser.row++;

@@ -36,7 +36,7 @@ struct operation {
     size_t row; /* of the patch, for messages */
     enum verb verb;
     enum place place;
-    struct span lines;                /* that it targets; none at the top and the end */
+    struct line_range lines;          /* that it targets; none at the top and the end */
     char name[REGISTER_NAME_MAX + 1]; /* "" is the unnamed register */
     struct buf body;                  /* the lines to put there, each ending in LF */
 };
@@ -61,7 +61,7 @@ struct patch {
     struct buf operations; /* in the order written */
 };
 
-int patch_parse(struct slice source, struct patch *patch, struct error *err);
+int patch_parse(struct span source, struct patch *patch, struct error *err);
 void patch_free(struct patch *patch);
 #define cleanup_patch __attribute__((cleanup(patch_free)))
 

@@ -28,12 +28,12 @@ static int refuse_tag(const struct plan *plan, const char *why)
                why);
     PATCH_FOR_EACH (operation, plan->patch, plan->section) {
         size_t end = MAX(change->live.count, 1);
-        struct span lines =
-            operation->place == PLACE_END ? (struct span){end, end} : operation->lines;
-        change_show_around(change, (struct span){MIN(lines.first, end), lines.last});
+        struct line_range lines =
+            operation->place == PLACE_END ? (struct line_range){end, end} : operation->lines;
+        change_show_around(change, (struct line_range){MIN(lines.first, end), lines.last});
     }
     if (!change->near.length)
-        change_show_around(change, (struct span){1, 1});
+        change_show_around(change, (struct line_range){1, 1});
     return 0;
 }
 
@@ -53,11 +53,12 @@ static int refuse_ambiguous(const struct plan *plan)
     return refuse_tag(plan, "could mean two versions of this file");
 }
 
-/* Returns how many targeted lines are not in `shown`, and gives a span that holds them all. */
-static size_t count_unseen(const struct plan *plan, const struct buf *shown, struct span *unseen)
+/* Returns how many targeted lines are not in `shown`, and gives a range that holds them all. */
+static size_t count_unseen(const struct plan *plan, const struct buf *shown,
+                           struct line_range *unseen)
 {
     size_t count = 0;
-    *unseen = (struct span){SIZE_MAX, 0};
+    *unseen = (struct line_range){SIZE_MAX, 0};
     PATCH_FOR_EACH (operation, plan->patch, plan->section) {
         if (!operation_has_target(operation))
             continue;
@@ -65,13 +66,13 @@ static size_t count_unseen(const struct plan *plan, const struct buf *shown, str
             if (lines_have(shown, line))
                 continue;
             count++;
-            *unseen = (struct span){MIN(unseen->first, line), MAX(unseen->last, line)};
+            *unseen = (struct line_range){MIN(unseen->first, line), MAX(unseen->last, line)};
         }
     }
     return count;
 }
 
-static void refuse_unseen(const struct plan *plan, size_t count, struct span unseen)
+static void refuse_unseen(const struct plan *plan, size_t count, struct line_range unseen)
 {
     struct change *change = plan->change;
     change->refused = true;
@@ -89,7 +90,7 @@ static void refuse_unseen(const struct plan *plan, size_t count, struct span uns
         for (size_t line = operation->lines.first; line <= operation->lines.last; line++) {
             if (lines_have(&change->known, line))
                 continue;
-            buf_append(&change->near, &(struct span){line, line}, sizeof(struct span));
+            buf_append(&change->near, &(struct line_range){line, line}, sizeof(struct line_range));
             too_long |= text_line(&change->live, line).length > ROW_MAX_BYTES;
         }
     }
@@ -110,7 +111,7 @@ static int plan_stale(const struct plan *plan, struct item *item, struct error *
     cleanup_text struct text stored = {0};
     cleanup_buf struct buf shown = {0};
     cleanup_buf struct buf map = {0};
-    struct span unseen;
+    struct line_range unseen;
     int64_t offset = 0;
     lines_unite(&shown, &item->shown);
     if (state_unpack(plan->state, item, &stored.bytes, err) < 0 || text_index(&stored, err) < 0 ||
@@ -150,7 +151,7 @@ int plan_section(struct patch *patch, size_t section, struct state *state, struc
 
     if (check_numbers(&plan, &change->live, err) < 0)
         return -1;
-    struct span unseen;
+    struct line_range unseen;
     size_t count = count_unseen(&plan, &item->shown, &unseen);
     lines_unite(&change->known, &item->shown);
     if (count)

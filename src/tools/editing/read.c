@@ -24,7 +24,7 @@ static bool take_number(const char **at, size_t *number)
 }
 
 /* Also as models spell it otherwise: "10:40", "10..40", "L10-L40", "[10, 40]", "10-end". */
-static bool parse_range(const char *at, struct span *range)
+static bool parse_range(const char *at, struct line_range *range)
 {
     at += strspn(at, " [");
     bool has_first = take_number(&at, &range->first);
@@ -38,7 +38,7 @@ static bool parse_range(const char *at, struct span *range)
     return !at[strspn(at, " ]")];
 }
 
-static bool parse_pair(const json_t *pair, struct span *range)
+static bool parse_pair(const json_t *pair, struct line_range *range)
 {
     const json_t *first = json_array_get(pair, 0);
     const json_t *last = json_array_size(pair) == 1 ? first : json_array_get(pair, 1);
@@ -51,12 +51,12 @@ static bool parse_pair(const json_t *pair, struct span *range)
     return true;
 }
 
-static int read_range(json_t *given, struct span *range, struct error *err)
+static int read_range(json_t *given, struct line_range *range, struct error *err)
 {
     cleanup_json json_t *pair =
         json_is_integer(given) ? json_pack("[O]", given) : json_incref(given);
     const char *spelled = json_c_string(given);
-    *range = (struct span){1, TO_THE_END};
+    *range = (struct line_range){1, TO_THE_END};
     bool understood = !given || (spelled ? parse_range(spelled, range) : parse_pair(pair, range));
     range->first = MAX(range->first, 1);
     if (!understood || range->last < range->first)
@@ -66,7 +66,7 @@ static int read_range(json_t *given, struct span *range, struct error *err)
     return 0;
 }
 
-static void add_notes(const struct text *text, struct span range, const struct rows *rows,
+static void add_notes(const struct text *text, struct line_range range, const struct rows *rows,
                       struct buf *out)
 {
     if (!text->count)
@@ -107,7 +107,7 @@ int tool_read_workspace(struct tool_scope *scope, json_t *arguments, struct tool
                         struct error *err)
 {
     const char *given = "";
-    struct span range;
+    struct line_range range;
     cleanup_buf struct buf path = {0};
     cleanup_text struct text text = {0};
     if (json_field_string(arguments, "path", &given, err) < 0 ||

@@ -102,7 +102,7 @@ int recover_map(const struct text *stored, const struct text *live, struct buf *
 
 static uint64_t hash_line(const struct text *text, size_t number)
 {
-    struct slice line = text_line(text, number);
+    struct span line = text_line(text, number);
     return XXH3_64bits(line.data, line.length);
 }
 
@@ -142,7 +142,7 @@ static bool moved_by(const struct buf *map, size_t line, int64_t offset)
 
 /* The neighbours of a run of targeted lines are those on either side of it. If only one of two
  * agrees, the run's lines must be unique, and are added to `doubted`. */
-static bool run_holds(const struct text *stored, const struct buf *map, struct span run,
+static bool run_holds(const struct text *stored, const struct buf *map, struct line_range run,
                       int64_t offset, struct buf *doubted)
 {
     int neighbours = (run.first > 1) + (run.last < stored->count);
@@ -167,7 +167,7 @@ int recover_section(struct patch *patch, size_t section, const struct text *stor
     PATCH_FOR_EACH (operation, patch, section) {
         if (!operation_has_target(operation))
             continue;
-        struct span lines = operation->lines;
+        struct line_range lines = operation->lines;
         *offset = BUF_ITEMS(map, uint32_t)[lines.first] - (int64_t)lines.first;
         for (size_t line = lines.first; line <= lines.last; line++)
             lines_add(&targeted, line);
@@ -177,7 +177,7 @@ int recover_section(struct patch *patch, size_t section, const struct text *stor
         while (lines_have(&targeted, line))
             line++;
         if (line > first &&
-            !run_holds(stored, map, (struct span){first, line - 1}, *offset, &doubted))
+            !run_holds(stored, map, (struct line_range){first, line - 1}, *offset, &doubted))
             return 0;
     }
     if (targeted.failed || doubted.failed)
@@ -186,7 +186,7 @@ int recover_section(struct patch *patch, size_t section, const struct text *stor
         return 0;
     PATCH_FOR_EACH (operation, patch, section)
         if (operation_has_target(operation))
-            operation->lines = (struct span){BUF_ITEMS(map, uint32_t)[operation->lines.first],
-                                             BUF_ITEMS(map, uint32_t)[operation->lines.last]};
+            operation->lines = (struct line_range){BUF_ITEMS(map, uint32_t)[operation->lines.first],
+                                                   BUF_ITEMS(map, uint32_t)[operation->lines.last]};
     return 1;
 }

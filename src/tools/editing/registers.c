@@ -44,7 +44,7 @@ static int capture(struct registers *registers, const struct operation *operatio
         return error_no_memory(err);
     buf_truncate(&cut->lines, 0);
     for (size_t number = operation->lines.first; number <= operation->lines.last; number++) {
-        struct slice line = text_line(text, number);
+        struct span line = text_line(text, number);
         buf_append(&cut->lines, line.data, line.length);
         buf_puts(&cut->lines, "\n");
     }

@@ -9,21 +9,21 @@
 
 #define NEAR_MAX 5
 
-static struct slice with_lf(struct slice from, struct buf *room)
+static struct span with_lf(struct span from, struct buf *room)
 {
     for (const char *pair; (pair = memmem(from.data, from.length, "\r\n", 2));) {
         size_t length = (size_t)(pair - from.data);
         buf_append(room, from.data, length);
-        from = (struct slice){pair + 1, from.length - length - 1};
+        from = (struct span){pair + 1, from.length - length - 1};
     }
     buf_append(room, from.data, from.length);
-    return (struct slice){buf_text(room), room->length};
+    return (struct span){buf_text(room), room->length};
 }
 
-static struct slice without_bom(struct slice from)
+static struct span without_bom(struct span from)
 {
     size_t length = utf8_bom_length(from.data, from.length);
-    return (struct slice){from.data + length, from.length - length};
+    return (struct span){from.data + length, from.length - length};
 }
 
 struct position {
@@ -40,7 +40,7 @@ static struct position locate(const struct text *text, size_t in_view)
 }
 
 /* Notes the first few places, overlapping ones too, and returns how many those are. */
-static size_t find(const struct text *text, struct slice view, struct slice wanted, size_t *last,
+static size_t find(const struct text *text, struct span view, struct span wanted, size_t *last,
                    struct buf *near)
 {
     size_t count = 0;
@@ -51,15 +51,15 @@ static size_t find(const struct text *text, struct slice view, struct slice want
             break;
         *last = (size_t)(found - view.data);
         size_t line = locate(text, *last).line;
-        buf_append(near, &(struct span){line, line}, sizeof(struct span));
+        buf_append(near, &(struct line_range){line, line}, sizeof(struct line_range));
     }
     return count;
 }
 
-static struct slice first_words(struct slice old)
+static struct span first_words(struct span old)
 {
     while (old.length && isspace((unsigned char)*old.data))
-        old = (struct slice){old.data + 1, old.length - 1};
+        old = (struct span){old.data + 1, old.length - 1};
     const char *end = memchr(old.data, '\n', old.length);
     old.length = end ? (size_t)(end - old.data) : old.length;
     while (old.length && isspace((unsigned char)old.data[old.length - 1]))
@@ -68,7 +68,7 @@ static struct slice first_words(struct slice old)
 }
 
 /* Rows do not show that a final newline is missing, so `old` may well have one. */
-static bool match_last_line(struct slice view, struct slice *old, struct slice *new, size_t *at)
+static bool match_last_line(struct span view, struct span *old, struct span *new, size_t *at)
 {
     size_t length = old->length - 1;
     if (!length || old->data[length] != '\n' || length > view.length ||
@@ -78,12 +78,12 @@ static bool match_last_line(struct slice view, struct slice *old, struct slice *
     *at = view.length - length;
     if (!new->length &&*at && view.data[*at - 1] == '\n')
         --*at;
-    *old = (struct slice){view.data + *at, view.length - *at};
+    *old = (struct span){view.data + *at, view.length - *at};
     new->length -= new->length &&new->data[new->length - 1] == '\n';
     return true;
 }
 
-static int match(const struct text *text, struct slice view, struct slice *old, struct slice *new,
+static int match(const struct text *text, struct span view, struct span *old, struct span *new,
                  size_t *at, struct buf *near, struct error *err)
 {
     if (!old->length)
@@ -97,7 +97,7 @@ static int match(const struct text *text, struct slice view, struct slice *old, 
                          count == NEAR_MAX ? "at least " : "", count);
     if (count || match_last_line(view, old, new, at))
         return 0;
-    struct slice words = first_words(*old);
+    struct span words = first_words(*old);
     return error_set(err, ERROR_INVALID,
                      "\"old\" does not occur%s; copy it exactly from read_workspace, with its "
                      "indentation and without the N: prefixes",
@@ -106,11 +106,11 @@ static int match(const struct text *text, struct slice view, struct slice *old, 
 }
 
 /* What the two share at either end stays as the file has it, line ends included. */
-static void trim_shared(struct slice *old, struct slice *new, size_t *at)
+static void trim_shared(struct span *old, struct span *new, size_t *at)
 {
     for (; old->length && new->length && * old->data == *new->data; ++*at) {
-        *old = (struct slice){old->data + 1, old->length - 1};
-        *new = (struct slice){new->data + 1, new->length - 1};
+        *old = (struct span){old->data + 1, old->length - 1};
+        *new = (struct span){new->data + 1, new->length - 1};
     }
     while (old->length && new->length && old->data[old->length - 1] == new->data[new->length - 1]) {
         old->length--;
@@ -136,14 +136,14 @@ static struct splice changed_lines(const struct text *before, const struct text 
     return splice;
 }
 
-int replace_once(const struct text *text, struct slice old, struct slice new, struct text *out,
+int replace_once(const struct text *text, struct span old, struct span new, struct text *out,
                  struct splice *splice, struct buf *near, struct error *err)
 {
     cleanup_buf struct buf view_room = {0};
     cleanup_buf struct buf old_room = {0};
     cleanup_buf struct buf new_room = {0};
-    struct slice bytes = {buf_text(&text->bytes), text->bytes.length};
-    struct slice view = with_lf(without_bom(bytes), &view_room);
+    struct span bytes = {buf_text(&text->bytes), text->bytes.length};
+    struct span view = with_lf(without_bom(bytes), &view_room);
     bool both_marked = text_offset(text, 1) && utf8_bom_length(old.data, old.length);
     old = with_lf(both_marked ? without_bom(old) : old, &old_room);
     new = with_lf(both_marked ? without_bom(new) : new, &new_room);

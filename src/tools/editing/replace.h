@@ -5,7 +5,7 @@
 
 #include "tools/editing/splice.h"
 
-/* Fills *out and *splice. After ERROR_INVALID, `near` has a struct span for each of a few lines
- * that may have been meant. */
-int replace_once(const struct text *text, struct slice old, struct slice new, struct text *out,
+/* Fills *out and *splice. After ERROR_INVALID, `near` has a struct line_range for each of a few
+ * lines that may have been meant. */
+int replace_once(const struct text *text, struct span old, struct span new, struct text *out,
                  struct splice *splice, struct buf *near, struct error *err);

@@ -25,7 +25,7 @@ static bool add_row(struct rows *rows, const struct text *text, size_t number, s
         return false;
     size_t room = rows->room - rows->text.length - MARKS_MAX_BYTES;
     size_t limit = rows->last ? row_max : MIN(row_max, room);
-    struct slice line = text_line(text, number);
+    struct span line = text_line(text, number);
     size_t taken = whole_characters(line.data, line.length, limit);
     cleanup_buf struct buf valid = {0};
     utf8_repair(&valid, line.data, taken);
@@ -47,7 +47,7 @@ static bool add_row(struct rows *rows, const struct text *text, size_t number, s
     return true;
 }
 
-bool rows_add(struct rows *rows, const struct text *text, struct span lines, size_t row_max)
+bool rows_add(struct rows *rows, const struct text *text, struct line_range lines, size_t row_max)
 {
     for (size_t line = MAX(lines.first, rows->last + 1); line <= MIN(lines.last, text->count);
          line++)

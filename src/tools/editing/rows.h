@@ -20,7 +20,7 @@ void rows_free(struct rows *rows);
 
 /* Adds those of the lines that exist and come after the last, and returns false if room ran out. A
  * line is cut at `row_max` bytes, and the first also where the room ends. */
-bool rows_add(struct rows *rows, const struct text *text, struct span lines, size_t row_max);
+bool rows_add(struct rows *rows, const struct text *text, struct line_range lines, size_t row_max);
 
 /* "[path#TAG]" and a newline; without the tag if `tagged` is NULL. A path that would take up much
  * of `max_bytes` is cut. */

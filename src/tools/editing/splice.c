@@ -15,7 +15,7 @@ struct placed {
 
 static struct placed place(const struct operation *operation, const struct text *text)
 {
-    struct span lines = operation->lines;
+    struct line_range lines = operation->lines;
     switch (operation->place) {
     case PLACE_END:
         return (struct placed){text->count, 0, operation};

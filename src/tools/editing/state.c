@@ -79,7 +79,7 @@ static int decode_item(struct state *state, struct cursor *cursor, struct error 
     struct cursor shown = cursor_block(cursor);
     buf_append(&item.shown, shown.data, shown.left);
     struct cursor packed = cursor_block(cursor);
-    item.packed = (struct slice){packed.data, packed.left};
+    item.packed = (struct span){packed.data, packed.left};
     return append(state, &item, err);
 }
 
@@ -195,7 +195,7 @@ static int add(struct state *state, struct item *old, struct item item, const ch
     if (old)
         drop(state, old);
     item.content = chunk_ref_of(buf_text(content), content->length);
-    item.packed = (struct slice){packed, length};
+    item.packed = (struct span){packed, length};
     item.allocation = TAKE(packed);
     buf_puts(&item.name, name);
     state->changed = true;

@@ -28,7 +28,7 @@ struct item {
     bool withheld;    /* left out of what is stored */
     struct buf shown; /* a set of lines */
     struct chunk_ref content;
-    struct slice packed;
+    struct span packed;
     char *allocation; /* behind `packed`, unless that is in the state's `stored` */
 };
 

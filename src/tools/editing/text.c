@@ -24,7 +24,7 @@ static int compute_tag(struct text *text, struct error *err)
         return error_no_memory(err);
     XXH32_reset(state, 0);
     for (size_t number = 1; number <= text->count; number++) {
-        struct slice line = text_line(text, number);
+        struct span line = text_line(text, number);
         while (line.length && is_blank(line.data[line.length - 1]))
             line.length--;
         XXH32_update(state, line.data, line.length);
@@ -67,10 +67,10 @@ size_t text_offset(const struct text *text, size_t number)
     return BUF_ITEMS(&text->starts, uint32_t)[number - 1];
 }
 
-struct slice text_line(const struct text *text, size_t number)
+struct span text_line(const struct text *text, size_t number)
 {
     size_t start = text_offset(text, number);
-    struct slice line = {text->bytes.data + start, text_offset(text, number + 1) - start};
+    struct span line = {text->bytes.data + start, text_offset(text, number + 1) - start};
     if (has_ending(text, number) && --line.length && line.data[line.length - 1] == '\r')
         line.length--;
     return line;
@@ -86,25 +86,24 @@ const char *text_ending(const struct text *text, size_t number)
     number = MIN(MAX(number, 1), text->count - text_lacks_final_newline(text));
     if (!number)
         return "\n";
-    struct slice line = text_line(text, number);
+    struct span line = text_line(text, number);
     return line.data[line.length] == '\r' ? "\r\n" : "\n";
 }
 
-static bool slices_equal(struct slice one, struct slice other)
+static bool spans_equal(struct span one, struct span other)
 {
     return one.length == other.length && memcmp(one.data, other.data, one.length) == 0;
 }
 
 bool text_equal(const struct text *one, const struct text *other)
 {
-    return slices_equal((struct slice){buf_text(&one->bytes), one->bytes.length},
-                        (struct slice){buf_text(&other->bytes), other->bytes.length});
+    return spans_equal(span_of(&one->bytes), span_of(&other->bytes));
 }
 
 bool text_lines_equal(const struct text *one, size_t number, const struct text *other,
                       size_t other_number)
 {
-    return slices_equal(text_line(one, number), text_line(other, other_number));
+    return spans_equal(text_line(one, number), text_line(other, other_number));
 }
 
 static bool widen(struct buf *set, size_t bytes)

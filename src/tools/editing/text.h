@@ -5,17 +5,12 @@
 
 #include <stdint.h>
 
-#include "base/buf.h"
+#include "base/json_scan.h"
 
 #define TEXT_MAX_BYTES ((size_t)16 << 20)
 
-struct slice {
-    const char *data;
-    size_t length;
-};
-
 /* Lines from 1, both ends included. */
-struct span {
+struct line_range {
     size_t first, last;
 };
 
@@ -35,7 +30,7 @@ void text_free(struct text *text);
 /* Where a line starts in `bytes`: the first after any byte order mark, and count + 1 at the end. */
 size_t text_offset(const struct text *text, size_t number);
 /* Without its line end. */
-struct slice text_line(const struct text *text, size_t number);
+struct span text_line(const struct text *text, size_t number);
 /* "\n" or "\r\n": that of the line, or else of the nearest one that has an end. */
 const char *text_ending(const struct text *text, size_t number);
 bool text_lacks_final_newline(const struct text *text);
