@@ -6,9 +6,10 @@ subdir('plugin')
 cli_lib = static_library(
   'cli',
   cli_sources,
-  'command.c', 'connection.c', 'console.c', 'cp.c', 'cp_in.c', 'cp_out.c', 'doctor.c', 'embedded.c',
-  'interrupt.c', 'key.c', 'ls.c', 'output.c', 'progress.c', 'reap.c', 'remote.c', 'rm.c', 'run.c',
-  'run_files.c', 'run_request.c', 'serve.c', 'settings.c', 'shell.c', 'source.c', 'status.c',
+  'command.c', 'connection.c', 'console.c', 'cp.c', 'cp_in.c', 'cp_out.c', 'doctor.c', 'draft.c',
+  'embedded.c', 'interrupt.c', 'key.c', 'ls.c', 'output.c', 'progress.c', 'reap.c', 'remote.c',
+  'rm.c', 'run.c', 'run_files.c', 'run_request.c', 'serve.c', 'settings.c', 'shell.c', 'source.c',
+  'status.c',
   dependencies: cli_deps,
 )
 cli_dep = declare_dependency(link_with: cli_lib, dependencies: cli_deps)
