@@ -1,4 +1,4 @@
-tools_sources = files('memory.c', 'scope.c', 'table.c')
+tools_sources = files('mcp_wire.c', 'memory.c', 'scope.c', 'table.c')
 tools_deps = [http_dep, session_dep]
 subdir('direct')
 subdir('editing')

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "base/base64.h"
 #include "base/clock.h"
 #include "base/percent.h"
 #include "base/util.h"
@@ -14,7 +13,6 @@
 /* For a cancelled call to stop and commit. */
 #define CANCEL_PATIENCE_MS 10000
 #define SSE_TYPE "text/event-stream"
-#define ENCODED_PREFIX "=?base64?"
 
 enum header {
     HEADER_REVISION,
@@ -42,27 +40,13 @@ static void post_free(struct post *post)
     buf_free(&post->body);
 }
 
-static bool fits_header(const struct buf *text)
-{
-    for (size_t i = 0; i < text->length; i++)
-        if ((unsigned char)text->data[i] < ' ' || (unsigned char)text->data[i] > '~')
-            return false;
-    return text->data[0] != ' ' && text->data[text->length - 1] != ' ' &&
-           strncmp(text->data, ENCODED_PREFIX, strlen(ENCODED_PREFIX)) != 0;
-}
-
 /* A value that is empty or too long is left out, and the service says what it misses. */
 static void set_header(struct buf *header, const char *name, const struct buf *value)
 {
     if (!value->length || value->length > HEADER_MAX_BYTES)
         return;
-    if (fits_header(value)) {
-        buf_printf(header, "%s: %s", name, value->data);
-        return;
-    }
-    cleanup_json json_t *encoded = base64_encode(value->data, value->length);
-    buf_printf(header, "%s: " ENCODED_PREFIX "%s?=", name,
-               encoded ? json_string_value(encoded) : "");
+    buf_printf(header, "%s: ", name);
+    mcp_header_encode(header, span_of(value));
 }
 
 static void mirror(struct buf *header, const char *name, struct span string)
@@ -121,8 +105,8 @@ static void receive(struct job *job, struct span text)
             lines_write(job->output, message.text);
     } else if (!job->reply.length) {
         /* With our id: a refusal that came before the body was read has none. */
-        message_respond(&job->reply, job->message.id, message.error.length ? "error" : "result",
-                        message.error.length ? message.error : message.result);
+        rpc_respond_text(&job->reply, job->message.id, message.error.length ? "error" : "result",
+                         message.error.length ? message.error : message.result);
     }
     struct span revision = json_scan_member(message.result, "protocolVersion");
     if (revision.length && message_is(&job->message, "initialize")) {

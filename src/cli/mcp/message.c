@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "base/json.h"
-
 int message_parse(struct span text, struct message *message, struct error *err)
 {
     *message = (struct message){.text = text};
@@ -58,25 +56,4 @@ bool message_ids_equal(struct span one, struct span other)
     cleanup_buf struct buf text = {0};
     json_scan_unescape(&text, one);
     return json_scan_equals(other, buf_text(&text));
-}
-
-void message_respond(struct buf *out, struct span id, const char *member, struct span value)
-{
-    buf_puts(out, "{\"jsonrpc\":\"2.0\",\"id\":");
-    if (id.length)
-        buf_append(out, id.data, id.length);
-    else
-        buf_puts(out, "null");
-    buf_printf(out, ",\"%s\":", member);
-    buf_append(out, value.data, value.length);
-    buf_puts(out, "}");
-}
-
-void message_fail(struct buf *out, struct span id, enum rpc_code code, const char *text)
-{
-    cleanup_json json_t *error = json_pack("{s:i, s:o}", "code", code, "message", json_ctext(text));
-    cleanup_buf struct buf value = {0};
-    json_append(&value, error);
-    message_respond(out, id, "error", span_of(&value));
-    out->failed |= value.failed;
 }

@@ -195,14 +195,6 @@ static void sync_free(struct sync *sync)
     connection_hang_up(&sync->connection);
 }
 
-static int respond(struct job *job, const json_t *result, struct error *err)
-{
-    cleanup_buf struct buf text = {0};
-    json_append(&text, result);
-    message_respond(&job->reply, job->message.id, "result", span_of(&text));
-    return buf_check(&text, err) < 0 ? -1 : buf_check(&job->reply, err);
-}
-
 static int call_tool(const struct project *project, struct job *job, struct error *err)
 {
     /* Opened anew, since a checkout may have been replaced while the editor stayed open. */
@@ -229,7 +221,8 @@ static int call_tool(const struct project *project, struct job *job, struct erro
         json_pack("{s:[{s:s, s:o}], s:b, s:s*}", "content", "type", "text", "text",
                   json_ctext(buf_text(&text)), "isError", is_error, "resultType",
                   message_revision(&job->message).length ? "complete" : NULL);
-    return respond(job, result, err);
+    rpc_respond(&job->reply, job->message.id, "result", result);
+    return buf_check(&job->reply, err);
 }
 
 /* Splices our definitions into the service's list, unless a further page is to come. */

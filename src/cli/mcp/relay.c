@@ -80,7 +80,7 @@ static void batch_add(struct batch *batch, const struct buf *reply)
 static void batch_fail(struct batch *batch, struct span id, enum rpc_code code, const char *text)
 {
     cleanup_buf struct buf reply = {0};
-    message_fail(&reply, id, code, text);
+    rpc_fail(&reply, id, code, text, NULL);
     batch_add(batch, &reply);
 }
 

@@ -27,7 +27,8 @@ static void refuse(struct http_call *call, unsigned status, const struct error *
 {
     cleanup_buf struct buf body = {0};
     struct error ignored;
-    mcp_refusal(status >= 500 ? RPC_INTERNAL_ERROR : RPC_INVALID_REQUEST, failure->message, &body);
+    rpc_fail(&body, (struct span){0}, status >= 500 ? RPC_INTERNAL_ERROR : RPC_INVALID_REQUEST,
+             failure->message, NULL);
     http_reply(call, status, "application/json", &body, &ignored);
     if (failure->kind == ERROR_UNAUTHORIZED)
         http_reply_header(call, "WWW-Authenticate", "Bearer");

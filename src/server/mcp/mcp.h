@@ -8,6 +8,7 @@
 
 #include "base/json_scan.h"
 #include "server/api/api.h"
+#include "tools/mcp_wire.h"
 
 /* Revisions are dates, and compare as text. */
 #define MCP_STATELESS "2026-07-28"
@@ -17,17 +18,6 @@
 #define MCP_META(name) "io.modelcontextprotocol/" name
 #define MCP_CLIENT_HEADER "Mcp-Session-Id"
 #define MCP_REVISION_HEADER "MCP-Protocol-Version"
-
-enum rpc_code {
-    RPC_PARSE_ERROR = -32700,
-    RPC_INVALID_REQUEST = -32600,
-    RPC_NO_SUCH_METHOD = -32601,
-    RPC_INVALID_PARAMS = -32602,
-    RPC_INTERNAL_ERROR = -32603,
-    RPC_NO_SUCH_RESOURCE = -32002, /* only in revisions with a handshake */
-    RPC_HEADER_MISMATCH = -32020,
-    RPC_UNSUPPORTED_REVISION = -32022,
-};
 
 /* One message, and what has become of it. */
 struct mcp_request {
@@ -59,8 +49,6 @@ http_handler mcp_preflight;
 /* rpc.c. Appends the response to a message, if one is due. `request`
  * comes with its api, call and scope. */
 void mcp_answer(struct mcp_request *request, struct span message, struct buf *out);
-/* Appends an error that answers no message in particular. */
-void mcp_refusal(enum rpc_code code, const char *message, struct buf *out);
 
 /* revision.c. Sets request->revision, and checks the headers and metadata that it demands. */
 int mcp_settle_revision(struct mcp_request *request, struct error *err);

@@ -2,12 +2,8 @@
  * metadata, and repeats parts of the body in headers. The earlier ones have only a header. */
 #include <string.h>
 
-#include "base/base64.h"
 #include "base/util.h"
 #include "server/mcp/mcp.h"
-
-#define ENCODED_START "=?base64?"
-#define ENCODED_END "?="
 
 static const char *const revisions[] = {MCP_STATELESS, MCP_LAST_WITH_HANDSHAKE, "2025-06-18",
                                         MCP_LAST_WITH_BATCHES, "2024-11-05"};
@@ -56,14 +52,10 @@ static int decode_header(const char *value, bool may_be_encoded, struct buf *out
     size_t length = strlen(value);
     while (length && strchr(" \t", value[length - 1]))
         length--;
-    size_t start = strlen(ENCODED_START), end = strlen(ENCODED_END);
-    if (!may_be_encoded || length < start + end || strncmp(value, ENCODED_START, start) != 0 ||
-        strncmp(value + length - end, ENCODED_END, end) != 0) {
-        buf_append(out, value, length);
-        return 0;
-    }
-    cleanup_json json_t *encoded = json_text(value + start, length - start - end);
-    return base64_decode(encoded, out, err);
+    if (may_be_encoded)
+        return mcp_header_decode(out, (struct span){value, length}, err);
+    buf_append(out, value, length);
+    return 0;
 }
 
 /* A gateway may have judged the request by the header, so the body must not say otherwise. */

@@ -8,28 +8,6 @@
 #include "base/utf8.h"
 #include "server/mcp/mcp.h"
 
-static void respond(struct span id, const char *member, const json_t *value, struct buf *out)
-{
-    buf_puts(out, "{\"jsonrpc\":\"2.0\",\"id\":");
-    buf_append(out, id.length ? id.data : "null", id.length ? id.length : 4);
-    buf_printf(out, ",\"%s\":", member);
-    json_append(out, value);
-    buf_puts(out, "}");
-}
-
-static void respond_error(struct span id, enum rpc_code code, const char *message, json_t *data,
-                          struct buf *out)
-{
-    cleanup_json json_t *error =
-        json_pack("{s:i, s:o, s:O*}", "code", code, "message", json_ctext(message), "data", data);
-    respond(id, "error", error, out);
-}
-
-void mcp_refusal(enum rpc_code code, const char *message, struct buf *out)
-{
-    respond_error((struct span){0}, code, message, NULL, out);
-}
-
 static enum rpc_code code_of(const struct mcp_request *request, const struct error *failure)
 {
     if (request->code)
@@ -85,7 +63,7 @@ static int serve(struct mcp_request *request, struct span id, struct buf *out, s
         return 0;
     }
     if (outcome == 0)
-        respond(id, "result", result, out);
+        rpc_respond(out, id, "result", result);
     return outcome;
 }
 
@@ -147,7 +125,7 @@ void mcp_answer(struct mcp_request *request, struct span message, struct buf *ou
     struct error err;
     request->status = 400; /* until it has reached a method */
     if (take_message(request, message, out, &err) < 0)
-        respond_error(request->code == RPC_PARSE_ERROR ? (struct span){0} : id_in(message, "id"),
-                      code_of(request, &err), err.message, request->error_data, out);
+        rpc_fail(out, request->code == RPC_PARSE_ERROR ? (struct span){0} : id_in(message, "id"),
+                 code_of(request, &err), err.message, request->error_data);
     json_decref(request->error_data);
 }

@@ -2,29 +2,16 @@
  */
 #include <string.h>
 
-#include "base/base64.h"
+#include "tools/mcp_wire.h"
 #include "tools/upstream/transport.h"
 
 #define TOKEN_CHARACTERS \
     "!#$%&'*+-.^_`|~0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-#define ENCODED_START "=?base64?"
 #define NESTING_MAX 16
 
 bool header_name_is_valid(const char *name)
 {
     return *name && !name[strspn(name, TOKEN_CHARACTERS)];
-}
-
-static bool can_go_plain(const struct buf *text)
-{
-    /* libcurl takes a header with no value as an order to leave it out. */
-    if (!text->length || text->data[0] == ' ' || text->data[text->length - 1] == ' ' ||
-        strncmp(text->data, ENCODED_START, strlen(ENCODED_START)) == 0)
-        return false;
-    for (size_t i = 0; i < text->length; i++)
-        if (text->data[i] < ' ' || text->data[i] > '~')
-            return false;
-    return true;
 }
 
 static void mirror(json_t *headers, const char *family, const char *name, const json_t *value)
@@ -36,14 +23,10 @@ static void mirror(json_t *headers, const char *family, const char *name, const 
         json_append(&text, value);
     else
         return;
-    if (can_go_plain(&text)) {
-        json_push_text(headers, "%s%s: %s", family, name, text.data);
-        return;
-    }
-    cleanup_json json_t *encoded = base64_encode(buf_text(&text), text.length);
-    if (encoded)
-        json_push_text(headers, "%s%s: " ENCODED_START "%s?=", family, name,
-                       json_string_value(encoded));
+    cleanup_buf struct buf encoded = {0};
+    mcp_header_encode(&encoded, span_of(&text));
+    if (!encoded.failed)
+        json_push_text(headers, "%s%s: %s", family, name, encoded.data);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by NESTING_MAX. */

@@ -3,6 +3,7 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
+#include "tools/mcp_wire.h"
 #include "tools/upstream/secrets.h"
 #include "tools/upstream/transport.h"
 
@@ -82,11 +83,11 @@ void rpc_settle(const struct rpc *message, struct exchange *exchange)
 
 void rpc_answer(const struct rpc *message, struct buf *out)
 {
-    buf_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":%.*s,%s}\n", (int)message->id.length,
-               message->id.data,
-               json_scan_equals(message->method, "ping")
-                   ? "\"result\":{}"
-                   : "\"error\":{\"code\":-32601,\"message\":\"Berth answers only ping\"}");
+    if (json_scan_equals(message->method, "ping"))
+        rpc_respond_text(out, message->id, "result", (struct span){"{}", strlen("{}")});
+    else
+        rpc_fail(out, message->id, RPC_NO_SUCH_METHOD, "Berth answers only ping", NULL);
+    buf_puts(out, "\n");
 }
 
 void rpc_report_progress(const struct peer *peer, struct span params,
