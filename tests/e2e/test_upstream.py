@@ -19,6 +19,15 @@ from mcp_server import MODERN, HttpServer, definition, stdio_server, text, write
 from toolbox import Tools
 
 TOKEN = "s3cr3t-0123456789abcdef"
+ODD_SECRETS = {
+    "SECRET_ACCESS_KEY": "/K7MDENGbPxRfiCY+EXAMPLEKEYwJalrXUtnFEMI",
+    "DB_PASSWORD": "Sup3r@secret-pass-word",
+    "PIN_TOKEN": "1234567890123456",
+}
+NO_SECRETS = {
+    "KEY_FILE": "/home/me/Keys/2024/service-account.json",
+    "AUTHOR": "someone@example.org",
+}
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 2**64 - 1}}}
 ODD_NAMES = ["a.b", "a/b", "a_b", "naïve", "x" * 100, "x" * 101, "a__b"]
 REGION = {"type": "string", "x-mcp-header": "Region"}
@@ -58,6 +67,10 @@ def hub(user, remote):
             "cwd": "/usr",
             "readOnlyTools": ["get_*"],
             "disabledTools": ["hidden"],
+        },
+        odd={
+            **stdio_server(user),
+            "env": {**ODD_SECRETS, **NO_SECRETS, "DB": "pg://me:hunter22@db/x", "PART": "content"},
         },
         old=stdio_server(user, version="2024-11-05", junk=True, cursors="same"),
         new=stdio_server(user, version=MODERN),
@@ -164,7 +177,7 @@ def test_a_stdio_server_gets_its_own_environment_and_nothing_else(hub, tools):
     assert about["cwd"] == "/usr"
     assert len(about["fds"]) == 4  # The fourth is the one that lists them.
     assert "API_TOKEN" not in value(tools, "old__about")["env"]
-    assert len(os.listdir(f"/proc/{about['parent']}/fd")) <= 4 + 4  # A pidfd for each server.
+    assert len(os.listdir(f"/proc/{about['parent']}/fd")) <= 4 + 5  # A pidfd for each server.
 
 
 def test_credentials_are_masked_wherever_a_server_repeats_them(tools):
@@ -173,6 +186,20 @@ def test_credentials_are_masked_wherever_a_server_repeats_them(tools):
         said = tools.failure(f"{server}__refuse", {"words": f"bad token {TOKEN}"})
         assert "bad token ***" in said and "-32602" in said
         assert tools.text(f"{server}__give", {"result": text(TOKEN)}) == "*" * len(TOKEN)
+
+
+def test_credentials_that_look_like_paths_addresses_or_numbers_are_masked_too(tools):
+    said = value(tools, "odd__echo", {**ODD_SECRETS, **NO_SECRETS})
+    assert {name for name in said if set(said[name]) in ({"*"}, {"9"})} == ODD_SECRETS.keys()
+    result = {"content": [], "structuredContent": {"pin": int(ODD_SECRETS["PIN_TOKEN"]), "n": 1}}
+    assert value(tools, "odd__give", {"result": result}) == {"pin": 10**16 - 1, "n": 1}
+
+
+def test_a_short_credential_is_masked_in_a_result_that_is_an_error(tools):
+    result = text("cannot log in with hunter22")
+    said = tools.failure("odd__give", {"result": {**result, "isError": True}})
+    assert said == "cannot log in with ********"
+    assert tools.text("odd__give", {"result": result}) == "cannot log in with hunter22"
 
 
 @pytest.mark.parametrize("server", ["up", "sse"])

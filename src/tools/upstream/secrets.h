@@ -19,5 +19,7 @@ void secrets_add_url(json_t *secrets, const char *text);
 
 bool secrets_name_is_telling(const char *name);
 
-/* Overwrites those of that secrecy or a surer one with asterisks. */
+/* Overwrites those of that secrecy or a surer one with asterisks, or a number with nines. */
 void secrets_mask(const json_t *secrets, enum secrecy secrecy, struct buf *text);
+/* The same for a CallToolResult, which is data unless it has isError. */
+void secrets_mask_result(const json_t *secrets, struct buf *result);

@@ -257,7 +257,7 @@ static int call_tool(struct call *call, struct buf *answer, struct error *err)
         if (err->kind != ERROR_GONE || attempts == SEND_ATTEMPTS)
             return explain(call, answer, err);
     }
-    secrets_mask(call->server->peer.config->secrets, SECRET_SURELY, &result);
+    secrets_mask_result(call->server->peer.config->secrets, &result);
     if (answer->length) {
         buf_append(answer, result.data, result.length);
     } else {
