@@ -316,3 +316,12 @@ def test_without_a_session_a_result_comes_back_cut(berth):
     assert 49_000 < len(reply["text"].encode()) <= 50_000
     assert "of 60000 bytes" in reply["text"]
     assert "no sandbox" in reply["text"]
+
+
+def test_no_file_is_promised_in_a_sandbox_that_ends_with_the_call(root):
+    with start(root, SANDBOX_SESSION_PERSIST="false") as service:
+        agent = Agent(service)
+        printed = agent.text("run_code", {"language": "bash", "code": "seq 20000"})
+        for said in (agent.give(text(ROWS))["text"], printed):
+            assert "SANDBOX_SESSION_PERSIST" in said and "results/" not in said
+        assert agent.open_turn().receipt(text(ROWS))["rows"] == len(ROWS)

@@ -11,6 +11,7 @@
 #include "tools/direct/relay.h"
 #include "tools/direct/report.h"
 #include "tools/memory.h"
+#include "tools/results/spill.h"
 #include "wire/messages.h"
 
 #define PROGRESS_INTERVAL_MS 250
@@ -113,8 +114,7 @@ static void save_output(struct tool_scope *scope, const struct buf *output, stru
         result = buf_check(&path, &why);
     }
     buf_printf(mark, "[... cut here: the output has %zu bytes. ", output->length);
-    if (result < 0 ||
-        scope_write_file(scope, path.data, output->data, output->length, -1, &why) < 0) {
+    if (result < 0 || spill_write_file(scope, path.data, span_of(output), &why) < 0) {
         buf_printf(
             mark, "It could not be saved (%.*s); print less ...]\n",
             (int)model_text_head((struct span){why.message, strlen(why.message)}, 120).length,

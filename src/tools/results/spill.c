@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "base/settings.h"
 #include "base/util.h"
 #include "tools/memory.h"
 #include "tools/results/excerpt.h"
@@ -115,11 +116,23 @@ static void put_purpose(struct buf *out, const char *tool, const json_t *argumen
     }
 }
 
+int spill_write_file(struct tool_scope *scope, const char *path, struct span data,
+                     struct error *err)
+{
+    /* A sub-agent has the sandbox until its delegation ends. */
+    if (scope_has_sandbox(scope) && !scope->box->settings->session_persist && !scope->turn &&
+        scope->reach == REACH_CLIENT)
+        return error_set(err, ERROR_CONFLICT,
+                         "SANDBOX_SESSION_PERSIST is false, so outside a turn no file outlasts "
+                         "its call");
+    return scope_write_file(scope, path, data.data, data.length, -1, err);
+}
+
 int spill_write(const struct spill *spill, struct tool_scope *scope, const char *tool,
                 const json_t *arguments, struct error *err)
 {
     const char *clean = spill->path.data + strlen(SANDBOX_HOME "/");
-    if (scope_write_file(scope, clean, spill->data.data, spill->data.length, -1, err) < 0)
+    if (spill_write_file(scope, clean, spill->data, err) < 0)
         return -1;
     cleanup_buf struct buf line = {0}, purpose = {0};
     buf_puts(&line, spill->cut_notice.length ? "truncated " : "");

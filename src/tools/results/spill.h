@@ -22,6 +22,9 @@ int spill_plan(struct spill *spill, const char *tool, const struct shape *shape,
                const struct block *source, struct error *err);
 /* Appends the receipt. `extra` is an object of further fields, or NULL. */
 void spill_receipt(const struct spill *spill, json_t *extra, size_t head_bytes, struct buf *out);
+/* Writes a file that the model will be told to read, and so fails if it would be gone by then. */
+int spill_write_file(struct tool_scope *scope, const char *path, struct span data,
+                     struct error *err);
 /* Writes the file, and notes it in the session's memory. */
 int spill_write(const struct spill *spill, struct tool_scope *scope, const char *tool,
                 const json_t *arguments, struct error *err);
