@@ -214,3 +214,12 @@ def test_no_tool_asks_for_confirmation_and_none_mentions_calls_that_are_off(tool
 def test_code_cannot_call_tools_until_the_operator_allows_it(tools, language):
     text = tools.failure("run_code", code("tools.call('up__echo')", language))
     assert "off (SANDBOX_CELL_TOOL_CALLS_MAX)" in text
+
+
+def test_a_tilde_is_the_home_folder_to_every_tool_as_it_is_to_code(tools):
+    assert "/home/user/tilde/a" in tools.text("write_file", {"path": "~/tilde/a", "content": "1\n"})
+    assert "tilde/" in tools.text("list_files", {"path": "~"})
+    tools.text("edit_workspace", {"path": "~/tilde/a", "old": "1", "new": "2"})
+    header = tools.text("read_workspace", {"path": "~/tilde/a"}).splitlines()[0]
+    tools.text("edit_workspace", {"patch": f"[~/{header[1:]}\nMV ~/tilde/b"})
+    assert tools.text("run_code", code("cat ~/tilde/b", "bash")) == "2"

@@ -4,7 +4,6 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
-#include "sandbox/path.h"
 #include "tools/direct/model_text.h"
 #include "tools/memory.h"
 #include "tools/results/preview.h"
@@ -22,7 +21,7 @@ static int read_path(const json_t *arguments, struct buf *clean, struct error *e
     const char *path = ".";
     if (json_field_string(arguments, "path", &path, err) < 0)
         return -1;
-    return sandbox_path_clean(path, clean, err);
+    return model_path_clean(path, clean, err);
 }
 
 static size_t room_before_footnote(const struct tool_scope *scope, const struct buf *text)

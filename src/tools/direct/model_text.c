@@ -5,6 +5,7 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
+#include "sandbox/path.h"
 
 #define HELD_BACK_BYTES KIB
 /* The most that a cut gives up in order to fall between two lines. */
@@ -82,4 +83,12 @@ struct span model_text_tail(struct span text, size_t limit)
     while (start < end && utf8_is_continuation(*start))
         start++;
     return (struct span){start, (size_t)(end - start)};
+}
+
+int model_path_clean(const char *path, struct buf *clean, struct error *err)
+{
+    if (path[0] != '~' || (path[1] && path[1] != '/'))
+        return sandbox_path_clean(path, clean, err);
+    path += 1 + strspn(path + 1, "/");
+    return sandbox_path_clean(*path ? path : ".", clean, err);
 }

@@ -1,4 +1,4 @@
-/* Shaping text for a model to read. Pure. */
+/* Shaping text for a model to read, and reading the paths that it writes. Pure. */
 #pragma once
 
 #include "base/json_scan.h"
@@ -21,3 +21,6 @@ void model_text_settled(struct buf *out, struct span text);
  * that costs little. */
 struct span model_text_head(struct span text, size_t limit);
 struct span model_text_tail(struct span text, size_t limit);
+
+/* sandbox_path_clean, but "~" is the home folder, as it is in the code that a model writes. */
+int model_path_clean(const char *path, struct buf *clean, struct error *err);

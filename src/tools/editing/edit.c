@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "base/util.h"
 #include "sandbox/apply.h"
-#include "sandbox/path.h"
+#include "tools/direct/model_text.h"
 #include "tools/editing/plan.h"
 #include "tools/editing/registers.h"
 #include "tools/editing/replace.h"
@@ -158,8 +158,7 @@ static int edit_by_string(struct edit *edit, const char *given, struct span old,
     cleanup_buf struct buf near = {0};
     struct change *change = &edit->changes[edit->count++];
     struct splice splice;
-    if (sandbox_path_clean(given, &path, err) < 0 ||
-        vault_open(&edit->vault, edit->scope, err) < 0 ||
+    if (model_path_clean(given, &path, err) < 0 || vault_open(&edit->vault, edit->scope, err) < 0 ||
         change_load(edit->scope, path.data, &change->live, err) < 0)
         return -1;
     change->path = path.data;

@@ -6,7 +6,7 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
-#include "sandbox/path.h"
+#include "tools/direct/model_text.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define HEADER_ADVICE "a section opens with [path#TAG], exactly as read_workspace printed it"
@@ -135,7 +135,7 @@ static int parse_header(struct parser *parser, char *row, struct error *err)
     uint16_t tag = (uint16_t)strtoul(mark + 1, NULL, 16);
     cleanup_buf struct buf path = {0};
     *mark = '\0';
-    if (sandbox_path_clean(row + 1, &path, err) < 0)
+    if (model_path_clean(row + 1, &path, err) < 0)
         return -1;
 
     for (size_t i = 0; i < patch->section_count; i++) {
@@ -174,7 +174,7 @@ static int parse_command(struct parser *parser, char *row, struct error *err)
         return parse_operation(parser, at, VERB_CUT, err);
     if (take(&at, "MV "))
         return section->destination.length ? refuse(err, "a file can have only one MV")
-                                           : sandbox_path_clean(at, &section->destination, err);
+                                           : model_path_clean(at, &section->destination, err);
     if (strcmp(row, "REM") != 0)
         return refuse(err, "each new line starts with +, and there are no context or - rows; for "
                            "an operation, " FORMS_ADVICE);

@@ -4,8 +4,8 @@
 
 #include "base/settings.h"
 #include "base/util.h"
-#include "sandbox/path.h"
 #include "sandbox/sandboxes.h"
+#include "tools/direct/model_text.h"
 #include "tools/editing/change.h"
 #include "tools/tool.h"
 
@@ -111,7 +111,7 @@ int tool_read_workspace(struct tool_scope *scope, json_t *arguments, struct tool
     cleanup_buf struct buf path = {0};
     cleanup_text struct text text = {0};
     if (json_field_string(arguments, "path", &given, err) < 0 ||
-        sandbox_path_clean(given, &path, err) < 0 ||
+        model_path_clean(given, &path, err) < 0 ||
         read_range(json_object_get(arguments, "range"), &range, err) < 0 ||
         change_load(scope, path.data, &text, err) < 0)
         return -1;
