@@ -89,7 +89,9 @@ def test_files_go_in_and_come_out_with_their_modes_and_only_when_changed(project
         assert "project folder [5]" in editor.ok("copy_out")
     assert project.read() == {
         **dict.fromkeys(["run.sh", "private", odd], "new"),
-        "src/a.py": "a", "empty": "", "out/deep/tool": "made",
+        "src/a.py": "a",
+        "empty": "",
+        "out/deep/tool": "made",
     }
     modes = {"run.sh": 0o755, "private": 0o600, "src/a.py": 0o755, "out/deep/tool": 0o700}
     assert {name: (project.top / name).stat().st_mode & 0o7777 for name in modes} == modes
@@ -334,6 +336,22 @@ def test_a_copy_that_is_cancelled_leaves_no_turn_open(project):
             pass
         assert not response["result"]["isError"], json.dumps(response)
         assert len(in_sandbox(editor)) == 300
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["copying", "killed while copying"])
+def test_a_window_is_not_shut_out_by_another_that_is(project, killed):
+    project.write({str(n): "" for n in range(200)})
+    with project.open() as copier, project.open() as other:
+        other.ask("ping")
+        copier.send(request(1, "tools/call", name="copy_in", _meta={"progressToken": 7}))
+        assert copier.receive()["method"] == "notifications/progress"
+        if killed:
+            copier.process.kill()
+            copier.process.wait()
+            other.ok("copy_in")
+        assert len(in_sandbox(other)) == 200
+        while not killed and copier.receive().get("id") != 1:
+            pass
 
 
 def test_a_folder_that_is_missing_or_holds_the_state_folder_is_refused(served):

@@ -1,6 +1,6 @@
 cli_sources += files(
-  'command.c', 'forward.c', 'ignore.c', 'lines.c', 'link.c', 'message.c', 'project.c', 'record.c',
-  'relay.c', 'repository.c', 'summary.c', 'survey.c', 'transfer.c',
+  'command.c', 'forward.c', 'gate.c', 'ignore.c', 'lines.c', 'link.c', 'message.c', 'project.c',
+  'record.c', 'relay.c', 'repository.c', 'summary.c', 'survey.c', 'transfer.c',
 )
 cli_sources += custom_target(
   'project_tools',

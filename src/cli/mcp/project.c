@@ -8,6 +8,7 @@
 #include "base/embed.h"
 #include "base/io.h"
 #include "base/util.h"
+#include "cli/mcp/gate.h"
 #include "cli/mcp/record.h"
 #include "cli/mcp/sync.h"
 #include "sandbox/path.h"
@@ -21,6 +22,7 @@ struct project {
     char *path;
     int records;
     char record_name[RECORD_NAME_SIZE];
+    char gate_name[RECORD_NAME_SIZE];
 };
 
 /* Returns what follows `folder` in the path, or NULL if the path is not inside it. */
@@ -69,14 +71,15 @@ int project_open(const char *folder, const struct settings *settings, const char
     *project = (struct project){.records = -1};
     cleanup_buf struct buf identity = {0};
     int result = prepare(project, folder, settings, err);
+    buf_printf(&identity, "%s\n%s\n%s", settings->url, member ? member : "", session);
+    record_name(&identity, "turn", project->gate_name);
     if (result == 0)
-        buf_printf(&identity, "%s\n%s\n%s\n%s", settings->url, member ? member : "", session,
-                   project->path);
+        buf_printf(&identity, "\n%s", project->path);
     if (result < 0 || buf_check(&identity, err) < 0) {
         project_close(project);
         return -1;
     }
-    record_name(&identity, project->record_name);
+    record_name(&identity, "json", project->record_name);
     *out = project;
     return 0;
 }
@@ -154,7 +157,9 @@ static int copy_in_turn(const struct project *project, struct sync *sync, struct
                         struct error *err)
 {
     const char *session = sync->job->session;
-    if (remote_begin_turn(&sync->connection, session, err) < 0)
+    cleanup_close int gate =
+        gate_pass(project->records, project->gate_name, sync->job, true, sync->deadline_ms, err);
+    if (gate < 0 || gate_begin_turn(gate, &sync->connection, session, err) < 0)
         return -1;
     sync->record = record_load(project->records, project->record_name);
     int result = !sync->record                ? error_no_memory(err)
@@ -165,7 +170,7 @@ static int copy_in_turn(const struct project *project, struct sync *sync, struct
     struct error second;
     struct error *later = result < 0 ? &second : err;
     cleanup_json json_t *ended = NULL;
-    if (remote_end_turn(&sync->connection, session, true, &ended, later) < 0)
+    if (gate_end_turn(gate, &sync->connection, session, &ended, later) < 0)
         return -1;
     const json_t *said = json_object_get(ended, "notices");
     for (size_t i = 0; i < json_array_size(said); i++)
@@ -251,6 +256,13 @@ int project_serve(struct project *project, struct job *job, struct error *err)
 {
     if (project_claims(&job->message))
         return call_tool(project, job, err);
+    /* A call that cannot pass is still sent, and the service says what stands in its way. */
+    cleanup_close int gate = message_is(&job->message, "tools/call")
+                                 ? gate_pass(project->records, project->gate_name, job, false,
+                                             clock_now_ms() + COPY_PATIENCE_MS, err)
+                                 : -1;
+    if (job->cancelled)
+        return error_set(err, ERROR_CANCELLED, "cancelled");
     if (job_forward(job, err) < 0)
         return -1;
     return message_is(&job->message, "tools/list") ? add_definitions(job, err) : 0;

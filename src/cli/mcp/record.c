@@ -30,9 +30,9 @@ bool version_same_content(const struct version *one, const struct version *other
     return *one->digest && strcmp(one->digest, other->digest) == 0;
 }
 
-void record_name(const struct buf *identity, char name[RECORD_NAME_SIZE])
+void record_name(const struct buf *identity, const char *suffix, char name[RECORD_NAME_SIZE])
 {
-    snprintf(name, RECORD_NAME_SIZE, "%.16s.json", version_of(identity, 0).digest);
+    snprintf(name, RECORD_NAME_SIZE, "%.16s.%.4s", version_of(identity, 0).digest, suffix);
 }
 
 json_t *record_load(int dir, const char *name)

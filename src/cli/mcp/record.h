@@ -17,8 +17,8 @@ struct version {
 struct version version_of(const struct buf *content, mode_t mode);
 bool version_same_content(const struct version *one, const struct version *other);
 
-/* The file's name for a folder and a session, which `identity` spells out. */
-void record_name(const struct buf *identity, char name[RECORD_NAME_SIZE]);
+/* The name of a file about what `identity` spells out. `suffix` has four letters. */
+void record_name(const struct buf *identity, const char *suffix, char name[RECORD_NAME_SIZE]);
 
 /* The caller owns the result, which is NULL only without memory. */
 json_t *record_load(int dir, const char *name);
