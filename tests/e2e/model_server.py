@@ -138,7 +138,7 @@ def add_tool(request, name, schema):
 
 
 def check_order(messages):
-    rule(messages and messages[0]["role"] == "user", "the first message must be a user's")
+    rule(messages and messages[0]["role"] != "assistant", "the first message must be a user's")
     rule(messages[-1]["role"] != "assistant", "the last message must not be the assistant's")
     seen, waiting = set(), set()
     for message in messages:

@@ -210,6 +210,8 @@ static bool adapt(struct dialect *dialect, const struct attempt *attempt)
         return dialect->completion_tokens = true;
     if (kind == FAILURE_REASONING && !dialect->without_reasoning)
         return dialect->without_reasoning = true;
+    if (kind == FAILURE_NOTE_ROLE && !dialect->note_in_result)
+        return dialect->note_in_result = true;
     /* In a small context the room kept for the reply may be most of it, and no shedding helps. */
     if (kind != FAILURE_NO_ROOM || dialect->max_output_tokens < tokens_in(&attempt->sent) ||
         dialect->max_output_tokens / 2 < OUTPUT_MIN_TOKENS)

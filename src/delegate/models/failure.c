@@ -78,6 +78,9 @@ static enum failure_kind kind_of(int status, const char *head, const struct buf 
         return FAILURE_LIMIT_NAME;
     if (invalid && mentions(said, PHRASES("reasoning", "thinking", "extra_content")))
         return FAILURE_REASONING;
+    if ((invalid || status == 500) &&
+        mentions(said, PHRASES("after role 'tool'", "must alternate")))
+        return FAILURE_NOTE_ROLE;
     if (mentions(said, PHRASES("insufficient_quota", "spend_limit", "billing_error")))
         return FAILURE_FINAL;
 

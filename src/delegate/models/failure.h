@@ -13,6 +13,7 @@ enum failure_kind {
     FAILURE_NO_ROOM,    /* an overflow that counts the room kept for the reply */
     FAILURE_LIMIT_NAME, /* it wants max_completion_tokens */
     FAILURE_REASONING,  /* it does not take the reasoning that was sent back */
+    FAILURE_NOTE_ROLE,  /* it takes no user's message behind a result, as with Mistral's models */
 };
 
 struct failure {

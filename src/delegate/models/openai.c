@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "base/util.h"
 #include "delegate/models/provider.h"
 
@@ -47,19 +48,21 @@ static void write_assistant(const struct dialect *dialect, const json_t *message
     close_with_reasoning(dialect, message, out);
 }
 
-static void write_result(const json_t *message, struct buf *out)
+static void write_result(const json_t *message, const char *note, struct buf *out)
 {
     /* This API has no field that marks a failure. */
-    cleanup_buf struct buf marked = {0};
+    cleanup_buf struct buf content = {0};
+    if (json_is_true(json_object_get(message, "is_error")))
+        buf_puts(&content, "Error: ");
     struct span text = message_text(message);
-    if (json_is_true(json_object_get(message, "is_error"))) {
-        buf_puts(&marked, "Error: ");
-        buf_append(&marked, text.data, text.length);
-        out->failed |= marked.failed;
-        text = span_of(&marked);
+    buf_append(&content, text.data, text.length);
+    if (note) {
+        buf_puts(&content, "\n\n");
+        utf8_repair(&content, note, strlen(note));
     }
+    out->failed |= content.failed;
     put_text(out, "{\"role\":\"tool\",\"tool_call_id\":", field_text(message, "id"));
-    put_text(out, ",\"content\":", text);
+    put_text(out, ",\"content\":", span_of(&content));
     buf_puts(out, "}");
 }
 
@@ -98,25 +101,27 @@ static void write_messages(const struct dialect *dialect, const struct model_req
         buf_puts(out, "}");
         comma = ",";
     }
-    bool user_is_last = false;
-    const json_t *message;
-    for (size_t at = 0; (message = json_array_get(request->messages, at));) {
-        if (is_silent(message)) {
-            at++;
+    size_t count = json_array_size(request->messages);
+    bool noted = false;
+    for (size_t at = 0; at < count;) {
+        const json_t *message = json_array_get(request->messages, at++);
+        if (is_silent(message))
             continue;
-        }
         buf_puts(out, comma);
         comma = ",";
-        user_is_last = has_role(message, "user");
-        if (has_role(message, "assistant"))
+        if (has_role(message, "assistant")) {
             write_assistant(dialect, message, out);
-        else if (!user_is_last)
-            write_result(message, out);
-        at = user_is_last ? write_user(request, at, out) : at + 1;
+        } else if (has_role(message, "user")) {
+            at = write_user(request, at - 1, out);
+            noted = at == count;
+        } else {
+            noted = at == count && dialect->note_in_result;
+            write_result(message, noted ? request->note : NULL, out);
+        }
     }
-    if (request->note && !user_is_last) {
+    if (request->note && !noted) {
         buf_puts(out, comma);
-        write_user(request, json_array_size(request->messages), out);
+        write_user(request, count, out);
     }
 }
 

@@ -18,6 +18,7 @@ struct dialect {
     int64_t max_output_tokens;
     bool completion_tokens; /* that limit is called max_completion_tokens */
     bool without_reasoning; /* the model's reasoning is not sent back */
+    bool note_in_result;    /* no user's message may follow a result */
 };
 
 /* A reply as the server gave it, with whatever ids and names. */
