@@ -22,6 +22,6 @@ int guest_usage(struct guest *guest, struct wire_stream *stream, json_t *request
                      in_ms(reaped.ru_utime) + in_ms(reaped.ru_stime);
     json_t *usage = json_pack("{s:I, s:I, s:I}", "cpu_ms", (json_int_t)cpu_ms, "memory_bytes",
                               (json_int_t)limits_proportional_kib() * 1024, "disk_bytes",
-                              (json_int_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize));
+                              (json_int_t)(disk.f_blocks - disk.f_bfree) * (json_int_t)disk.f_frsize);
     return message_send_json(stream, MESSAGE_DONE, usage, NO_DEADLINE, err);
 }

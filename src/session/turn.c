@@ -219,7 +219,7 @@ int turn_finish(struct visit *visit, struct turn_ending how, json_t *given, stru
     bool deleted = live->deleted;
     live->turn.sandbox = NULL;
     cleanup_json json_t *log = TAKE(live->turn.log);
-    cleanup_json json_t *memo = TAKE(live->turn.memo);
+    json_decref(TAKE(live->turn.memo));
     pthread_mutex_unlock(&sessions->mutex);
 
     int result = 0;

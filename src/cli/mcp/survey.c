@@ -112,7 +112,7 @@ static int list_host(struct survey *survey, int dir, struct buf *pairs, struct e
     cleanup_dir DIR *stream = fd < 0 ? NULL : fdopendir(fd);
     if (!stream)
         return error_errno(err, "list \"%s\"", buf_text(&survey->path));
-    fd = -1;
+    take_fd(&fd);
     size_t known_bytes = pairs->length;
     for (struct dirent *found; (errno = 0, found = readdir(stream));) {
         struct pair pair = {.name = found->d_name};

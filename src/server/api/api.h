@@ -41,6 +41,9 @@ int api_need_records(const struct api *api, struct error *err);
 int api_body(const struct api *api, struct http_call *call, const char *const fields[],
              json_t **body, struct error *err);
 
+/* Whether a download needs the session's sandbox, because no commit that we can read is current. */
+bool api_has_only_live_files(const struct api *api, const struct session_view *view);
+
 /* Leaves `value` alone if the query does not have `name`. */
 int api_query_number(const struct http_call *call, const char *name, int base, int64_t min,
                      int64_t max, int64_t *value, struct error *err);

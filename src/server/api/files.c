@@ -46,6 +46,12 @@ static int send_listing(void *call, json_t *listing, struct error *err)
     return http_reply_json(call, 200, listing, err);
 }
 
+bool api_has_only_live_files(const struct api *api, const struct session_view *view)
+{
+    /* Another provider's snapshot can be read only by resuming it. */
+    return view->has_sandbox && (!api->pool || view->sandbox.uncommitted || !api->settings->workspace_persist);
+}
+
 int api_get_file(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
@@ -58,10 +64,7 @@ int api_get_file(void *context, struct http_call *call, struct error *err)
         session_touch(api->sessions, owner, name, err) < 0 ||
         session_look(api->sessions, owner, name, &view, err) < 0)
         return -1;
-    /* Another provider's snapshot can be read only by resuming it. */
-    bool only_live = view.has_sandbox &&
-                     (!api->pool || view.sandbox.uncommitted || !api->settings->workspace_persist);
-    if (!http_query(call, "turn") && !only_live)
+    if (!http_query(call, "turn") && !api_has_only_live_files(api, &view))
         return sandbox_read_stored(api->sandboxes, view.has_sandbox ? view.sandbox.id : "",
                                    path.data, &sink, err);
 

@@ -8,16 +8,13 @@
 int workspace_open(const struct api *api, const struct tool_scope *scope, struct workspace *out,
                    struct error *err)
 {
-    const struct session_view *view = &out->view;
     *out = (struct workspace){.sandboxes = api->sandboxes};
     if (session_look(api->sessions, scope->caller.owner, scope->session, &out->view, err) < 0) {
         if (err->kind != ERROR_NOT_FOUND)
             return -1;
         out->view.has_sandbox = false; /* A client looks before its first call. */
     }
-    bool only_live = view->has_sandbox &&
-                     (!api->pool || view->sandbox.uncommitted || !api->settings->workspace_persist);
-    if (!scope->turn && !only_live)
+    if (!scope->turn && !api_has_only_live_files(api, &out->view))
         return 0;
     return session_enter(api->sessions, scope->session, scope->turn, VISIT_DOWNLOAD, &scope->caller,
                          &out->visit, err);

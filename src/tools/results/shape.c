@@ -89,7 +89,7 @@ static void forget_rows(struct shape *shape, enum shape_format format)
 
 static bool same_text(struct span a, struct span b)
 {
-    return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+    return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
 }
 
 struct found {
@@ -99,8 +99,8 @@ struct found {
 };
 
 /* The list with the most bytes, at most `levels` keys below the object being walked. */
-static struct found largest_list(struct json_walk *walk,
-                                 size_t levels) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion): `levels` bounds it. */
+static struct found largest_list(struct json_walk *walk, size_t levels)
 {
     struct found best = {0};
     struct span key, value;
@@ -238,8 +238,8 @@ static bool mentions(struct span key, const char *const words[])
 }
 
 /* Counts the empty lists, or returns -1 if anything else says something. */
-static int empty_lists(struct span key, struct span value,
-                       size_t levels) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion): `levels` bounds it. */
+static int empty_lists(struct span key, struct span value, size_t levels)
 {
     static const char *const asides[] = {"rror", "arning", NULL};
     static const char *const paging[] = {"more",       "More",     "next", "Next",
