@@ -20,8 +20,9 @@ int guest_usage(struct guest *guest, struct wire_stream *stream, json_t *request
         return error_errno(err, "measure the sandbox");
     int64_t cpu_ms = census_take().cpu_ticks * 1000 / sysconf(_SC_CLK_TCK) +
                      in_ms(reaped.ru_utime) + in_ms(reaped.ru_stime);
-    json_t *usage = json_pack("{s:I, s:I, s:I}", "cpu_ms", (json_int_t)cpu_ms, "memory_bytes",
-                              (json_int_t)limits_proportional_kib() * 1024, "disk_bytes",
-                              (json_int_t)(disk.f_blocks - disk.f_bfree) * (json_int_t)disk.f_frsize);
+    json_t *usage =
+        json_pack("{s:I, s:I, s:I}", "cpu_ms", (json_int_t)cpu_ms, "memory_bytes",
+                  (json_int_t)limits_proportional_kib() * 1024, "disk_bytes",
+                  (json_int_t)(disk.f_blocks - disk.f_bfree) * (json_int_t)disk.f_frsize);
     return message_send_json(stream, MESSAGE_DONE, usage, NO_DEADLINE, err);
 }

@@ -49,7 +49,8 @@ static int send_listing(void *call, json_t *listing, struct error *err)
 bool api_has_only_live_files(const struct api *api, const struct session_view *view)
 {
     /* Another provider's snapshot can be read only by resuming it. */
-    return view->has_sandbox && (!api->pool || view->sandbox.uncommitted || !api->settings->workspace_persist);
+    return view->has_sandbox &&
+           (!api->pool || view->sandbox.uncommitted || !api->settings->workspace_persist);
 }
 
 int api_get_file(void *context, struct http_call *call, struct error *err)

@@ -47,7 +47,7 @@ static int add_files(const struct survey *survey, json_t *skill, const char *fol
     if (files && !json_array_size(scripts))
         json_push_text(list_of(survey, "notices"),
                        "%s" SKILL_FILE ": with no scripts/ beside it, agents get only its text, "
-                                       "and not the skill's %d other file(s)",
+                       "and not the skill's %d other file(s)",
                        folder, files);
     json_t *fields =
         json_pack("{s:s, s:o, s:i}", "folder", folder, "scripts", scripts, "other_files", files);
