@@ -8,13 +8,14 @@ import platform
 import subprocess
 from pathlib import Path
 
+import delegation
 import e2b_sdk
 import fresh
 import receipts
 import sessions
 from measure import CORES, row
 
-PARTS = ["fresh", "pool", "sessions", "many", "receipts", "e2b"]
+PARTS = ["fresh", "pool", "sessions", "many", "receipts", "delegation", "e2b"]
 
 
 def pool(build: Path) -> None:
@@ -55,6 +56,8 @@ def main() -> None:
         sessions.many(build, options.sessions)
     if "receipts" in parts:
         receipts.main(build)
+    if "delegation" in parts:
+        delegation.main(build)
     if "e2b" in parts:
         e2b_sdk.main(build, options.rounds)
 
