@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/io.h"
+#include "base/utf8.h"
 #include "base/util.h"
 
 void log_line(const char *level, const char *fmt, ...)
@@ -18,12 +19,7 @@ void log_line(const char *level, const char *fmt, ...)
 
     cleanup_buf struct buf line = {0};
     buf_printf(&line, "berth: %s", level);
-    for (const char *c = text; *c; c++) {
-        if ((unsigned char)*c < ' ' || *c == '\x7f')
-            buf_printf(&line, "\\x%02x", *c);
-        else
-            buf_append(&line, c, 1);
-    }
+    utf8_put_printable(&line, text);
     buf_puts(&line, "\n");
     struct error ignored;
     io_write_all(STDERR_FILENO, line.data, line.length, &ignored);

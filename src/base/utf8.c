@@ -71,3 +71,19 @@ size_t utf8_bom_length(const char *data, size_t length)
 {
     return length >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
+
+void utf8_put_printable(struct buf *out, const char *text)
+{
+    const char *end = text + strlen(text);
+    for (const char *valid_end = text; text < end; text++) {
+        if (text >= valid_end)
+            valid_end = text + utf8_valid_prefix(text, (size_t)(end - text));
+        unsigned char byte = (unsigned char)*text;
+        if (text == valid_end || byte < ' ' || byte == 0x7f)
+            buf_printf(out, "\\x%02x", byte);
+        else if (byte == 0xc2 && (unsigned char)text[1] < 0xa0) /* U+009B is as good as ESC [. */
+            buf_printf(out, "\\xc2\\x%02x", (unsigned char)*++text);
+        else
+            buf_append(out, text, 1);
+    }
+}

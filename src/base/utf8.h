@@ -9,6 +9,10 @@ size_t utf8_valid_prefix(const char *data, size_t length);
 /* Appends `data`, with U+FFFD for each malformed sequence. NUL is kept. */
 void utf8_repair(struct buf *out, const char *data, size_t length);
 
+/* Appends `text` with \xNN for control characters and bytes that are not UTF-8, so that it can
+ * neither forge a line nor drive a terminal. */
+void utf8_put_printable(struct buf *out, const char *text);
+
 /* How many bytes at the end (0 to 3) begin a character that more bytes could complete. */
 size_t utf8_unfinished(const char *data, size_t length);
 

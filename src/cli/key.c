@@ -37,7 +37,7 @@ static int create(const struct invocation *call, struct connection *connection, 
 static void put_cell(struct buf *out, const char *text)
 {
     size_t start = out->length;
-    output_name(out, text);
+    utf8_put_printable(out, text);
     buf_printf(out, "%*s", MAX(20 - (int)(out->length - start), 2), "");
 }
 
@@ -63,7 +63,7 @@ static int list(const struct invocation *call, struct connection *connection, st
         for (size_t j = 0; j < json_array_size(tools); j++) {
             const char *pattern = json_c_string(json_array_get(tools, j));
             buf_puts(&text, " ");
-            output_name(&text, pattern ? pattern : "?");
+            utf8_put_printable(&text, pattern ? pattern : "?");
         }
         buf_puts(&text, json_array_size(tools) ? "\n" : " -\n");
     }

@@ -46,7 +46,7 @@ static int list_sessions(struct connection *connection, bool as_json, struct err
         buf_puts(&text, "  ");
         output_time(&text, json_get_integer(session, "updated_at") / 1000);
         buf_puts(&text, "  ");
-        output_name(&text, json_get_text(session, "name"));
+        utf8_put_printable(&text, json_get_text(session, "name"));
         buf_puts(&text, "\n");
     }
     return command_print(&text, err);
@@ -67,9 +67,9 @@ static int show_entry(const json_t *entry, struct buf *out, struct error *err)
     buf_puts(out, "  ");
     output_time(out, json_get_integer(entry, "modified"));
     buf_puts(out, "  ");
-    output_name(out, name.data);
+    utf8_put_printable(out, name.data);
     buf_puts(out, is_folder ? "/" : is_link ? " -> " : "");
-    output_name(out, json_get_text(entry, "target"));
+    utf8_put_printable(out, json_get_text(entry, "target"));
     buf_puts(out, "\n");
     return 0;
 }

@@ -5,24 +5,7 @@
 #include <time.h>
 
 #include "base/log.h"
-#include "base/utf8.h"
 #include "cli/command.h"
-
-void output_name(struct buf *out, const char *text)
-{
-    const char *end = text + strlen(text);
-    for (const char *valid_end = text; text < end; text++) {
-        if (text >= valid_end)
-            valid_end = text + utf8_valid_prefix(text, (size_t)(end - text));
-        unsigned char byte = (unsigned char)*text;
-        if (text == valid_end || byte < ' ' || byte == 0x7f)
-            buf_printf(out, "\\x%02x", byte);
-        else if (byte == 0xc2 && (unsigned char)text[1] < 0xa0) /* U+009B is as good as ESC [. */
-            buf_printf(out, "\\xc2\\x%02x", (unsigned char)*++text);
-        else
-            buf_append(out, text, 1);
-    }
-}
 
 void output_size(struct buf *out, int width, int64_t bytes)
 {

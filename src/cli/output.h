@@ -2,10 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-
-/* Appends `text` with \xNN for control characters and bytes that are not UTF-8, so that a name from
- * a sandbox can neither forge a line nor drive the terminal. */
-void output_name(struct buf *out, const char *text);
+#include "base/utf8.h"
 
 /* Appends seven characters or fewer: "312", "1.5K", "500.0M". */
 void output_size(struct buf *out, int width, int64_t bytes);

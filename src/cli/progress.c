@@ -39,7 +39,7 @@ void progress_add(struct progress *progress, int64_t bytes)
         buf_printf(&line, " %3.0f%%", 100 * (double)progress->done / (double)progress->size);
     }
     buf_puts(&line, "  ");
-    output_name(&line, progress->name);
+    utf8_put_printable(&line, progress->name);
     buf_puts(&line, WRAP_ON);
     struct error ignored;
     io_write_all(STDERR_FILENO, line.data, line.length, &ignored);

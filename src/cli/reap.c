@@ -13,7 +13,7 @@ static int show(const json_t *report, bool dry_run, struct error *err)
         buf_puts(&text, "session  ");
         output_time(&text, json_get_integer(session, "updated_at") / 1000);
         buf_puts(&text, "  ");
-        output_name(&text, json_get_text(session, "name"));
+        utf8_put_printable(&text, json_get_text(session, "name"));
         buf_puts(&text, "\n");
     }
     for (size_t i = 0; i < json_array_size(orphans); i++)

@@ -1,12 +1,12 @@
 /* berth run: code in a sandbox, as a Unix command. */
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
+#include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "cli/run_files.h"
@@ -15,19 +15,6 @@
 /* As timeout(1) and shells have them. */
 #define EXIT_TIMEOUT 124
 #define EXIT_KILLED (128 + SIGKILL)
-
-/* Globals, because a signal handler can reach nothing else. */
-static volatile sig_atomic_t request_socket = -1;
-static volatile sig_atomic_t interrupted;
-
-/* The service takes the end of our sending for an interrupt, and can still send us the last of the
- * output. A second Ctrl-C ends us at once. */
-static void on_interrupt(int number)
-{
-    interrupted = 1;
-    if (shutdown(request_socket, SHUT_WR) < 0)
-        raise(number);
-}
 
 struct display {
     const char *folder;
@@ -125,17 +112,13 @@ static int execute(const struct invocation *call, struct error *err)
     const char *session = option_value(call, "session");
     cleanup_json json_t *body = json_object();
     cleanup_connection struct connection connection = {.member = option_value(call, "member"),
-                                                       .socket = &request_socket};
+                                                       .socket = interrupt_socket()};
     if (run_body_from_arguments(call, body, err) < 0 ||
         connection_open(&connection, &call->settings, session ? NEED_STATE_AND_CODE : NEED_ONE_CALL,
                         err) < 0)
         return -1;
 
-    /* A shell starts a background job with SIGINT ignored, and means it. */
-    if (signal(SIGINT, SIG_IGN) != SIG_IGN)
-        sigaction(SIGINT,
-                  &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND},
-                  NULL);
+    interrupt_by_half_close();
     const char *folder = option_value(call, "out");
     struct display display = {folder ? folder : ".", json_object_get(body, "filename") != NULL,
                               false};
@@ -163,9 +146,7 @@ static int execute(const struct invocation *call, struct error *err)
 static int run(const struct invocation *call, struct error *err)
 {
     int status = execute(call, err);
-    /* Dying of the signal is what stops a shell loop around us. */
-    if (interrupted)
-        raise(SIGINT);
+    interrupt_deliver();
     return status;
 }
 

@@ -4,12 +4,12 @@
 
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/delegate/traces.h"
+#include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "cli/source.h"
@@ -17,31 +17,11 @@
 #define EXIT_INCOMPLETE 3
 #define TRACES_SHOWN 5
 
-/* Globals, because a signal handler can reach nothing else. */
-static volatile sig_atomic_t task_socket = -1;
-static volatile sig_atomic_t cancelled;
-
-/* With only our half closed, the service stops the work and can still say what it had gathered. */
-static void cancel(int number)
-{
-    cancelled = 1;
-    if (shutdown(task_socket, SHUT_WR) < 0)
-        raise(number);
-}
-
-/* log_info alone lets the 8-bit control characters through. */
-static void log_untrusted(const char *level, const char *text)
-{
-    cleanup_buf struct buf safe = {0};
-    output_name(&safe, text);
-    log_line(level, "%s", buf_text(&safe));
-}
-
 static int show_step(void *context, const json_t *event, struct error *err)
 {
     (void)context, (void)err;
     if (strcmp(json_get_text(event, "type"), "progress") == 0)
-        log_untrusted("", json_get_text(event, "message"));
+        log_line("", "%s", json_get_text(event, "message"));
     return 0;
 }
 
@@ -74,7 +54,7 @@ static int print_findings(const json_t *reply, struct error *err)
         buf_append(&piece, text + at, plain - ends_in_crlf);
         if (buf_check(&piece, err) < 0)
             return -1;
-        output_name(&out, buf_text(&piece));
+        utf8_put_printable(&out, buf_text(&piece));
         at += plain;
         if (text[at])
             buf_append(&out, text + at, 1);
@@ -180,10 +160,7 @@ static int send_task(const struct invocation *call, struct connection *connectio
     if (!arguments || url.failed)
         return error_no_memory(err);
 
-    struct sigaction before;
-    struct sigaction once = {.sa_handler = cancel, .sa_flags = (int)SA_RESETHAND};
-    if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-        sigaction(SIGINT, &once, NULL);
+    interrupt_by_half_close();
     if (connection_stream(connection, url.data, arguments, show_step, NULL, reply, err) == 0)
         return 0;
     if (err->kind == ERROR_NOT_FOUND && *call->settings.llm_model && !connection->embedded.pid)
@@ -200,7 +177,7 @@ static int delegate(const struct invocation *call, struct error *err)
         return command_misuse(call, "the task is empty");
 
     cleanup_connection struct connection connection = {.member = option_value(call, "member"),
-                                                       .socket = &task_socket};
+                                                       .socket = interrupt_socket()};
     cleanup_json json_t *reply = NULL;
     if (connection_open(&connection, &call->settings, NEED_STATE_AND_CODE, err) < 0 ||
         send_task(call, &connection, &task, &reply, err) < 0)
@@ -212,7 +189,7 @@ static int delegate(const struct invocation *call, struct error *err)
     if (as_json && print_json(reply, err) < 0)
         return -1;
     if (!*outcome) { /* It never began, and the text says why. */
-        log_untrusted("error: ", json_get_text(reply, "text"));
+        log_line("error: ", "%s", json_get_text(reply, "text"));
         return EXIT_FAILURE;
     }
     if (!as_json && print_findings(reply, err) < 0)
@@ -223,7 +200,7 @@ static int delegate(const struct invocation *call, struct error *err)
     bool complete = strcmp(outcome, "complete") == 0;
     const char *reason = json_get_text(reply, "reason");
     if (!complete)
-        log_untrusted("incomplete: ", *reason ? reason : outcome);
+        log_line("incomplete: ", "%s", *reason ? reason : outcome);
     if (!connection_report(&connection, reply))
         return EXIT_FAILURE;
     return complete ? 0 : EXIT_INCOMPLETE;
@@ -242,9 +219,7 @@ static int run(const struct invocation *call, struct error *err)
         return command_misuse(call, "give a task, as an argument or on standard input");
 
     int status = lists ? list_traces(call, err) : delegate(call, err);
-    /* Dying of the signal is what stops a shell loop around us. */
-    if (cancelled)
-        raise(SIGINT);
+    interrupt_deliver();
     int unread = 0;
     if (!isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, FIONREAD, &unread) == 0 && unread > 0)
         log_warn("standard input was not read; the task - reads it, and `berth cp` copies data in");

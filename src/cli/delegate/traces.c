@@ -16,7 +16,7 @@ static void put_clipped(struct buf *out, const char *text, size_t limit)
         length--;
     cleanup_buf struct buf start = {0};
     buf_append(&start, text, length);
-    output_name(out, buf_text(&start));
+    utf8_put_printable(out, buf_text(&start));
     buf_puts(out, text[length] ? "..." : "");
 }
 
@@ -43,7 +43,7 @@ static void put_tool_step(struct buf *out, const json_t *step)
     buf_printf(out, "%26s", "");
     output_size(out, 7, number(step, "bytes"));
     buf_puts(out, "  ");
-    output_name(out, json_get_text(step, "name"));
+    utf8_put_printable(out, json_get_text(step, "name"));
     buf_puts(out, " ");
     put_clipped(out, json_get_text(step, "arguments"), ARGUMENTS_SHOWN_BYTES);
     if (json_is_true(json_object_get(step, "is_error")))
@@ -52,7 +52,7 @@ static void put_tool_step(struct buf *out, const json_t *step)
         buf_puts(out, " (repeat, not run)");
     if (*json_get_text(step, "saved_to")) {
         buf_puts(out, " > ");
-        output_name(out, json_get_text(step, "saved_to"));
+        utf8_put_printable(out, json_get_text(step, "saved_to"));
     }
 }
 
@@ -83,7 +83,7 @@ void trace_describe(struct buf *out, const json_t *trace)
 {
     output_time(out, number(trace, "started_at") / 1000);
     buf_puts(out, "  ");
-    output_name(out, json_get_text(trace, "outcome"));
+    utf8_put_printable(out, json_get_text(trace, "outcome"));
     buf_puts(out, "  ");
     put_clipped(out, json_get_text(trace, "task"), TASK_SHOWN_BYTES);
     buf_puts(out, "\n");
@@ -93,7 +93,7 @@ void trace_describe(struct buf *out, const json_t *trace)
     for (size_t i = 0; i < json_array_size(receipts); i++) {
         const char *path = json_c_string(json_array_get(receipts, i));
         buf_puts(out, "saved: ");
-        output_name(out, path ? path : "");
+        utf8_put_printable(out, path ? path : "");
         buf_puts(out, "\n");
     }
 }

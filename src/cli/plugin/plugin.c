@@ -61,9 +61,9 @@ static void show_plugin(const json_t *plugin, struct buf *text)
 {
     const char *version = json_get_text(plugin, "version");
     const json_t *skills = json_object_get(plugin, "skills");
-    output_name(text, json_get_text(plugin, "name"));
+    utf8_put_printable(text, json_get_text(plugin, "name"));
     buf_puts(text, *version ? " " : "");
-    output_name(text, version);
+    utf8_put_printable(text, version);
     buf_printf(text, ", revision %" PRId64 " (%" PRId64 " file(s), ",
                json_get_integer(plugin, "revision"), json_get_integer(plugin, "files"));
     output_size(text, 0, json_get_integer(plugin, "bytes"));
@@ -76,7 +76,7 @@ static void show_plugin(const json_t *plugin, struct buf *text)
         cleanup_buf struct buf line = {0};
         buf_printf(&line, "  %-23s %.*s%s", json_get_text(skill, "name"), (int)length, about,
                    about[length] ? "..." : "");
-        output_name(text, buf_text(&line));
+        utf8_put_printable(text, buf_text(&line));
         buf_puts(text, "\n");
     }
 }
