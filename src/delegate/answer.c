@@ -33,14 +33,20 @@ const char *delegation_reason(const struct delegation *delegation)
                                                  : outcomes[delegation->outcome].reason;
 }
 
-static void put_files(const json_t *files, struct buf *out)
+static void put_files(json_t *files, struct buf *out)
 {
-    size_t count = json_array_size(files);
-    buf_puts(out, count ? "\n\nFiles written, newest first:" : "");
-    for (size_t i = 0; i < MIN(count, FILES_SHOWN); i++)
-        buf_printf(out, "\n- %s", json_string_value(json_array_get(files, count - 1 - i)));
-    if (count > FILES_SHOWN)
-        buf_printf(out, "\n- and %zu more", count - FILES_SHOWN);
+    size_t left = json_object_size(files);
+    buf_puts(out, left ? "\n\nFiles written:" : "");
+    if (left > FILES_SHOWN)
+        buf_printf(out, "\n- %zu older ones, and then", left - FILES_SHOWN);
+    const char *path;
+    json_t *unused;
+    json_object_foreach (files, path, unused) {
+        if (left-- > FILES_SHOWN)
+            continue;
+        buf_puts(out, "\n- ");
+        wording_quote(out, (struct span){path, strlen(path)}, KIB);
+    }
 }
 
 /* From the whole history, whatever the model was last sent of it. */
@@ -73,7 +79,8 @@ void delegation_answer(const struct delegation *delegation, size_t room, struct 
     buf_printf(&text, "[Incomplete: %s.]", reason);
     buf_puts(&text, delegation->words.length ? "\n\n" : "");
     wording_clip(&text, span_of(&delegation->words), room / 2);
-    put_files(delegation->files, &text);
+    if (delegation_keeps_files(delegation))
+        put_files(delegation->files, &text);
     put_results(delegation->history.exchanges, &text);
     wording_clip(out, span_of(&text), room);
     out->failed |= text.failed;

@@ -78,7 +78,7 @@ static void answer(struct delegation *delegation, const char *id, struct buf *te
 {
     struct buf *remarks = &delegation->kit.remarks;
     size_t room = model_text_room(delegation->settings, text);
-    if (delegation->words.length + remarks->length > room)
+    if (delegation->words.length + remarks->length > room && delegation_keeps_files(delegation))
         save_findings(delegation, id, remarks);
     delegation_answer(delegation, room - MIN(room, remarks->length), text);
     buf_puts(text, buf_text(remarks));
@@ -100,7 +100,7 @@ static int tool_delegate(struct tool_scope *scope, json_t *arguments, struct too
                          struct error *err)
 {
     __attribute__((cleanup(delegation_free))) struct delegation delegation = {
-        .scope = scope, .settings = scope->box->settings, .task = "", .files = json_array()};
+        .scope = scope, .settings = scope->box->settings, .task = "", .files = json_object()};
     const char *context = "";
     json_t *named = NULL;
     char id[TRACE_ID_SIZE];

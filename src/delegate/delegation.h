@@ -33,7 +33,7 @@ struct delegation {
     struct kit kit;
     struct history history;
     struct trace trace;
-    json_t *files;    /* the paths that it has written, oldest first */
+    json_t *files;    /* its keys are the paths that it has written, oldest first */
     struct buf words; /* the latest that the model said */
 
     enum outcome outcome;
@@ -41,6 +41,12 @@ struct delegation {
 };
 
 void delegation_run(struct delegation *delegation);
+
+/* Whether what it writes is still there for the caller afterwards. */
+static inline bool delegation_keeps_files(const struct delegation *delegation)
+{
+    return delegation->settings->session_persist || delegation->scope->turn;
+}
 
 const char *outcome_name(enum outcome outcome);
 /* Why it is incomplete, or NULL if it is not. */

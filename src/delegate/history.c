@@ -83,9 +83,12 @@ static void put_files(struct buf *lines, const json_t *exchange)
     const json_t *files = json_object_get(exchange, "files");
     for (size_t i = json_array_size(files); i-- > 0;) {
         const json_t *path = json_array_get(files, i);
-        buf_puts(lines, "- ");
-        wording_quote(lines, (struct span){json_string_value(path), json_string_length(path)}, KIB);
-        buf_puts(lines, "\n");
+        cleanup_buf struct buf line = {0};
+        buf_puts(&line, "- ");
+        wording_quote(&line, (struct span){json_string_value(path), json_string_length(path)}, KIB);
+        buf_puts(&line, "\n");
+        if (!strstr(buf_text(lines), buf_text(&line)))
+            buf_puts(lines, buf_text(&line));
     }
 }
 
@@ -136,7 +139,8 @@ static void write_digest(struct history *history, size_t room)
     if (!history->shed)
         return;
     room = MIN(room / 4, DIGEST_MAX_BYTES);
-    buf_printf(digest, FENCE_OPEN "%s", wording_prompt("digest"));
+    buf_printf(digest, FENCE_OPEN "%sReplies taken out: %zu.\n", wording_prompt("digest"),
+               history->shed);
     size_t start = digest->length;
     put_section(history, "Files written:\n", put_files, room * 2 / 3);
     put_section(history, "Steps:\n", put_steps, room - MIN(room, digest->length - start));

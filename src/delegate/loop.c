@@ -91,8 +91,7 @@ static int ask(struct delegation *delegation, const struct buf *note, bool no_ca
     if (reply->stop == MODEL_OVERFLOW)
         return history_overflowed(&delegation->history)
                    ? 0
-                   : error_set(err, ERROR_TOO_LARGE,
-                               "the model's context is too small for the task and its tools");
+                   : error_wrap(err, "the model's context is too small for the task and its tools");
     visit_spend(scope_visit(delegation->scope), MEMO_TOKENS, usage->input + usage->output,
                 INT64_MAX);
     if (!usage->estimated)
@@ -130,6 +129,15 @@ static enum outcome run_call(struct delegation *delegation, const json_t *asked,
     return result < 0 ? failure(delegation) : interruption(delegation);
 }
 
+static void note_files(struct delegation *delegation, const json_t *files)
+{
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *path = json_string_value(json_array_get(files, i));
+        json_object_del(delegation->files, path);
+        json_object_set_new(delegation->files, path, json_true());
+    }
+}
+
 /* In order, since one may read what another wrote, and all share one kernel. */
 static enum outcome run_calls(struct delegation *delegation, const struct model_reply *reply)
 {
@@ -146,7 +154,7 @@ static enum outcome run_calls(struct delegation *delegation, const struct model_
             refusal = "Not run: too many calls in one reply. Send it again.";
         outcome = run_call(delegation, json_array_get(calls, i), refusal, messages, files);
     }
-    json_array_extend(delegation->files, files);
+    note_files(delegation, files);
     if (history_add(&delegation->history, messages, files, &delegation->failure) < 0)
         return OUTCOME_FAILED;
     return outcome;

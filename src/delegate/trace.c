@@ -54,13 +54,16 @@ void trace_tool_call(struct trace *trace, const struct kit_call *call, json_t *s
                        call->repeated ? json_true() : NULL));
 }
 
-int trace_fill(const struct trace *trace, const char *task, const json_t *files, json_t *entry,
+int trace_fill(const struct trace *trace, const char *task, json_t *files, json_t *entry,
                struct error *err)
 {
     json_t *receipts = json_array();
-    size_t count = json_array_size(files);
-    for (size_t i = count - MIN(count, TRACE_MAX_RECEIPTS); i < count; i++)
-        json_array_append(receipts, json_array_get(files, i));
+    size_t left = json_object_size(files);
+    const char *path;
+    json_t *unused;
+    json_object_foreach (files, path, unused)
+        if (left-- <= TRACE_MAX_RECEIPTS)
+            json_array_append_new(receipts, json_string(path));
     const struct model_usage *tokens = &trace->tokens;
     json_t *fields = json_pack(
         "{s:o, s:I, s:{s:I, s:I, s:I, s:I}, s:o, s:I, s:o}", "task", clipped(task, TASK_MAX_BYTES),

@@ -23,6 +23,6 @@ void trace_model_call(struct trace *trace, const struct model_usage *usage, int 
 void trace_tool_call(struct trace *trace, const struct kit_call *call, json_t *saved_to,
                      int64_t milliseconds);
 
-/* Adds the task, the counts, the latest of the array `files`, and the steps to an object. */
-int trace_fill(const struct trace *trace, const char *task, const json_t *files, json_t *entry,
+/* Adds the task, the counts, the last keys of `files`, and the steps to an object. */
+int trace_fill(const struct trace *trace, const char *task, json_t *files, json_t *entry,
                struct error *err);

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from conversations import answer
+from conversations import answer, kill_worker
 from delegating import OWN, give, rig_of
 from harness import PATIENCE, wait_for
 from model_server import HANG, PROVIDERS, call, fail, say
@@ -68,7 +68,8 @@ def test_a_sub_agent_works_in_the_sessions_sandbox_and_returns_only_its_findings
     assert trace["tokens"] == {
         name: sum(one.usage[name] for one in requests) for name in first.usage
     }
-    assert trace["receipts"][0] == trace["steps"][1]["saved_to"] == "/home/user/n.txt"
+    assert trace["receipts"] == ["/home/user/n.txt", "/home/user/m.txt"]
+    assert trace["steps"][1]["saved_to"] == "/home/user/n.txt"
     assert [step.get("name") for step in trace["steps"][:4]] == [
         None,
         "write_file",
@@ -200,6 +201,29 @@ def test_the_timeout_bounds_a_model_call_a_cell_and_an_upstream_call(user):
         ]
         for agent, connection in zip(agents, sent, strict=True):
             assert_incomplete_but_kept(agent, answer(connection)[1], "timeout")
+
+
+def test_a_service_that_stops_commits_what_a_delegation_has_done(user):
+    with rig_of(user) as rig:
+        agent = rig.agent()
+        connection = agent.start_delegation([SAVE, HANG])
+        wait_for(lambda: len(rig.model.requests) == 2, "the second model call")
+    connection.close()
+    with quick_service(user, state=rig.service.state) as service:
+        assert Tools(service, agent.name).read("kept.txt") == b"so far"
+
+
+def test_a_lost_worker_ends_the_delegation(rig):
+    agent = rig.agent()
+    turn = agent.begin(open=True)["turn"]
+
+    def after_the_loss(_):
+        kill_worker(agent, turn=turn)
+        return call("list_files")
+
+    reply = agent.delegate([after_the_loss], query={"turn": turn})
+    assert (reply["outcome"], reply["reason"]) == ("failed", "the sandbox's worker was lost")
+    agent.end(turn, "failed")
 
 
 def test_a_long_answer_is_cut_to_the_limit_and_saved_whole(rig):

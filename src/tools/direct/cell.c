@@ -17,6 +17,8 @@
 #define PROGRESS_INTERVAL_MS 250
 #define PROGRESS_MAX_BYTES 200
 #define NOTES_MAX_BYTES (4 * KIB)
+/* So that a cell which unpacks an archive does not crowd out every other path. */
+#define NOTED_MAX_FILES 20
 
 struct watch {
     const struct tool_scope *scope;
@@ -185,5 +187,8 @@ int cell_run(struct tool_scope *scope, json_t *body, struct tool_result *result,
         sandboxes_check_run(scope->box->sandboxes, &request, err) < 0 ||
         run(scope, &request, &report, &reply, err) < 0)
         return -1;
+    const json_t *files = json_object_get(reply, "files");
+    for (size_t i = 0; i < MIN(json_array_size(files), NOTED_MAX_FILES); i++)
+        scope_note_written(scope, json_string_value(json_array_get(files, i)));
     return describe(scope, &report, reply, result, err);
 }
