@@ -194,10 +194,9 @@ static int check_line(const struct visit *visit, int64_t deadline_ms, struct err
                          "a terminal is using the session; leave its shell, or suspend the session "
                          "with \"force\"");
     if (turn->open && !turn->ending && *turn->id)
-        return error_set(
-            err, ERROR_CONFLICT,
-            "the session has an open turn; name it in \"turn\", end it, or suspend the "
-            "session with \"force\"");
+        return error_set(err, ERROR_CONFLICT,
+                         "the session has an open turn; name it in \"turn\", end it, try again "
+                         "shortly, or suspend the session with \"force\"");
     if (ahead >= LINE_MAX_VISITS)
         return error_set(err, ERROR_BUSY, "%d calls are already waiting for this session",
                          LINE_MAX_VISITS);

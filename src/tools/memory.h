@@ -11,6 +11,10 @@
 void memory_note_file(struct tool_scope *scope, const char *path, size_t bytes, const char *shape,
                       const char *purpose);
 
+/* The scope has moved a file, or with a NULL `to` removed it. Its receipt follows, if it has one.
+ */
+void memory_move_file(struct tool_scope *scope, const char *from, const char *to);
+
 /* The scope must have its sandbox. */
 void memory_note_episode(struct tool_scope *scope, const char *task, const char *findings);
 

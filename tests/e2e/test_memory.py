@@ -130,3 +130,13 @@ def test_a_step_cannot_open_the_sandbox_for_a_tool(tools):
     step = tools.begin()["step"]
     response = tools.send_call("write_file", {"path": "a", "content": ""}, turn=step)
     assert "a step only attaches" in refusal(response, 409, "conflict")
+
+
+def test_a_receipt_follows_its_file_when_an_edit_moves_or_removes_it(tools):
+    rows = []
+    for path, operation in [("old.txt", "MV new.txt"), ("gone.txt", "REM")]:
+        write(tools, path)
+        rows += [tools.text("read_workspace", {"path": path}).splitlines()[0], operation]
+    tools.text("edit_workspace", {"patch": "\n".join(rows)})
+    lines = tools.digest().splitlines()
+    assert [line.split()[1] for line in lines if line.startswith("- ")] == ["/home/user/new.txt"]

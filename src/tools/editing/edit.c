@@ -9,6 +9,7 @@
 #include "tools/editing/plan.h"
 #include "tools/editing/registers.h"
 #include "tools/editing/replace.h"
+#include "tools/memory.h"
 #include "tools/tool.h"
 
 #define EDIT_MAX_BYTES (64 * MIB) /* of all its files, before and again after */
@@ -62,9 +63,13 @@ static int land(struct edit *edit, struct error *err)
                    change->destination ? change->destination : "");
     }
     struct sandbox *sandbox;
-    return scope_sandbox(edit->scope, &sandbox, err) < 0
-               ? -1
-               : sandbox_apply(sandbox, steps, count, err);
+    if (scope_sandbox(edit->scope, &sandbox, err) < 0 ||
+        sandbox_apply(sandbox, steps, count, err) < 0)
+        return -1;
+    for (struct change *change = edit->changes; change < edit->changes + edit->count; change++)
+        if (change->remove || change->destination)
+            memory_move_file(edit->scope, change->path, change->destination);
+    return 0;
 }
 
 static int count_bytes(size_t *total, const struct text *text, struct error *err)
