@@ -33,30 +33,58 @@ static const char *const passing_words[] = {
     "unavailable",   "unexpected error",
     "unknown error", "unreachable",
     "went wrong",    " yet",
+    "no such host",  "unknown host",
+    "-32603",
 };
 
-static bool has_passing_status(const char *text)
+/* An error must blame the call to be settled: "fetch failed" says nothing about the next try. */
+static const char *const lasting_words[] = {
+    "-32601",      "-32602",       "bad request", "denied",        "does not exist", "forbidden",
+    "invalid",     "is required",  "malformed",   "missing",       "must be",        "no such",
+    "not allowed", "not found",    "not of type", "not permitted", "not supported",  "syntax",
+    "unknown",     "unrecognized", "unsupported", "validation",
+};
+
+static bool is_passing_status(long status)
+{
+    return status / 100 == 5 || status == 401 || status == 408 || status == 425 || status == 429;
+}
+
+static bool is_lasting_status(long status)
+{
+    return status == 400 || status == 403 || status == 404 || status == 405 || status == 410 ||
+           status == 422;
+}
+
+static bool has_status(const char *text, bool (*is_wanted)(long))
 {
     while (*(text += strcspn(text, "0123456789"))) {
         size_t digits = strspn(text, "0123456789");
-        long status = digits == 3 ? strtol(text, NULL, 10) : 0;
-        if (status / 100 == 5 || status == 401 || status == 408 || status == 425 || status == 429)
+        if (digits == 3 && is_wanted(strtol(text, NULL, 10)))
             return true;
         text += digits;
     }
     return false;
 }
 
+static bool has_word(const char *text, const char *const words[], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcasestr(text, words[i]))
+            return true;
+    return false;
+}
+
 static bool is_refused_for_good(const struct tool_result *result)
 {
     const char *text = buf_text(&result->text);
-    /* One that gives no reason, or whose reason is in a file, is ambiguous. */
-    if (!result->is_error || !*text || strstr(text, "too_large_to_return"))
+    /* One whose reason is in a file is ambiguous. */
+    if (!result->is_error || strstr(text, "too_large_to_return") ||
+        has_word(text, passing_words, ARRAY_SIZE(passing_words)) ||
+        has_status(text, is_passing_status))
         return false;
-    for (size_t i = 0; i < ARRAY_SIZE(passing_words); i++)
-        if (strcasestr(text, passing_words[i]))
-            return false;
-    return !has_passing_status(text);
+    return has_word(text, lasting_words, ARRAY_SIZE(lasting_words)) ||
+           has_status(text, is_lasting_status);
 }
 
 void repeats_key(struct buf *key, const char *tool, const json_t *arguments)

@@ -135,10 +135,22 @@ def test_a_refusal_or_an_empty_result_answers_its_repeat_whatever_the_key_order(
 def test_what_may_pass_or_gave_data_is_fetched_again(rig):
     errors = ["HTTP 429", "status 503", "Rate limit hit", "Timeout", "It is unavailable"]
     errors += ["connection reset", "Authentication required", "Something went wrong", ""]
+    errors += ["fetch failed", "Error executing tool give", "Broken pipe", "Der Dienst startet"]
+    errors += ["getaddrinfo ENOTFOUND db", "The export is still running", "It took 4040 ms"]
+    errors += ["lookup db: no such host", "invalid memory address (error -32603)"]
     calls = [*(give(words, isError=True) for words in errors), give([1])]
     before = rig.calls_of("give")
     rig.agent().results([calls, calls])
     assert rig.calls_of("give") == before + 2 * len(calls)
+
+
+def test_an_error_that_blames_the_call_is_a_refusal_for_good(rig):
+    errors = ["404", "Repository not found", "Permission denied", "Invalid date", "HTTP 422: no"]
+    errors += ["parameter sort is not of type string", 'syntax error at "FORM"']
+    calls = [give(words, isError=True) for words in errors]
+    before = rig.calls_of("give")
+    rig.agent().results([calls, calls])
+    assert rig.calls_of("give") == before + len(calls)
 
 
 def test_the_sandboxs_own_tools_are_never_guarded(rig):
