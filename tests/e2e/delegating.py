@@ -18,6 +18,12 @@ SCHEMA = {
     "$defs": {"at": {"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}]}},
     "required": ["at"],
 }
+EITHER = {
+    "type": "object",
+    "description": "What to look up.",
+    "properties": {"id": {"type": "integer"}, "name": {"type": "string"}},
+    "anyOf": [{"required": ["id"]}, {"required": ["name"]}],
+}
 
 
 @dataclass
@@ -45,7 +51,8 @@ class Rig:
 @contextmanager
 def rig_of(account, provider="openai", **settings):
     extra = [definition("dated", inputSchema=SCHEMA, description="Looks up the almanac.")]
-    with ModelServer(provider) as model, HttpServer(tools=extra) as upstream:
+    extra += [definition("either", inputSchema=EITHER)]
+    with ModelServer(provider) as model, HttpServer(tools=extra, sse=True) as upstream:
         config = write_config(account, up={"type": "http", "url": upstream.url})
         with quick_service(
             account, SANDBOX_MCP_CONFIG=config, **model.settings, **settings

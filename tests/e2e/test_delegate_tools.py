@@ -1,12 +1,22 @@
 """Which tools a sub-agent is given, how it finds more, and which repeats it is spared."""
 
+import json
+
 import pytest
 
-from delegating import OWN, SCHEMA, give, note_of, rig_of
-from model_server import call
+from delegating import EITHER, OWN, SCHEMA, give, note_of, rig_of
+from harness import wait_for
+from mcp_server import definition
+from model_server import call, fail
 
 NOTICE = "Stop repeating"
 REFUSED = call("up__refuse", words="no such column", page=1)
+ROOT_REFUSALS = {
+    "anthropic": "tools.9.custom.input_schema: input_schema does not support oneOf, allOf, or "
+    "anyOf at the top level",
+    "openai": "Invalid schema for function 'thinking': schema must have type 'object' and not "
+    "have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level.",
+}
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +77,43 @@ def test_what_needs_confirmation_and_delegate_itself_are_refused_by_any_route(ri
         assert name not in one.model.requests[0].tools
         assert [result["is_error"] for result in results] == [True, True]
         assert one.calls_of("mutate") == 0
+
+
+def test_the_call_path_refuses_a_bound_tool_that_has_come_to_need_confirmation(searching):
+    outer = searching.agent()
+
+    def redefine(read_only):
+        outer.call("up__learn", {"tool": definition("fickle", read_only)})
+        wait_for(lambda: hints().get("readOnlyHint", False) == read_only, "the new definition")
+        return call("up__fickle")
+
+    def hints():
+        return outer.listed().get("up__fickle", {}).get("annotations", {})
+
+    redefine(True)
+    (result,) = searching.agent().results([lambda _: redefine(False)], tools=["up__fickle"])
+    assert "up__fickle" in searching.model.requests[0].tools
+    assert result["is_error"]
+    assert searching.calls_of("fickle") == 0
+
+
+@pytest.mark.parametrize("name", ["rig", "searching"])
+def test_a_schema_whose_root_the_provider_refuses_is_told_in_words(request, name):
+    one = request.getfixturevalue(name)
+    script = [fail(400, ROOT_REFUSALS[one.model.provider]), call("up__either", id=1), "Done."]
+    reply = one.agent().delegate(script, tools=["up__either", "up__dated"])
+    assert reply["outcome"] == "complete", reply
+    refused, retried, last = one.model.requests
+    assert refused.schemas["up__either"] == EITHER
+    assert last.schemas == retried.schemas
+    assert last.schemas["up__dated"] == SCHEMA
+    told = last.schemas["up__either"]
+    assert told["properties"] == EITHER["properties"]
+    assert told["description"].startswith(EITHER["description"])
+    assert json.loads(told["description"].partition("JSON Schema: ")[2]) == {
+        "anyOf": EITHER["anyOf"]
+    }
+    assert not last.results[0]["is_error"]
 
 
 def test_call_tool_reaches_only_what_a_loaded_skill_declares(rig):

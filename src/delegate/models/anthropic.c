@@ -116,8 +116,8 @@ static void write_request(const struct dialect *dialect, const struct model_requ
     buf_printf(out, ",\"max_tokens\":%" PRId64, dialect->max_output_tokens);
     size_t tools = json_array_size(request->tools);
     for (size_t i = 0; i < tools; i++)
-        put_tool(out, i ? "," : ",\"tools\":[", json_array_get(request->tools, i), "input_schema",
-                 false);
+        put_tool(dialect, out, i ? "," : ",\"tools\":[", json_array_get(request->tools, i),
+                 "input_schema", false);
     if (tools)
         buf_puts(out, "]");
     if (request->system) {

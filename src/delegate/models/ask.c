@@ -212,6 +212,8 @@ static bool adapt(struct dialect *dialect, const struct attempt *attempt)
         return dialect->without_reasoning = true;
     if (kind == FAILURE_NOTE_ROLE && !dialect->note_in_result)
         return dialect->note_in_result = true;
+    if (kind == FAILURE_SCHEMA_ROOT && !dialect->plain_schema_roots)
+        return dialect->plain_schema_roots = true;
     /* In a small context the room kept for the reply may be most of it, and no shedding helps. */
     if (kind != FAILURE_NO_ROOM || dialect->max_output_tokens < tokens_in(&attempt->sent) ||
         dialect->max_output_tokens / 2 < OUTPUT_MIN_TOKENS)

@@ -76,6 +76,8 @@ static enum failure_kind kind_of(int status, const char *head, const struct buf 
     if (invalid && mentions(said, PHRASES("max_completion_tokens")) &&
         mentions(said, PHRASES("unsupported", "not supported")))
         return FAILURE_LIMIT_NAME;
+    if (invalid && mentions(said, PHRASES("anyOf")) && mentions(said, PHRASES("top level")))
+        return FAILURE_SCHEMA_ROOT;
     if (invalid && mentions(said, PHRASES("reasoning", "thinking", "extra_content")))
         return FAILURE_REASONING;
     if ((invalid || status == 500) &&

@@ -10,10 +10,11 @@ enum failure_kind {
     FAILURE_FINAL,
     FAILURE_PASSING,
     FAILURE_OVERFLOW,
-    FAILURE_NO_ROOM,    /* an overflow that counts the room kept for the reply */
-    FAILURE_LIMIT_NAME, /* it wants max_completion_tokens */
-    FAILURE_REASONING,  /* it does not take the reasoning that was sent back */
-    FAILURE_NOTE_ROLE,  /* it takes no user's message behind a result, as with Mistral's models */
+    FAILURE_NO_ROOM,     /* an overflow that counts the room kept for the reply */
+    FAILURE_LIMIT_NAME,  /* it wants max_completion_tokens */
+    FAILURE_REASONING,   /* it does not take the reasoning that was sent back */
+    FAILURE_NOTE_ROLE,   /* it takes no user's message behind a result, as with Mistral's models */
+    FAILURE_SCHEMA_ROOT, /* it takes no anyOf or the like at the root of a tool's schema */
 };
 
 struct failure {

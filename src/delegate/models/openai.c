@@ -135,7 +135,8 @@ static void write_request(const struct dialect *dialect, const struct model_requ
     size_t tools = json_array_size(request->tools);
     for (size_t i = 0; i < tools; i++) {
         buf_puts(out, i ? "," : ",\"tools\":[");
-        put_tool(out, "{\"type\":\"function\",\"function\":", json_array_get(request->tools, i),
+        put_tool(dialect, out,
+                 "{\"type\":\"function\",\"function\":", json_array_get(request->tools, i),
                  "parameters", true);
         buf_puts(out, i + 1 < tools ? "}" : "}]");
     }

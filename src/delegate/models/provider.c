@@ -73,8 +73,26 @@ void put_call_name(struct buf *out, const char *before, const json_t *call)
     buf_puts(out, "\"");
 }
 
-void put_tool(struct buf *out, const char *before, const json_t *tool, const char *schema_name,
-              bool needs_properties)
+/* OpenAI and Anthropic refuse a whole request for one tool with these at its schema's root, where
+ * MCP allows them. The model can still read them in the description. */
+static void tell_root_in_words(json_t *schema)
+{
+    static const char *const keywords[] = {"oneOf", "anyOf", "allOf", "enum", "not"};
+    cleanup_json json_t *moved = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(keywords); i++)
+        if (json_object_set(moved, keywords[i], json_object_get(schema, keywords[i])) == 0)
+            json_object_del(schema, keywords[i]);
+    if (!json_object_size(moved))
+        return;
+    cleanup_buf struct buf words = {0};
+    buf_puts(&words, json_get_text(schema, "description"));
+    buf_printf(&words, "%sIt must also match this JSON Schema: ", words.length ? "\n" : "");
+    json_append(&words, moved);
+    json_object_set_new(schema, "description", json_text(buf_text(&words), words.length));
+}
+
+void put_tool(const struct dialect *dialect, struct buf *out, const char *before,
+              const json_t *tool, const char *schema_name, bool needs_properties)
 {
     buf_puts(out, before);
     put_text(out, "{\"name\":", field_text(tool, "name"));
@@ -88,6 +106,8 @@ void put_tool(struct buf *out, const char *before, const json_t *tool, const cha
         json_object_set_new(schema, "type", json_string("object"));
     if (needs_properties && !json_object_get(schema, "properties"))
         json_object_set_new(schema, "properties", json_object());
+    if (dialect->plain_schema_roots)
+        tell_root_in_words(schema);
     buf_printf(out, ",\"%s\":", schema_name);
     json_append(out, schema);
     buf_puts(out, "}");

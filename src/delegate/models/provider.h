@@ -16,9 +16,10 @@
 struct dialect {
     const char *model;
     int64_t max_output_tokens;
-    bool completion_tokens; /* that limit is called max_completion_tokens */
-    bool without_reasoning; /* the model's reasoning is not sent back */
-    bool note_in_result;    /* no user's message may follow a result */
+    bool completion_tokens;  /* that limit is called max_completion_tokens */
+    bool without_reasoning;  /* the model's reasoning is not sent back */
+    bool note_in_result;     /* no user's message may follow a result */
+    bool plain_schema_roots; /* anyOf and the like, at a schema's root, are told in words */
 };
 
 /* A reply as the server gave it, with whatever ids and names. */
@@ -64,8 +65,8 @@ void put_c_text(struct buf *out, const char *before, const char *text);
 /* A call's name, made to fit the rule for names: one that the model invented need not. */
 void put_call_name(struct buf *out, const char *before, const json_t *call);
 /* An MCP Tool's name, description and schema, as an object. */
-void put_tool(struct buf *out, const char *before, const json_t *tool, const char *schema_name,
-              bool needs_properties);
+void put_tool(const struct dialect *dialect, struct buf *out, const char *before,
+              const json_t *tool, const char *schema_name, bool needs_properties);
 
 /* Reading. */
 
