@@ -50,6 +50,11 @@ static int prepare(struct delegation *delegation, const char *context, json_t *n
     kit->scope.purpose = delegation->task;
     kit->scope.on_progress = NULL; /* The caller hears of steps, and not of what they print. */
 
+    if (!delegation_keeps_files(delegation))
+        buf_puts(&kit->system, wording_prompt("system_fleeting"));
+    if (buf_check(&kit->system, err) < 0)
+        return -1;
+
     buf_puts(&opening, opening.length ? "\n\n" : "");
     kit_advice(kit, &opening);
     if (*context)

@@ -7,7 +7,7 @@
 struct kit {
     struct tool_scope scope; /* a copy, which borrows the caller's lease */
 
-    /* Neither changes after kit_open, so the provider's cache of them holds. */
+    /* Neither changes once the model is asked, so the provider's cache of them holds. */
     json_t *tools;
     struct buf system;
 

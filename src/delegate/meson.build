@@ -7,7 +7,7 @@ subdir('models')
 wording = []
 foreach name : [
   'advice', 'call_cut', 'digest', 'last_call', 'no_scripts', 'repeats', 'reply_cut', 'reply_empty',
-  'system', 'system_bound', 'system_search', 'system_skills', 'wrap_up',
+  'system', 'system_bound', 'system_fleeting', 'system_search', 'system_skills', 'wrap_up',
 ]
   wording += 'prompts' / name + '.txt'
 endforeach

@@ -192,15 +192,31 @@ def test_the_timeout_bounds_a_model_call_a_cell_and_an_upstream_call(user):
         wait = waits[request.messages[0]["text"].split()[-1]]
         return wait if len(request.messages) > 1 else SAVE
 
-    with rig_of(user, SANDBOX_DELEGATE_TIMEOUT_SECONDS=3) as rig:
-        rig.model.play(script)
-        agents = [rig.agent() for _ in waits]
-        sent = [
-            agent.send("POST", "/tools/delegate", {"task": task, "tools": ["up__hang"]})
-            for agent, task in zip(agents, waits, strict=True)
-        ]
-        for agent, connection in zip(agents, sent, strict=True):
-            assert_incomplete_but_kept(agent, answer(connection)[1], "timeout")
+    # On a busy machine the time can be up before a wait has begun, which shows nothing.
+    for seconds in (2, 8, 32):
+        with rig_of(user, SANDBOX_DELEGATE_TIMEOUT_SECONDS=seconds) as rig:
+            rig.model.play(script)
+            agents = [rig.agent() for _ in waits]
+            sent = [
+                agent.send("POST", "/tools/delegate", {"task": task, "tools": ["up__hang"]})
+                for agent, task in zip(agents, waits, strict=True)
+            ]
+            replies = [answer(connection)[1] for connection in sent]
+            asked = len(rig.model.requests) == 2 * len(waits)
+            if asked and "> run_bash" in replies[1]["text"] and rig.calls_of("hang"):
+                for agent, reply in zip(agents, replies, strict=True):
+                    assert_incomplete_but_kept(agent, reply, "timeout")
+                return
+    pytest.fail(f"the waits never began: {replies}")
+
+
+def test_a_sub_agent_is_told_when_its_files_will_not_outlast_it(user):
+    with rig_of(user, SANDBOX_SESSION_PERSIST="false") as rig:
+        agent = rig.agent()
+        assert "discarded" in agent.first_request().system
+        turn = agent.begin()["turn"]
+        assert "discarded" not in agent.first_request(query={"turn": turn}).system
+        agent.end(turn)
 
 
 def test_a_service_that_stops_commits_what_a_delegation_has_done(user):
