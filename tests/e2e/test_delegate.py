@@ -185,6 +185,16 @@ def test_an_interrupt_stops_the_running_cell_and_the_calls_behind_it(rig):
     assert len(agent.traces()) == 1
 
 
+def test_a_turn_that_ends_as_failed_cancels_its_delegation(rig):
+    agent = rig.agent()
+    turn = agent.begin(open=True)["turn"]
+    rig.model.play([HANG])
+    connection = agent.send("POST", f"/tools/delegate?turn={turn}", {"task": "Wait."})
+    wait_for(lambda: rig.model.requests, "the model call")
+    agent.end(turn, "failed")
+    assert answer(connection)[1]["outcome"] == "cancelled"
+
+
 def test_the_timeout_bounds_a_model_call_a_cell_and_an_upstream_call(user):
     waits = {"model": HANG, "cell": call("run_bash", code="sleep 600"), "up": call("up__hang")}
 
