@@ -128,14 +128,14 @@ def test_an_unfinished_line_and_keepalives_arrive_while_the_cell_runs(shared):
 
 
 @pytest.mark.parametrize("path", ["/execute", "/contexts", "/health"])
-def test_the_port_wants_one_of_the_two_tokens(shared, path):
+def test_the_port_wants_a_token_and_the_traffic_token_runs_no_code(shared, path):
     def status(access, traffic):
         headers = {"X-Access-Token": access, "E2B-Traffic-Access-Token": traffic}
         method, body = ("POST", {"code": ""}) if path == "/execute" else ("GET", None)
         return call(shared, method, path, body, headers).status
 
     access, traffic = shared.access["envdAccessToken"], shared.access["trafficAccessToken"]
-    assert (status(access, ""), status("", traffic)) == (200, 200)
+    assert (status(access, ""), status("", traffic)) == (200, 401 if path == "/execute" else 200)
     assert (status("", ""), status(traffic, access)) == (401, 401)
 
 

@@ -257,10 +257,11 @@ int project_serve(struct project *project, struct job *job, struct error *err)
     if (project_claims(&job->message))
         return call_tool(project, job, err);
     /* A call that cannot pass is still sent, and the service says what stands in its way. */
-    cleanup_close int gate = message_is(&job->message, "tools/call")
-                                 ? gate_pass(project->records, project->gate_name, job, false,
-                                             clock_now_ms() + COPY_PATIENCE_MS, err)
-                                 : -1;
+    __attribute__((unused)) cleanup_close int gate =
+        message_is(&job->message, "tools/call")
+            ? gate_pass(project->records, project->gate_name, job, false,
+                        clock_now_ms() + COPY_PATIENCE_MS, err)
+            : -1;
     if (job->cancelled)
         return error_set(err, ERROR_CANCELLED, "cancelled");
     if (job_forward(job, err) < 0)

@@ -32,20 +32,17 @@ static bool claims(void *context, const struct http_call *call)
     return e2b_is_for(call, E2B_INTERPRETER_PORT, "");
 }
 
-/* This port runs code, so it wants a token even if the sandbox's other ports are public. Either
- * will do, since the SDKs send only the traffic token with calls about contexts. */
+/* This port is never public. The SDKs send only the traffic token with calls about contexts, but
+ * that is also given to a web server's visitors, so it does not do for running code. */
 static int authorize(void *context, const struct http_call *call, enum http_access access,
                      json_t **identity, struct error *err)
 {
-    (void)access;
     cleanup_json json_t *terms = NULL;
     if (e2b_find_terms(context, call, &terms, err) < 0)
         return -1;
-    if (!e2b_has_token(call, "X-Access-Token", terms, "access_token") &&
+    if (access == HTTP_RUN ||
         !e2b_has_token(call, "E2B-Traffic-Access-Token", terms, "traffic_token"))
-        return error_set(err, ERROR_UNAUTHORIZED,
-                         "send the sandbox's envdAccessToken as X-Access-Token, or its "
-                         "trafficAccessToken as E2B-Traffic-Access-Token");
+        return e2b_authorize_daemon(context, call, access, identity, err);
     *identity = TAKE(terms);
     return 0;
 }
@@ -66,11 +63,11 @@ static void refuse(struct http_call *call, unsigned status, const struct error *
 
 static const struct http_route routes[] = {
     {"POST", "/execute", HTTP_RUN, interpreter_execute, HTTP_STREAMS},
-    {"GET", "/contexts", HTTP_RUN, interpreter_list_contexts, HTTP_PLAIN},
-    {"POST", "/contexts", HTTP_RUN, interpreter_create_context, HTTP_PLAIN},
-    {"POST", "/contexts/{id}/restart", HTTP_RUN, interpreter_restart_context, HTTP_PLAIN},
-    {"DELETE", "/contexts/{id}", HTTP_RUN, interpreter_delete_context, HTTP_PLAIN},
-    {"GET", "/health", HTTP_RUN, health, HTTP_PLAIN},
+    {"GET", "/contexts", HTTP_KEY, interpreter_list_contexts, HTTP_PLAIN},
+    {"POST", "/contexts", HTTP_KEY, interpreter_create_context, HTTP_PLAIN},
+    {"POST", "/contexts/{id}/restart", HTTP_KEY, interpreter_restart_context, HTTP_PLAIN},
+    {"DELETE", "/contexts/{id}", HTTP_KEY, interpreter_delete_context, HTTP_PLAIN},
+    {"GET", "/health", HTTP_KEY, health, HTTP_PLAIN},
     {0},
 };
 
