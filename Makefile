@@ -1,5 +1,7 @@
 # A thin layer over Meson. `make help` lists the targets.
 BUILD ?= build
+# Files of tests that run at one time. They mostly wait.
+JOBS ?= 2
 PYTHON = /usr/bin/python3
 RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
@@ -23,7 +25,7 @@ test: ## install what is missing and run the tests; ARGS goes to pytest
 	@scripts/install-deps.sh build sandbox test
 	@$(MAKE) --no-print-directory all
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
-	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(ARGS)
+	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 test-sanitized: ## the same under AddressSanitizer and UndefinedBehaviorSanitizer
 	@$(MAKE) --no-print-directory test BUILD=build-sanitized MESON_FLAGS=-Db_sanitize=address,undefined
