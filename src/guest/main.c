@@ -1,4 +1,5 @@
 /* The guest's start, and the dispatch of streams to operations. */
+#include <malloc.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
@@ -91,6 +92,9 @@ static int set_up(struct guest *guest, struct error *err)
 {
     struct packet_fds passed = {0};
     struct guest_setup *setup = &guest->setup;
+    /* Or the first call would pay for an arena and for jansson's seed, and each fork for the arena. */
+    mallopt(M_ARENA_MAX, 1);
+    json_object_seed(0);
     prctl(PR_SET_NAME, "berth-guest", 0, 0, 0);
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(err, "make the guest undumpable");
