@@ -92,7 +92,7 @@ static int set_up(struct guest *guest, struct error *err)
 {
     struct packet_fds passed = {0};
     struct guest_setup *setup = &guest->setup;
-    /* Or the first call would pay for an arena and for jansson's seed, and each fork for the arena. */
+    /* Or the first call would pay for an arena and for jansson's seed. */
     mallopt(M_ARENA_MAX, 1);
     json_object_seed(0);
     prctl(PR_SET_NAME, "berth-guest", 0, 0, 0);
