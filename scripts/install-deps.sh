@@ -12,8 +12,8 @@ packages_of() {
     case $1 in
     build)
         echo gcc libc6-dev meson ninja-build pkg-config python3 libarchive-dev \
-            libcurl4-openssl-dev libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev \
-            libssl-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
+            libcurl4-openssl-dev libhiredis-dev libjansson-dev libmicrohttpd-dev libpq-dev \
+            libseccomp-dev libsqlite3-dev libssl-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
         ;;
     sandbox)
         echo python3-ipython python3-cloudpickle python3-numpy python3-pandas python3-matplotlib \

@@ -97,6 +97,33 @@ struct settings {
     const char *provider_api_key;
     const char *provider_template;
 
+    const char *lease_backend;
+    const char *redis_url;
+    const char *database_url;
+    int64_t database_connections;
+    const char *controller_url;
+    const char *controller_token;
+    const char *worker_image;
+    const char *replica_url;
+    int64_t replica_ttl_seconds;
+    int64_t drain_seconds;
+
+    const char *workspace_backend;
+    const char *object_store_url;
+    const char *object_store_region;
+    const char *object_store_access_key_id;
+    const char *object_store_secret_access_key;
+    const char *object_store_session_token;
+    const char *object_store_credentials_file;
+
+    const char *kubernetes_url;
+    const char *kubernetes_namespace;
+    const char *kubernetes_account_dir;
+    const char *worker_runtime_class;
+    const char *worker_pod_file;
+    int64_t worker_request_millicpus;
+    int64_t worker_request_memory_bytes;
+
     struct buf env_file; /* owns the text that came from an env file */
 };
 

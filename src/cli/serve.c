@@ -13,8 +13,6 @@
 #include "server/service.h"
 #include "server/state_dir.h"
 
-#define SHUTDOWN_GRACE_MS 5000
-
 static int watch_stop_signals(struct error *err)
 {
     sigset_t stop;
@@ -163,7 +161,7 @@ static int run(const struct invocation *call, struct error *err)
     struct state_dir state = STATE_DIR_NONE;
     struct entrance entrance = {0};
     int result = serve(service, &state, &entrance, &call->settings, err);
-    service_stop(service, SHUTDOWN_GRACE_MS);
+    service_stop(service, call->settings.drain_seconds * 1000);
     certificate_free(&entrance.certificate);
     buf_free(&entrance.url);
     state_dir_close(&state);

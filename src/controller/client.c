@@ -35,6 +35,12 @@ int controller_fd(const struct controller *controller)
     return controller->socket;
 }
 
+int controller_connect(const struct settings *settings, struct controller **out, struct error *err)
+{
+    (void)settings, (void)out;
+    return error_set(err, ERROR_INVALID, "SANDBOX_CONTROLLER_URL is not supported yet");
+}
+
 void controller_stop(struct controller *controller)
 {
     if (!controller)
@@ -74,10 +80,37 @@ static int ask(struct controller *controller, enum request_type type, const char
     return wanted ? take_fd(&passed.fd[0]) : 0;
 }
 
-int controller_create(struct controller *controller, const char *name, const char *template,
-                      struct error *err)
+int controller_create(struct controller *controller, const struct worker_order *order,
+                      struct worker_address *address, struct error *err)
 {
-    return ask(controller, REQUEST_CREATE, name, template, true, err);
+    *address = (struct worker_address){0};
+    return ask(controller, REQUEST_CREATE, order->name, order->template, true, err);
+}
+
+bool controller_is_shared(const struct controller *controller)
+{
+    (void)controller;
+    return false;
+}
+
+int controller_dial(struct controller *controller, const char *name,
+                    const struct worker_address *address, uint64_t fence, struct error *err)
+{
+    (void)controller, (void)address, (void)fence;
+    return error_set(err, ERROR_GONE, "worker %s has ended with its channel", name);
+}
+
+bool controller_resets_in_place(const struct controller *controller)
+{
+    (void)controller;
+    return false;
+}
+
+int controller_reset(struct controller *controller, const struct worker_order *order,
+                     const struct worker_address *address, struct error *err)
+{
+    (void)controller, (void)address;
+    return error_set(err, ERROR_INTERNAL, "worker %s cannot be reset in place", order->name);
 }
 
 int controller_delete(struct controller *controller, const char *name, struct error *err)

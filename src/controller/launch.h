@@ -27,7 +27,11 @@ struct controller_report {
 int controller_launch(const struct settings *settings, struct controller **out,
                       struct controller_report *report, struct error *err);
 
-/* For poll: reports POLLHUP when the controller has died. */
+/* In place of that: the controller at SANDBOX_CONTROLLER_URL. It need not be up yet. Starts no
+ * thread, and borrows the settings. */
+int controller_connect(const struct settings *settings, struct controller **out, struct error *err);
+
+/* For poll: reports POLLHUP when the controller has died. It is -1 for a shared one. */
 int controller_fd(const struct controller *controller);
 
 /* Returns when every worker is gone and the cgroups are removed. Accepts NULL. */

@@ -22,9 +22,12 @@ kernel_files = custom_target(
   output: 'kernel_files.c',
   command: [embed, 'kernel_files', '@OUTPUT@', meson.project_source_root() / 'kernels', '@INPUT@'],
 )
+controller_sources = []
+subdir('kubernetes')
 controller_lib = static_library(
   'controller',
+  controller_sources,
   'client.c', 'launch.c', 'local.c', 'server.c', 'zygote.c', guest_program, kernel_files,
-  dependencies: [jail_dep, wire_dep],
+  dependencies: [http_dep, jail_dep, wire_dep],
 )
-controller_dep = declare_dependency(link_with: controller_lib, dependencies: [jail_dep, wire_dep])
+controller_dep = declare_dependency(link_with: controller_lib, dependencies: [http_dep, jail_dep, wire_dep])

@@ -10,6 +10,7 @@ guest_sources = []
 subdir('commands')
 subdir('contexts')
 subdir('filesystem')
+subdir('pod')
 guest = executable(
   'guest',
   guest_sources,

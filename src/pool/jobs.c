@@ -107,7 +107,9 @@ static enum outcome build(struct job *job, struct link **out, struct error *err)
     }
     *link = (struct link){.pool = job->pool, .worker = job->effect.worker, .references = 1};
 
-    int fd = controller_create(job->pool->controller, job->effect.name, job->template, err);
+    struct worker_order order = {.name = job->effect.name, .template = job->template, .image = ""};
+    struct worker_address address;
+    int fd = controller_create(job->pool->controller, &order, &address, err);
     if (fd < 0) {
         bool may_exist =
             err->kind == ERROR_LOST || err->kind == ERROR_TIMEOUT || err->kind == ERROR_CONFLICT;

@@ -17,3 +17,5 @@ pool_sources = files(
   'report.c',
   'workers.c',
 )
+pool_lib = static_library('pool', pool_sources, dependencies: [controller_dep, store_dep])
+pool_dep = declare_dependency(link_with: pool_lib, dependencies: [controller_dep, store_dep])

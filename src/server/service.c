@@ -43,6 +43,8 @@ static void log_weaknesses(const struct controller_report *report)
 static int launch_controller(const struct settings *settings, struct controller **out,
                              struct error *err)
 {
+    if (*settings->controller_url)
+        return controller_connect(settings, out, err);
     struct controller_report report;
     if (controller_launch(settings, out, &report, err) < 0)
         return error_wrap(err, "cannot isolate code on this host (`berth doctor` has remedies)");
@@ -97,8 +99,9 @@ static int open_parts(struct service *service, const struct service_access *acce
 {
     struct api *api = &service->api;
     const struct settings *settings = api->settings;
-    if (access->data_dir >= 0 && (records_open(access->data_dir, &api->records, err) < 0 ||
-                                  blobs_open(access->data_dir, &service->blobs, err) < 0))
+    if (access->data_dir >= 0 &&
+        (records_open(settings, access->data_dir, &api->records, err) < 0 ||
+         blobs_open(settings, access->data_dir, &service->blobs, err) < 0))
         return -1;
     if ((service->controller &&
          pool_open(service->controller, settings, access->pool_from_settings ? NULL : api->records,

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 
 struct blobs;
+struct settings;
 
 struct blob_key {
     char text[33];
@@ -13,7 +14,7 @@ struct blob_key {
 struct blob_key blobs_key_of_session(const char *session_id);
 
 /* Uses blobs/ in the folder `dir`, and removes what a crash left half-written there. */
-int blobs_open(int dir, struct blobs **out, struct error *err);
+int blobs_open(const struct settings *settings, int dir, struct blobs **out, struct error *err);
 void blobs_close(struct blobs *blobs);
 
 /* Left to the records, which share the disk. Deleting a session and collecting its chunks both

@@ -239,8 +239,9 @@ static int connect_to(struct records *records, int dir, struct error *err)
     return prepare_all(records, err);
 }
 
-int records_open(int dir, struct records **out, struct error *err)
+int records_open(const struct settings *settings, int dir, struct records **out, struct error *err)
 {
+    (void)settings;
     struct records *records = malloc(sizeof *records);
     if (!records)
         return error_no_memory(err);

@@ -8,10 +8,12 @@ sql_files = custom_target(
   output: 'sql_files.c',
   command: [embed, 'sql_files', '@OUTPUT@', meson.current_source_dir() / 'sql', '@INPUT@'],
 )
+subdir('blobs')
+store_deps = [wire_dep, sqlite, blobs_deps]
 store_lib = static_library(
   'store',
-  'blobs.c', 'chunks.c', 'db.c', 'keys.c', 'ledger.c', 'plugins.c', 'rentals.c', 'sandboxes.c',
+  blobs_sources, 'chunks.c', 'db.c', 'keys.c', 'ledger.c', 'plugins.c', 'rentals.c', 'sandboxes.c',
   'sessions.c', sql_files,
-  dependencies: [wire_dep, sqlite],
+  dependencies: store_deps,
 )
-store_dep = declare_dependency(link_with: store_lib, dependencies: [wire_dep, sqlite])
+store_dep = declare_dependency(link_with: store_lib, dependencies: store_deps)

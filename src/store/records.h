@@ -15,9 +15,11 @@
 #define BLOB_KEY_SIZE 33
 
 struct records;
+struct settings;
 
-/* Opens records.db in the folder, which is borrowed, and applies the migrations that it lacks. */
-int records_open(int dir, struct records **out, struct error *err);
+/* Opens SANDBOX_DATABASE_URL, or else records.db in the folder, and applies the migrations that it
+ * lacks. The settings and the folder are borrowed. */
+int records_open(const struct settings *settings, int dir, struct records **out, struct error *err);
 void records_close(struct records *records);
 
 /* Documents: small texts by name. Get returns 0 if there is none. Put is synced. */

@@ -1,23 +1,5 @@
 # tests/test_c_programs.py runs one program for each test_*.c here.
 cmocka = dependency('cmocka')
-foreach name : [
-  'cgroup_find',
-  'channel',
-  'claim_race',
-  'frame',
-  'json_scan',
-  'manifest',
-  'multipart',
-  'path',
-  'pool_driver',
-  'pool_machine',
-  'pool_policy',
-  'pool_report',
-  'records',
-  'results',
-  'settings',
-  'text_stream',
-  'utf8',
-]
-  executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [cli_dep, cmocka])
+foreach source : run_command('sh', '-c', 'cd "$0" && ls test_*.c', meson.current_source_dir(), check: true).stdout().split()
+  executable(source.split('.')[0], source, dependencies: [cli_dep, cmocka])
 endforeach

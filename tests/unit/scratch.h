@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/settings.h"
 #include "base/util.h"
 #include "base/walk.h"
 #include "store/records.h"
@@ -21,7 +22,8 @@ static inline int scratch_open(struct scratch *scratch)
         !mkdtemp(scratch->path))
         return -1;
     scratch->dir = open(scratch->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return records_open(scratch->dir, &scratch->records, &err);
+    static const struct settings defaults = {.database_url = ""};
+    return records_open(&defaults, scratch->dir, &scratch->records, &err);
 }
 
 static inline int scratch_close(struct scratch *scratch)

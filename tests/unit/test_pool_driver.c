@@ -62,9 +62,11 @@ static struct guest *find_guest(struct controller *controller, const char *name)
     return NULL;
 }
 
-int controller_create(struct controller *controller, const char *name, const char *template,
-                      struct error *err)
+int controller_create(struct controller *controller, const struct worker_order *order,
+                      struct worker_address *address, struct error *err)
 {
+    const char *name = order->name, *template = order->template;
+    *address = (struct worker_address){0};
     SCOPED_LOCK(&controller->mutex);
     struct guest *guest = find_guest(controller, "");
     int fds[2];

@@ -47,8 +47,9 @@ static int sync_folder(int dir, const char *name, struct error *err)
     return fd < 0 || fsync(fd) < 0 ? error_errno(err, "sync the blobs") : 0;
 }
 
-int blobs_open(int dir, struct blobs **out, struct error *err)
+int blobs_open(const struct settings *settings, int dir, struct blobs **out, struct error *err)
 {
+    (void)settings;
     if (io_make_dirs(dir, "blobs", 0700, err) < 0)
         return -1;
     cleanup_close int fd = io_open_beneath(dir, "blobs", O_RDONLY | O_DIRECTORY, 0, err);

@@ -1,0 +1,1 @@
+valkey_dep = declare_dependency(dependencies: base_dep)
