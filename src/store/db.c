@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/embed.h"
 #include "base/util.h"
 
@@ -215,6 +216,13 @@ static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
     return SQLITE_OK;
 }
 
+static void now_ms(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    (void)arguments;
+    sqlite3_result_int64(context, clock_wall_ms());
+}
+
 static int connect_to(struct records *records, int dir, struct error *err)
 {
     snprintf(records->vfs_name, sizeof records->vfs_name, "berth-%p", (void *)records);
@@ -227,7 +235,9 @@ static int connect_to(struct records *records, int dir, struct error *err)
     snprintf(path, sizeof path, "/proc/self/fd/%d/" FILE_NAME, dir);
     if (sqlite3_open_v2(path, &records->db,
                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                        records->vfs_name) != SQLITE_OK)
+                        records->vfs_name) != SQLITE_OK ||
+        sqlite3_create_function(records->db, "now_ms", 0, SQLITE_UTF8, NULL, now_ms, NULL, NULL) !=
+            SQLITE_OK)
         return failure(records, err);
     sqlite3_busy_timeout(records->db, BUSY_PATIENCE_MS);
     long pages = 0;
@@ -288,4 +298,14 @@ int records_document_put(struct records *records, const char *name, const char *
 {
     return db_once(records, DB_SYNCED, "document_put", VALUES(TEXT(name), TEXT(value)), NULL, NULL,
                    err);
+}
+
+int records_document_swap(struct records *records, const char *name, const char *expected,
+                          const char *value, struct error *err)
+{
+    if (!expected)
+        return db_once(records, DB_SYNCED, "document_insert", VALUES(TEXT(name), TEXT(value)), NULL,
+                       NULL, err);
+    return db_once(records, DB_SYNCED, "document_swap",
+                   VALUES(TEXT(name), TEXT(value), TEXT(expected)), NULL, NULL, err);
 }

@@ -27,6 +27,10 @@ int records_document_get(struct records *records, const char *name, struct buf *
                          struct error *err);
 int records_document_put(struct records *records, const char *name, const char *value,
                          struct error *err);
+/* Synced. Puts only if the document is still `expected`, or with NULL, if there is none yet.
+ * Returns 0 if it is not. */
+int records_document_swap(struct records *records, const char *name, const char *expected,
+                          const char *value, struct error *err);
 
 /* Keys, as objects {name, account, admin, run, tools, created_at}. Writes are synced. */
 #define RECORDS_MAX_KEYS 1000
@@ -104,9 +108,10 @@ struct sandbox_record {
     int64_t processes;
     int64_t template;
     int64_t parked;
+    int64_t lease; /* that runs it, or ran it last, so that another replica can take its worker */
 };
 
-/* Fills *out with a new id, owned by the caller at epoch 1. */
+/* Fills *out with a new id, owned by the caller at epoch 1. Only out->lease is read. */
 int records_sandbox_create(struct records *records, const char *owner, const char *deployment,
                            int64_t now, struct sandbox_record *out, struct error *err);
 /* `manifest` may be NULL. */
@@ -116,7 +121,7 @@ int records_sandbox_get(struct records *records, const char *id, struct sandbox_
 int records_sandbox_list(struct records *records, const char *deployment, const char *after,
                          int64_t limit, struct buf *out, struct error *err);
 /* Makes the caller the owner, and raises sandbox->epoch, unless somebody else has claimed it or
- * committed since it was read. */
+ * committed since it was read. Stores sandbox->lease. */
 int records_sandbox_claim(struct records *records, struct sandbox_record *sandbox,
                           struct error *err);
 /* After a claim that ran nothing, so that the next owner is not told of lost work. */

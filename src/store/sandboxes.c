@@ -15,7 +15,8 @@ static void read_sandbox(sqlite3_stmt *row, void *out)
                                        .bytes = sqlite3_column_int64(row, 6),
                                        .processes = sqlite3_column_int64(row, 7),
                                        .template = sqlite3_column_int64(row, 8),
-                                       .parked = sqlite3_column_int64(row, 9)};
+                                       .parked = sqlite3_column_int64(row, 9),
+                                       .lease = sqlite3_column_int64(row, 10)};
     db_copy_text(row, 0, sandbox->id, sizeof sandbox->id);
     db_copy_text(row, 1, sandbox->owner, sizeof sandbox->owner);
 }
@@ -30,12 +31,13 @@ static void append_sandbox(sqlite3_stmt *row, void *out)
 int records_sandbox_create(struct records *records, const char *owner, const char *deployment,
                            int64_t now, struct sandbox_record *out, struct error *err)
 {
-    *out = (struct sandbox_record){.created_at = now, .epoch = 1};
+    *out = (struct sandbox_record){.created_at = now, .epoch = 1, .lease = out->lease};
     snprintf(out->owner, sizeof out->owner, "%s", owner);
     if (random_hex(out->id, sizeof out->id, err) < 0)
         return -1;
     return db_once(records, DB_WRITE, "sandbox_insert",
-                   VALUES(TEXT(out->id), TEXT(owner), TEXT(deployment), INT(now)), NULL, NULL, err);
+                   VALUES(TEXT(out->id), TEXT(owner), TEXT(deployment), INT(now), INT(out->lease)),
+                   NULL, NULL, err);
 }
 
 static int get(struct records *records, const char *id, struct sandbox_record *out,
@@ -69,7 +71,8 @@ int records_sandbox_claim(struct records *records, struct sandbox_record *sandbo
                           struct error *err)
 {
     int changed = db_once(records, DB_WRITE, "sandbox_claim",
-                          VALUES(TEXT(sandbox->id), INT(sandbox->epoch), INT(sandbox->generation)),
+                          VALUES(TEXT(sandbox->id), INT(sandbox->epoch), INT(sandbox->generation),
+                                 INT(sandbox->lease)),
                           NULL, NULL, err);
     if (changed <= 0)
         return changed ? -1

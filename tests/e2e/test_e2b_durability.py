@@ -230,6 +230,7 @@ def test_records_of_format_1_are_migrated(user):
     for table in sql(first, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         if f"CREATE TABLE {table['name']} " not in initial and table["name"] != "sqlite_sequence":
             sql(first, f"DROP TABLE {table['name']}")
+    sql(first, "ALTER TABLE sandboxes DROP COLUMN lease")
     sql(first, "PRAGMA user_version = 1")
     with Service(user, state=first.state, **QUICK) as second:
         assert second.output("cat f", "bash", session="old") == "kept\n"

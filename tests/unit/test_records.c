@@ -23,7 +23,7 @@ static struct records *records_of(void **state)
 
 static struct sandbox_record create(struct records *records)
 {
-    struct sandbox_record sandbox;
+    struct sandbox_record sandbox = {0};
     struct error err;
     assert_true(records_sandbox_create(records, OWNER, "default", 0, &sandbox, &err) >= 0);
     return sandbox;

@@ -4,6 +4,10 @@
 SELECT value FROM documents WHERE name = ?1;
 -- name: document_put
 INSERT INTO documents VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2;
+-- name: document_insert
+INSERT INTO documents VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+-- name: document_swap
+UPDATE documents SET value = ?2 WHERE name = ?1 AND value = ?3;
 
 -- name: key_insert
 INSERT INTO keys VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING;
@@ -50,18 +54,18 @@ SELECT 1 FROM sessions WHERE sandbox_id = ?1 UNION ALL SELECT 1 FROM rentals WHE
 UNION ALL SELECT 1 FROM seeds WHERE sandbox_id = ?1 LIMIT 1;
 
 -- name: sandbox_insert
-INSERT INTO sandboxes (id, owner, deployment, created_at, epoch, unsaved)
-VALUES (?1, ?2, ?3, ?4, 1, 1);
+INSERT INTO sandboxes (id, owner, deployment, created_at, epoch, unsaved, lease)
+VALUES (?1, ?2, ?3, ?4, 1, 1, ?5);
 -- name: sandbox_get
-SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked
+SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease
 FROM sandboxes WHERE id = ?1;
 -- name: sandbox_list
-SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked
+SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease
 FROM sandboxes WHERE deployment = ?1 AND id > ?2 ORDER BY id LIMIT ?3;
 -- name: sandbox_manifest
 SELECT manifest FROM sandboxes WHERE id = ?1;
 -- name: sandbox_claim
-UPDATE sandboxes SET epoch = epoch + 1, unsaved = 1, parked = 0
+UPDATE sandboxes SET epoch = epoch + 1, unsaved = 1, parked = 0, lease = ?4
 WHERE id = ?1 AND epoch = ?2 AND generation = ?3;
 -- name: sandbox_set_unsaved
 UPDATE sandboxes SET unsaved = ?3 WHERE id = ?1 AND epoch = ?2;
@@ -218,3 +222,30 @@ SELECT summary, instructions FROM skills JOIN plugin_revisions USING (plugin) WH
 ORDER BY revision DESC LIMIT 1;
 -- name: skills_delete
 DELETE FROM skills WHERE plugin = ?1;
+
+-- name: replica_extend
+UPDATE replicas SET url = ?2, expires_at = now_ms() + ?3 WHERE id = ?1 AND expires_at > now_ms();
+-- name: replica_put
+INSERT INTO replicas VALUES (?1, ?2, now_ms() + ?3)
+ON CONFLICT (id) DO UPDATE SET url = ?2, expires_at = excluded.expires_at;
+-- name: replica_list
+SELECT id, url, 1 FROM replicas WHERE expires_at > now_ms() ORDER BY id;
+-- name: replica_delete
+DELETE FROM replicas WHERE id = ?1;
+-- name: replicas_sweep
+DELETE FROM replicas WHERE expires_at <= now_ms() - ?1;
+-- name: homes_sweep
+DELETE FROM homes WHERE replica IN (SELECT id FROM replicas WHERE expires_at <= now_ms() - ?1);
+-- name: home_find
+SELECT replica, url, CASE WHEN expires_at > now_ms() THEN 1 ELSE 0 END
+FROM homes LEFT JOIN replicas ON id = replica WHERE subject = ?1;
+-- name: home_put
+INSERT INTO homes VALUES (?1, ?2) ON CONFLICT (subject) DO UPDATE SET replica = ?2;
+-- name: home_release
+DELETE FROM homes WHERE subject = ?1 AND replica = ?2;
+-- name: homes_release
+DELETE FROM homes WHERE replica = ?1;
+-- name: duty_claim
+INSERT INTO duties VALUES (?1, now_ms() + ?2)
+ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at
+WHERE duties.due_at <= now_ms() OR duties.due_at > now_ms() + ?2;
