@@ -56,22 +56,85 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Unpacked, not installed: the package would start a Prometheus server.
+# Puts the files of each package into the folder. Installing them would start servers.
+unpack_packages() {
+    local folder=$1 file
+    shift
+    rm -rf "$folder"
+    mkdir -p "$folder" "$tools/bin"
+    (cd "$folder" && apt-get download -qq "$@" 2>/dev/null) || return 1
+    for file in "$folder"/*.deb; do dpkg-deb -x "$file" "$folder" && rm "$file" || return 1; done
+}
+
+learn_of_package() {
+    if [ "$(id -u)" -eq 0 ] && ! apt-cache show "$1" >/dev/null 2>&1; then apt-get update -qq; fi
+}
+
+dependencies_of() {
+    apt-cache depends "$@" | sed -n 's/^  Depends: //p' | sort -u
+}
+
 unpack_promtool() {
     if command -v promtool >/dev/null || [ -x "$tools/bin/promtool" ]; then return; fi
     command -v apt-get >/dev/null || return 0
     local package=prometheus folder=$tools/promtool
-    if [ "$(id -u)" -eq 0 ] && ! apt-cache show "$package" >/dev/null 2>&1; then apt-get update -qq; fi
+    learn_of_package "$package"
     if apt-cache show promtool 2>/dev/null | grep '^Package:' >/dev/null; then package=promtool; fi
     echo "Unpacking promtool from the package $package into build/tools"
-    mkdir -p "$folder" "$tools/bin"
-    if (cd "$folder" && apt-get download -qq "$package" 2>/dev/null); then
-        dpkg-deb -x "$folder"/*.deb "$folder"
+    if unpack_packages "$folder" "$package"; then
         mv "$folder/usr/bin/promtool" "$tools/bin/"
     else
         echo "It could not be downloaded, so the test of /metrics that needs it cannot run." >&2
     fi
     rm -rf "$folder"
+}
+
+unpack_postgresql() {
+    local folder=$tools/postgresql initdb='usr/lib/postgresql/*/bin/initdb' server client
+    if compgen -G "/$initdb" >/dev/null || compgen -G "$folder/$initdb" >/dev/null; then return; fi
+    command -v apt-get >/dev/null || return 0
+    learn_of_package postgresql
+    server=$(dependencies_of postgresql | grep -xE 'postgresql-[0-9]+') || server=postgresql
+    client=${server/-/-client-}
+    echo "Unpacking $server and $client into build/tools"
+    if unpack_packages "$folder" "$server" "$client"; then
+        # LLVM is only for compiling queries, which the tests turn off.
+        rm -rf "$folder"/usr/lib/postgresql/*/lib/bitcode "$folder"/usr/share/locale
+        # shellcheck disable=SC2046 # It is a list of words.
+        install_packages tzdata $(dependencies_of "$server" "$client" | grep '^lib' | grep -v llvm)
+    else
+        echo "They could not be downloaded, so the tests that need PostgreSQL cannot run." >&2
+    fi
+}
+
+# Installs PACKAGE from conda-forge into build/tools, and links the PROGRAMs that follow into bin.
+install_from_conda() {
+    local folder=${1%%=*} program
+    command -v micromamba >/dev/null || return 1
+    echo "Installing $1 into build/tools"
+    rm -rf "${tools:?}/$folder"
+    micromamba create -y -q -p "$tools/$folder" -c conda-forge "$1" || return 1
+    mkdir -p "$tools/bin"
+    for program in "${@:2}"; do ln -sf "../$folder/bin/$program" "$tools/bin/"; done
+}
+
+have() {
+    PATH=$tools/bin:$PATH command -v "$1" >/dev/null
+}
+
+install_valkey() {
+    if have valkey-server || install_from_conda valkey-server valkey-server || have redis-server; then
+        return
+    fi
+    # This package has the server, under another name. The package redis-server would start it.
+    install_packages redis-tools
+    mkdir -p "$tools/bin"
+    ln -sf /usr/bin/redis-check-rdb "$tools/bin/redis-server"
+}
+
+install_minio() {
+    have minio || install_from_conda minio-server minio ||
+        echo "The tests of the object store cannot run: put minio, or micromamba, on PATH." >&2
 }
 
 suits_e2b() {
@@ -141,6 +204,9 @@ for group; do
     case $group in
     test)
         unpack_promtool
+        unpack_postgresql
+        install_valkey
+        install_minio
         install_sdks tests/sdk/e2b-* tests/sdk/mcp
         ;;
     bench) install_sdks tests/sdk/e2b-* ;;

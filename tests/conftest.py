@@ -1,8 +1,9 @@
-"""What every test shares: the closing line of totals."""
+"""What every test shares: the servers' fixtures and the closing line of totals."""
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "replicas")
+pytest_plugins = ["services"]
 
 
 def pytest_unconfigure(config):
