@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define CONNECT_TIMEOUT_SECONDS 10L
+#define STALL_BYTES 1024L /* a second */
 #define PIECE_BYTES (256 * KIB)
 #define HEAD_MAX_BYTES (64 * KIB)
 #define WAIT_STEP_MS 50
@@ -168,6 +169,13 @@ static void configure_connection(struct transfer *transfer)
     const char *authorities = getenv("SSL_CERT_FILE");
     if (authorities && *authorities)
         curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+    if (request->ca_file) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, request->ca_file);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, request->stall_seconds ? STALL_BYTES : 0L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)request->stall_seconds);
 }
 
 static void configure_request(struct transfer *transfer)
@@ -183,6 +191,13 @@ static void configure_request(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)PIECE_BYTES);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    if (request->signing) {
+        curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, request->signing->scope);
+        curl_easy_setopt(curl, CURLOPT_USERNAME, request->signing->key_id);
+        curl_easy_setopt(curl, CURLOPT_PASSWORD, request->signing->secret);
+        /* An empty Expect header would save this wait too, but libcurl 7.88 signs it. */
+        curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
+    }
     if (request->body) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buf_text(request->body));
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body->length);
@@ -234,6 +249,9 @@ static int perform(struct transfer *transfer)
         return 0;
     error_format(transfer->err, ERROR_LOST, "%s",
                  *client->why ? client->why : curl_easy_strerror(result));
+    if (result == CURLE_OPERATION_TIMEDOUT &&
+        (transfer->request->timeout_ms || transfer->request->stall_seconds))
+        transfer->err->kind = ERROR_TIMEOUT;
     if (result == CURLE_COULDNT_CONNECT || result == CURLE_COULDNT_RESOLVE_HOST)
         transfer->err->errnum = ENOTCONN;
     return -1;

@@ -22,6 +22,13 @@ struct http_upload {
     void *context;
 };
 
+/* For AWS's signature, version 4. The URL's query must be sorted and encoded already. */
+struct http_signing {
+    const char *scope; /* "aws:amz:REGION:SERVICE" */
+    const char *key_id;
+    const char *secret;
+};
+
 struct http_request {
     const char *method;
     const char *url;
@@ -33,6 +40,10 @@ struct http_request {
     const struct buf *body;      /* or NULL */
     const struct http_upload *upload; /* in place of `body`, or NULL */
     int cancel_fd;                    /* once readable, the request is ERROR_CANCELLED; or -1 */
+    const char *ca_file;              /* the only authorities to trust, or NULL */
+    int64_t timeout_ms; /* for all of it, or 0. Past this or the next it is ERROR_TIMEOUT */
+    int stall_seconds;  /* for a time in which next to nothing moves, or 0 */
+    const struct http_signing *signing; /* or NULL */
 
     /* These get the reply's head, and then its body as it arrives. Returning -1 ends the request
      * with that error. */
