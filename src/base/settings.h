@@ -109,6 +109,7 @@ struct settings {
     int64_t drain_seconds;
 
     const char *workspace_backend;
+    bool workspace_adopt;
     const char *object_store_url;
     const char *object_store_region;
     const char *object_store_access_key_id;

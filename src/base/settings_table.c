@@ -226,6 +226,9 @@ const struct setting settings_table[] = {
     {"Blobs", "SANDBOX_WORKSPACE_BACKEND", SETTING_TEXT, AT(workspace_backend), "file", 0, 0,
      "Where the larger chunks of snapshots, and the state of edits, are kept: file, object_store "
      "or redis."},
+    {"Blobs", "SANDBOX_WORKSPACE_ADOPT", SETTING_BOOL, AT(workspace_adopt), "false", 0, 0,
+     "For one start: take over a store of blobs that does not match the records. Sweeps then "
+     "delete the blobs in it that the records do not name."},
     {"Blobs", "SANDBOX_OBJECT_STORE_URL", SETTING_TEXT, AT(object_store_url), "", 0, 0,
      "The bucket, and a prefix if you want one: https://BUCKET.s3.REGION.amazonaws.com/PREFIX or "
      "http://HOST:PORT/BUCKET/PREFIX."},
