@@ -231,6 +231,8 @@ class Postgres(Server):
             *("initdb", "--pgdata=data", f"--username={USER}", "--pwfile=password"),
             *("--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"),
         )
+        with (self.folder / "data/pg_hba.conf").open("a") as rules:
+            rules.write("host all all all scram-sha-256\n")
 
     def _run(self, program, *args, check=True):
         done = subprocess.run(
