@@ -224,3 +224,14 @@ struct wire_channel *lease_channel(const struct lease *lease)
 {
     return lease->link->channel;
 }
+
+int pool_take_over(struct pool *pool, uint64_t id, struct lease **out, struct error *err)
+{
+    (void)pool, (void)id, (void)out;
+    return error_set(err, ERROR_GONE, "the lease has ended with the service that held it");
+}
+
+void pool_leave(struct lease **lease)
+{
+    pool_release(lease);
+}

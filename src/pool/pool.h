@@ -43,6 +43,8 @@ struct pool_request {
     void (*on_queued)(void *context, size_t position);
     void *context;
     bool held; /* for a time to live, so it may not take the workers that are kept for calls */
+    /* Nobody will take it over, so its worker may be deleted as soon as this replica is dead. */
+    bool one_call;
     uint64_t reclaim; /* the id of the lease that parked the worker wanted, or 0 */
 };
 
@@ -55,6 +57,15 @@ int pool_acquire(struct pool *pool, const struct pool_request *request, struct l
  * be NULL. The lease's streams must be closed first. */
 void pool_release(struct lease **lease);
 #define cleanup_lease __attribute__((cleanup(pool_release)))
+
+/* Makes a lease ours under a new id, with a channel of a higher fence to the same worker. What its
+ * former owner then does with it counts for nothing. ERROR_GONE means that the lease has ended or
+ * its worker is lost. After ERROR_UNAVAILABLE the same id may be tried again. */
+int pool_take_over(struct pool *pool, uint64_t id, struct lease **out, struct error *err);
+
+/* Lets go like pool_release, but the worker stays leased, as it is, for pool_take_over until the
+ * lease expires. Where workers end with their channels, it is pool_release. */
+void pool_leave(struct lease **lease);
 
 /* Borrowed until the release. */
 struct wire_channel *lease_channel(const struct lease *lease);
