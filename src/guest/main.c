@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "guest/door.h"
 #include "guest/guest.h"
 
 static const struct {
@@ -132,6 +133,13 @@ static int set_up(struct guest *guest, struct error *err)
     return 0;
 }
 
+static void serve_door(struct guest *guest, struct error *err)
+{
+    static struct door door = {.entrance = GUEST_CHANNEL_FD, .passed = true};
+    door.verifier = guest->setup.verifier;
+    door_serve(&door, on_stream, guest, err);
+}
+
 int main(void)
 {
     /* Static, because other threads use it until the process is gone. */
@@ -139,6 +147,8 @@ int main(void)
     struct error err;
     if (set_up(&guest, &err) < 0)
         packet_send_outcome(GUEST_SETUP_FD, &err, NULL);
+    else if (*guest.setup.verifier.text)
+        serve_door(&guest, &err);
     else
         wire_serve(GUEST_CHANNEL_FD, on_stream, &guest, &err);
     /* The end of PID 1 is the end of every process in the jail. */

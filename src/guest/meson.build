@@ -14,8 +14,8 @@ subdir('pod')
 guest = executable(
   'guest',
   guest_sources,
-  'apply.c', 'attach.c', 'capture.c', 'changes.c', 'checkpoint.c', 'dial.c', 'files.c', 'freeze.c',
-  'home.c', 'kernel.c',
+  'apply.c', 'attach.c', 'capture.c', 'changes.c', 'checkpoint.c', 'dial.c', 'door.c', 'files.c',
+  'freeze.c', 'home.c', 'kernel.c',
   'limits.c', 'main.c', 'process.c', 'restore.c', 'run.c', 'scan.c', 'shell.c', 'snapshot.c',
   'supervise.c', 'terminal.c', 'transfer.c', 'usage.c', 'workload.c',
   objects: [

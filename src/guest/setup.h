@@ -8,6 +8,7 @@
 #pragma once
 
 #include "guest/workload.h"
+#include "wire/door.h"
 
 #define GUEST_CHANNEL_FD 3
 #define GUEST_SETUP_FD 4
@@ -39,4 +40,5 @@ struct guest_setup {
     size_t join_count;
     enum python_start python;
     char preload[1024];
+    struct door_verifier verifier; /* unless empty, GUEST_CHANNEL_FD is the entrance of a door */
 };

@@ -159,6 +159,7 @@ static struct wire_channel *channel_new(int fd, void *context)
     if (channel)
         *channel = (struct wire_channel){.fd = fd,
                                          .context = context,
+                                         .stream_freed = PTHREAD_COND_INITIALIZER,
                                          .mutex = PTHREAD_MUTEX_INITIALIZER,
                                          .write_mutex = PTHREAD_MUTEX_INITIALIZER,
                                          .open_mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -187,6 +188,15 @@ int wire_connect(int fd, int64_t deadline_ms, void (*on_lost)(void *context), vo
     return 0;
 }
 
+static void greet_and_read(struct wire_channel *channel, struct error *err)
+{
+    uint8_t version[4];
+    frame_put_u32(version, WIRE_VERSION);
+    if (channel_write(channel, &(struct frame_header){.length = 4, .type = FRAME_HELLO}, version,
+                      err) == 0)
+        read_until_lost(channel, err);
+}
+
 int wire_serve(int fd, void (*on_stream)(void *context, struct wire_stream *stream), void *context,
                struct error *err)
 {
@@ -195,13 +205,24 @@ int wire_serve(int fd, void (*on_stream)(void *context, struct wire_stream *stre
     if (!channel)
         return error_no_memory(err);
     channel->on_stream = on_stream;
-
-    uint8_t version[4];
-    frame_put_u32(version, WIRE_VERSION);
-    if (channel_write(channel, &(struct frame_header){.length = 4, .type = FRAME_HELLO}, version,
-                      err) == 0)
-        read_until_lost(channel, err);
+    greet_and_read(channel, err);
     return -1;
+}
+
+void wire_serve_out(int fd, void (*on_stream)(void *context, struct wire_stream *stream),
+                    void *context)
+{
+    cleanup_free struct wire_channel *channel = channel_new(fd, context);
+    if (!channel)
+        return;
+    channel->on_stream = on_stream;
+    channel->outlived = true;
+    struct error why;
+    greet_and_read(channel, &why);
+
+    SCOPED_LOCK(&channel->mutex);
+    while (channel->unfreed_streams)
+        pthread_cond_wait(&channel->stream_freed, &channel->mutex);
 }
 
 bool wire_alive(struct wire_channel *channel)

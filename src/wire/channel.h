@@ -26,6 +26,11 @@ int wire_connect(int fd, int64_t deadline_ms, void (*on_lost)(void *context), vo
 int wire_serve(int fd, void (*on_stream)(void *context, struct wire_stream *stream), void *context,
                struct error *err);
 
+/* The same for a guest that outlives the channel. It borrows `fd`, which another thread may shut
+ * down to end the channel, and returns when every stream has been closed too. */
+void wire_serve_out(int fd, void (*on_stream)(void *context, struct wire_stream *stream),
+                    void *context);
+
 bool wire_alive(struct wire_channel *channel);
 
 /* Fails the channel's streams, now and from now on, without freeing anything. */

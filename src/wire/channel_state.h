@@ -48,6 +48,9 @@ struct wire_channel {
     struct wire_stream *streams;
     size_t stream_count;
     uint32_t last_id;
+    size_t unfreed_streams; /* also those in the middle of being closed */
+    pthread_cond_t stream_freed;
+    bool outlived; /* its end is to each stream as if the peer had closed that */
     bool closing;
     bool lost;
     struct error why_lost;

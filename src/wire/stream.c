@@ -46,6 +46,7 @@ int stream_create(struct wire_channel *channel, uint32_t id, struct wire_stream 
     clock_cond_init(&stream->changed);
     channel->streams = stream;
     channel->stream_count++;
+    channel->unfreed_streams++;
     channel->last_id = id;
     *out = stream;
     return 0;
@@ -99,6 +100,10 @@ void wire_stream_close(struct wire_stream **pointer)
     pthread_cond_destroy(&stream->changed);
     close(stream->event_fd);
     free(stream);
+
+    SCOPED_LOCK(&channel->mutex);
+    channel->unfreed_streams--;
+    pthread_cond_signal(&channel->stream_freed);
 }
 
 /* Returns 1 with the room taken, or 0 if the peer has closed the stream. */
@@ -111,7 +116,7 @@ static int take_room(struct wire_stream *stream, size_t cost, int64_t deadline_m
             return error_set(err, ERROR_TIMEOUT, "the peer took no data in time");
     if (stream->channel->lost) {
         *err = stream->channel->why_lost;
-        return -1;
+        return stream->channel->outlived ? 0 : -1;
     }
     if (stream->cut)
         return refuse_cut(err);
@@ -133,7 +138,7 @@ int wire_send(struct wire_stream *stream, uint8_t type, const void *data, size_t
         length -= part;
         struct frame_header header = {part, stream->id, type, length ? FRAME_MORE : 0};
         if (channel_write(stream->channel, &header, next, err) < 0)
-            return -1;
+            return stream->channel->outlived ? 0 : -1;
         next += part;
     } while (length);
     return 0;
