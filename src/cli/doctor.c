@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "controller/launch.h"
 #include "sandbox/sandboxes.h"
+#include "wire/door.h"
 
 #define OLDEST_MAJOR 5
 #define OLDEST_MINOR 15
@@ -194,6 +195,36 @@ static void check_provider(struct findings *findings, const struct settings *set
     sandboxes_close(all);
 }
 
+static void report_survey(struct findings *findings, const struct settings *settings,
+                          const struct controller_survey *survey)
+{
+    note(findings, FINE, NULL,
+         "workers are made by the controller at %s, which takes the token and has %zu of them; "
+         "this host builds no jails",
+         settings->controller_url, survey->workers);
+    if (strcmp(survey->revision, wire_revision()) != 0)
+        note(findings, WARNING, "deploy the service, the controller and the worker image together",
+             "the controller is at revision %s and this program at %s; workers of another "
+             "revision are refused",
+             survey->revision, wire_revision());
+}
+
+static void check_controller(struct findings *findings, const struct settings *settings)
+{
+    struct controller *controller = NULL;
+    struct controller_survey survey;
+    struct error why;
+    if (controller_connect(settings, &controller, &why) < 0 ||
+        controller_survey(controller, &survey, &why) < 0)
+        note(findings, FAILURE,
+             "start `berth controller`, and check SANDBOX_CONTROLLER_URL and its token; see "
+             "docs/cli.md",
+             "%s", why.message);
+    else
+        report_survey(findings, settings, &survey);
+    controller_stop(controller);
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     struct findings findings = {0};
@@ -201,7 +232,9 @@ static int run(const struct invocation *call, struct error *err)
     int native = sandboxes_are_native(&call->settings, err);
     if (native < 0)
         return -1;
-    if (native) {
+    if (native && *call->settings.controller_url) {
+        check_controller(&findings, &call->settings);
+    } else if (native) {
         check_kernel(&findings);
         check_jail(&findings, &call->settings);
         check_programs(&findings);

@@ -10,7 +10,7 @@
 static const struct command *const commands[] = {
     &run_command, &shell_command,    &cp_command,     &ls_command,       &rm_command,
     &mcp_command, &delegate_command, &plugin_command, &serve_command,    &status_command,
-    &key_command, &reap_command,     &doctor_command, &settings_command,
+    &key_command, &reap_command,     &doctor_command, &settings_command, &controller_command,
 };
 
 static int usage(FILE *to, int status)
@@ -19,7 +19,7 @@ static int usage(FILE *to, int status)
           "Usage: berth COMMAND [OPTIONS]\n\n",
           to);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        fprintf(to, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(to, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`berth COMMAND --help` says more. `berth --version` prints the version.\n", to);
     return status;
 }

@@ -18,8 +18,15 @@ struct controller_backend_ops {
     int (*remove)(struct controller_backend *backend, const char *name, struct error *err);
     /* Only the workers of this deployment. */
     int (*list)(struct controller_backend *backend, struct buf *names, struct error *err);
+    /* NULL if its workers have addresses of their own. Returns a socket to the worker's door. */
+    int (*dial)(struct controller_backend *backend, const char *name, struct error *err);
     void (*close)(struct controller_backend *backend);
 };
+
+/* Its workers are the jails of a launched controller, which it takes, also on failure. It accepts
+ * any image, and ignores it. */
+int local_backend_open(struct controller *child, struct controller_backend **out,
+                       struct error *err);
 
 /* Its workers are pods, whose address is HOST:PORT. Borrows the settings. */
 int kubernetes_backend_open(const struct settings *settings, struct controller_backend **out,

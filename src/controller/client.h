@@ -14,6 +14,8 @@
 
 struct controller;
 
+int worker_check_name(const char *name, struct error *err);
+
 struct worker_order {
     const char *name;
     const char *template;
@@ -45,7 +47,8 @@ bool controller_is_shared(const struct controller *controller);
 
 /* For a shared one. Returns another socket to the guest. A guest has one channel at a time: this
  * one ends the one before, unless that had a higher `fence`, which is ERROR_CONFLICT. ERROR_GONE
- * means that the worker is no more, and ERROR_LOST or ERROR_TIMEOUT that it was not reached. */
+ * means that the worker is no more, and ERROR_LOST or ERROR_TIMEOUT that it was not reached. A
+ * guest of another revision is ERROR_UNAVAILABLE. */
 int controller_dial(struct controller *controller, const char *name,
                     const struct worker_address *address, uint64_t fence, struct error *err);
 

@@ -3,9 +3,12 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/creds.h"
+#include "base/log.h"
 #include "base/util.h"
 #include "controller/local.h"
 #include "controller/protocol.h"
@@ -114,4 +117,45 @@ int controller_launch(const struct settings *settings, struct controller **out,
     }
     *out = controller;
     return 0;
+}
+
+static void log_weaknesses(const struct controller_report *report)
+{
+    if (!report->cgroup_version)
+        log_warn(
+            "no cgroup, so limits fall back to rlimits, and CPU and the total are not bounded: "
+            "%s (`berth doctor` has the remedy)",
+            report->why_no_cgroup.message);
+    else if (!report->cpu_limited)
+        log_warn("the cpu controller is not delegated, so SANDBOX_WORKER_CPUS is not enforced");
+    if (report->privileged && !report->features.sudo)
+        log_warn("sudo will not work in sandboxes: %s", report->features.why_no_sudo.message);
+}
+
+int controller_launch_aloud(const struct settings *settings, struct controller **out,
+                            struct error *err)
+{
+    struct controller_report report;
+    if (controller_launch(settings, out, &report, err) < 0)
+        return error_wrap(err, "cannot isolate code on this host (`berth doctor` has remedies)");
+    log_weaknesses(&report);
+    return 0;
+}
+
+void controller_prepare_process(void)
+{
+    /* Each connection and each worker takes a few descriptors. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    signal(SIGPIPE, SIG_IGN);
+}
+
+int controller_drop_root(const struct settings *settings, struct error *err)
+{
+    if (geteuid() == 0 && creds_become((uid_t)settings->id_base, err) < 0)
+        return -1;
+    if (creds_set_caps(0, 0, 0, err) < 0)
+        return -1;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? error_errno(err, "set no_new_privs") : 0;
 }

@@ -27,12 +27,31 @@ struct controller_report {
 int controller_launch(const struct settings *settings, struct controller **out,
                       struct controller_report *report, struct error *err);
 
-/* In place of that: the controller at SANDBOX_CONTROLLER_URL. It need not be up yet. Starts no
+/* The same, but it logs each way in which isolation is weaker than it could be. */
+int controller_launch_aloud(const struct settings *settings, struct controller **out,
+                            struct error *err);
+
+/* For a process that holds many sockets: raises its limit on them, and ignores SIGPIPE. */
+void controller_prepare_process(void);
+/* Gives up root and every capability, for good. Call it before any thread is started. */
+int controller_drop_root(const struct settings *settings, struct error *err);
+
+/* In place of a launch: the controller at SANDBOX_CONTROLLER_URL. It need not be up yet. Starts no
  * thread, and borrows the settings. */
 int controller_connect(const struct settings *settings, struct controller **out, struct error *err);
+
+struct controller_survey {
+    size_t workers;
+    char revision[32]; /* of the controller's own build */
+};
+
+/* Only for a shared one. */
+int controller_survey(struct controller *controller, struct controller_survey *out,
+                      struct error *err);
 
 /* For poll: reports POLLHUP when the controller has died. It is -1 for a shared one. */
 int controller_fd(const struct controller *controller);
 
-/* Returns when every worker is gone and the cgroups are removed. Accepts NULL. */
+/* Returns when every worker is gone and the cgroups are removed. A shared one keeps its workers.
+ * Accepts NULL. */
 void controller_stop(struct controller *controller);

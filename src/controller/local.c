@@ -2,7 +2,6 @@
 #include "controller/local.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -10,8 +9,8 @@
 #include "base/util.h"
 #include "controller/client.h"
 #include "controller/zygote.h"
+#include "guest/environment.h"
 #include "guest/setup.h"
-#include "wire/messages.h"
 
 #define GUEST_PATIENCE_MS 30000
 
@@ -24,20 +23,12 @@ _Static_assert((int)COUNTER_OOM_KILLS == CGROUP_OOM_KILLS &&
 extern const struct embedded_file guest_program[];
 extern const struct embedded_file kernel_files[];
 
-/* The whole environment of a sandbox, but for the count of threads. */
-#define FIXED_ENVIRONMENT                                                                     \
-    "PATH=" SANDBOX_HOME                                                                      \
-    "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",               \
-        "HOME=" SANDBOX_HOME, "USER=user", "LOGNAME=user", "SHELL=/bin/bash", "LANG=C.UTF-8", \
-        "TERM=dumb", "PAGER=cat", "MPLBACKEND=agg", "PYTHONUNBUFFERED=1"
-
 struct local {
     struct jail_host *host;
     struct zygote *zygote; /* or NULL */
     struct guest_setup setup;
     int null_fd;
-    char threads[48];
-    const char *environment[16];
+    struct environment environment;
 };
 
 static int describe_workers(struct local *local, const struct settings *settings, bool privileged,
@@ -56,13 +47,7 @@ static int describe_workers(struct local *local, const struct settings *settings
                                               .millicpus = settings->worker_millicpus,
                                               .pids = settings->worker_pids,
                                               .disk_bytes = settings->worker_disk_bytes};
-
-    /* Numerical libraries would otherwise start a thread for each of the host's cores. */
-    long cores = MIN((settings->worker_millicpus + 999) / 1000, sysconf(_SC_NPROCESSORS_ONLN));
-    snprintf(local->threads, sizeof local->threads, "OMP_NUM_THREADS=%ld", MAX(cores, 1));
-    const char *environment[ARRAY_SIZE(local->environment)] = {
-        FIXED_ENVIRONMENT, local->threads}; /* NOLINT(bugprone-suspicious-missing-comma) */
-    memcpy(local->environment, environment, sizeof environment);
+    environment_init(&local->environment, settings->worker_millicpus);
     return 0;
 }
 
@@ -88,8 +73,9 @@ int local_open(const struct settings *settings, bool privileged, struct cgroup_t
 
     if ((local->null_fd = open("/dev/null", O_RDWR | O_CLOEXEC)) < 0)
         return error_errno(err, "open /dev/null");
-    if (settings->zygote && zygote_open(local->host, local->setup.preload,
-                                        (char *const *)local->environment, &local->zygote, err) < 0)
+    if (settings->zygote &&
+        zygote_open(local->host, local->setup.preload, (char *const *)local->environment.variables,
+                    &local->zygote, err) < 0)
         return -1;
     *out = TAKE(local);
     return 0;
@@ -101,9 +87,11 @@ const struct jail_features *local_features(const struct local *local)
 }
 
 static int brief_guest(struct local *local, const struct jail *jail,
-                       const struct cgroup_access *cgroup, int socket, struct error *err)
+                       const struct cgroup_access *cgroup, const struct door_verifier *verifier,
+                       int socket, struct error *err)
 {
     struct guest_setup setup = local->setup;
+    setup.verifier = *verifier;
     struct packet_fds given = cgroup->join_workload;
     setup.join_count = given.count;
     for (size_t i = 0; i < cgroup->counters.count; i++)
@@ -123,10 +111,12 @@ static int brief_guest(struct local *local, const struct jail *jail,
     return packet_send(socket, &pid, sizeof pid, NULL, err);
 }
 
-static int build(struct local *local, const char *name, struct jail **jail, struct error *err)
+static int build(struct local *local, const char *name, const struct door_verifier *verifier,
+                 struct jail **jail, struct error *err)
 {
     int channel[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
+    int type = *verifier->text ? SOCK_SEQPACKET : SOCK_STREAM;
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, channel) < 0)
         return error_errno(err, "make the guest's channel");
     cleanup_close int for_service = channel[0];
     cleanup_close int for_guest = channel[1];
@@ -139,21 +129,23 @@ static int build(struct local *local, const char *name, struct jail **jail, stru
     const int fds[] = {
         local->null_fd, local->null_fd,
         local->null_fd, [GUEST_CHANNEL_FD] = for_guest, [GUEST_SETUP_FD] = setup_theirs};
-    struct jail_program program = {(char *const *)argv, (char *const *)local->environment,
+    struct jail_program program = {(char *const *)argv, (char *const *)local->environment.variables,
                                    GUEST_CAPS, fds, ARRAY_SIZE(fds)};
     __attribute__((cleanup(cgroup_access_close))) struct cgroup_access cgroup = {0};
     if (jail_start(local->host, name, &program, &cgroup, jail, err) < 0)
         return -1;
     close_fd(&setup_theirs);
-    return brief_guest(local, *jail, &cgroup, setup_ours, err) < 0 ? -1 : take_fd(&for_service);
+    return brief_guest(local, *jail, &cgroup, verifier, setup_ours, err) < 0
+               ? -1
+               : take_fd(&for_service);
 }
 
-int local_create(struct local *local, const char *name, const char *template, struct jail **jail,
-                 struct error *err)
+int local_create(struct local *local, const char *name, const char *template,
+                 const struct door_verifier *verifier, struct jail **jail, struct error *err)
 {
     if (strcmp(template, DEFAULT_TEMPLATE) != 0)
         return error_set(err, ERROR_NOT_FOUND, "there is no template named %s", template);
-    int channel = build(local, name, jail, err);
+    int channel = build(local, name, verifier, jail, err);
     if (channel >= 0)
         return channel;
 

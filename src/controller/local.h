@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "jail/jail.h"
+#include "wire/door.h"
 
 struct local;
 
@@ -12,7 +13,7 @@ int local_open(const struct settings *settings, bool privileged, struct cgroup_t
 
 const struct jail_features *local_features(const struct local *local);
 
-/* Returns the socket to the guest. *jail is left NULL unless there is one to destroy later; if it
- * is set after a failure, the error is ERROR_TIMEOUT. Any thread may call. */
-int local_create(struct local *local, const char *name, const char *template, struct jail **jail,
-                 struct error *err);
+/* Returns the socket to the guest, as child_create does. *jail is left NULL unless there is one to
+ * destroy later; if it is set after a failure, the error is ERROR_TIMEOUT. Any thread may call. */
+int local_create(struct local *local, const char *name, const char *template,
+                 const struct door_verifier *verifier, struct jail **jail, struct error *err);

@@ -27,7 +27,8 @@ subdir('kubernetes')
 controller_lib = static_library(
   'controller',
   controller_sources,
-  'client.c', 'launch.c', 'local.c', 'server.c', 'zygote.c', guest_program, kernel_files,
+  'api.c', 'carry.c', 'child.c', 'client.c', 'front.c', 'front_client.c', 'gate.c', 'launch.c',
+  'local.c', 'local_backend.c', 'server.c', 'shared.c', 'zygote.c', guest_program, kernel_files,
   dependencies: [http_dep, jail_dep, wire_dep],
 )
 controller_dep = declare_dependency(link_with: controller_lib, dependencies: [http_dep, jail_dep, wire_dep])

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "controller/client.h"
+#include "wire/door.h"
 
 enum request_type {
     REQUEST_CREATE,
@@ -20,7 +21,13 @@ struct request {
     uint32_t type;
     char name[WORKER_NAME_SIZE];
     char template[WORKER_NAME_SIZE];
+    struct door_verifier verifier; /* only handed on to the guest; empty for no door */
 };
 
 /* Takes `socket`, which leads to the controller whose keeper is the child process `keeper`. */
 int controller_attach(int socket, int keeper, struct controller **out, struct error *err);
+
+/* As controller_create. With a verifier that is not empty, the socket is not a channel but the
+ * entrance of the guest's door (guest/door.h), and the guest exits when it is closed. */
+int child_create(struct controller *controller, const struct worker_order *order,
+                 const struct door_verifier *verifier, struct error *err);

@@ -83,7 +83,7 @@ static void settle(struct inventory *inventory, struct entry *entry)
 static int create(const struct job *job, struct packet_fds *answer, struct error *err)
 {
     int channel = local_create(job->inventory->local, job->request.name, job->request.template,
-                               &job->entry->jail, err);
+                               &job->request.verifier, &job->entry->jail, err);
     settle(job->inventory, job->entry);
     if (channel >= 0)
         answer->fd[answer->count++] = channel;
@@ -113,20 +113,14 @@ static void *job_main(void *argument)
     return NULL;
 }
 
-static bool is_name(const char name[WORKER_NAME_SIZE])
-{
-    size_t length = strnlen(name, WORKER_NAME_SIZE);
-    return length && length < WORKER_NAME_SIZE &&
-           strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == length;
-}
-
 /* Takes *reply on success. */
 static int start_job(struct inventory *inventory, const struct request *request, int *reply,
                      struct error *err)
 {
     bool creating = request->type == REQUEST_CREATE;
-    if (!is_name(request->name) || (creating && !is_name(request->template)))
-        return error_set(err, ERROR_INVALID, "a name must be 1 to 47 of [a-z0-9-]");
+    if (worker_check_name(request->name, err) < 0 ||
+        (creating && worker_check_name(request->template, err) < 0))
+        return -1;
     cleanup_free struct job *job = malloc(sizeof *job);
     if (!job)
         return error_no_memory(err);
