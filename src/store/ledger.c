@@ -10,23 +10,22 @@ int64_t ledger_capacity(enum ledger_kind kind)
     return capacities[kind];
 }
 
-static int add_notes(struct records *records, const char *session_id, const json_t *notes,
-                     struct error *err)
+static int add_notes(struct db *db, const char *session_id, const json_t *notes, struct error *err)
 {
+    db_lock(db, "session", session_id);
     for (size_t i = 0; i < json_array_size(notes); i++) {
         const json_t *note = json_array_get(notes, i);
         enum ledger_kind kind = (enum ledger_kind)json_get_integer(note, "kind");
         cleanup_buf struct buf entry = {0};
         json_append(&entry, json_object_get(note, "entry"));
-        if (buf_check(&entry, err) < 0 ||
-            db_run(records, "ledger_put",
-                   VALUES(TEXT(session_id), INT(kind), TEXT(json_get_text(note, "key")),
-                          TEXT(entry.data)),
-                   NULL, NULL, err) < 0 ||
-            db_run(records, "ledger_trim",
-                   VALUES(TEXT(session_id), INT(kind), INT(ledger_capacity(kind))), NULL, NULL,
-                   err) < 0)
+        if (buf_check(&entry, err) < 0)
             return -1;
+        db_queue(
+            db, "ledger_put",
+            VALUES(TEXT(session_id), INT(kind), TEXT(json_get_text(note, "key")), TEXT(entry.data)),
+            NULL, NULL);
+        db_queue(db, "ledger_trim", VALUES(TEXT(session_id), INT(kind), INT(ledger_capacity(kind))),
+                 NULL, NULL);
     }
     return 0;
 }
@@ -34,13 +33,13 @@ static int add_notes(struct records *records, const char *session_id, const json
 int records_ledger_add(struct records *records, const char *session_id, const json_t *notes,
                        struct error *err)
 {
-    return DB_TRANSACTION(records, DB_WRITE, err, add_notes(records, session_id, notes, err));
+    return DB_TRANSACTION(records, DB_WRITE, err, add_notes, session_id, notes, err);
 }
 
-static void append_note(sqlite3_stmt *row, void *notes)
+static void append_note(const struct db_column *row, void *notes)
 {
-    json_array_append_new(notes, json_pack("{s:s, s:o}", "key", sqlite3_column_text(row, 0),
-                                           "entry", db_column_json(row, 1)));
+    json_array_append_new(
+        notes, json_pack("{s:s, s:o}", "key", row[0].data, "entry", db_column_json(row, 1)));
 }
 
 int records_ledger_list(struct records *records, const char *session_id, enum ledger_kind kind,

@@ -2,18 +2,22 @@
 sql_files = custom_target(
   'sql_files',
   input: [
-    'sql/001_initial.sql', 'sql/002_rentals.sql', 'sql/003_ledger.sql', 'sql/004_plugins.sql',
-    'sql/005_replicas.sql', 'sql/connect.sql', 'sql/queries.sql', 'sql/shrink.sql',
+    'queries.sql',
+    'sqlite/001_initial.sql', 'sqlite/002_rentals.sql', 'sqlite/003_ledger.sql',
+    'sqlite/004_plugins.sql', 'sqlite/005_replicas.sql', 'sqlite/connect.sql', 'sqlite/shrink.sql',
+    'postgres/001_initial.sql', 'postgres/connect.sql', 'postgres/migrate.sql',
+    'postgres/queries.sql',
   ],
   output: 'sql_files.c',
-  command: [embed, 'sql_files', '@OUTPUT@', meson.current_source_dir() / 'sql', '@INPUT@'],
+  command: [embed, 'sql_files', '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
 )
 subdir('blobs')
-store_deps = [wire_dep, sqlite, blobs_deps]
+store_deps = [wire_dep, sqlite, dependency('libpq', version: '>= 14'), blobs_deps]
 store_lib = static_library(
   'store',
-  blobs_sources, 'chunks.c', 'db.c', 'keys.c', 'ledger.c', 'plugins.c', 'rentals.c', 'sandboxes.c',
-  'replicas.c', 'sessions.c', sql_files,
+  blobs_sources, 'chunks.c', 'collect.c', 'db.c', 'documents.c', 'keys.c', 'ledger.c', 'plugins.c',
+  'rentals.c', 'replicas.c', 'sandboxes.c', 'sessions.c', 'postgres/connection.c',
+  'postgres/driver.c', 'sqlite/driver.c', sql_files,
   dependencies: store_deps,
 )
 store_dep = declare_dependency(link_with: store_lib, dependencies: store_deps)

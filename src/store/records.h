@@ -1,8 +1,9 @@
-/* The records: everything durable but the larger chunks. No SQL shows here, so that another
- * database can serve the same calls.
+/* The records: everything durable but the larger chunks. They are in SQLite or PostgreSQL, and
+ * no SQL shows here.
  *
  * Any thread may call. Each call is one transaction. Those marked "synced" are on disk when they
- * return, with all before them; the others survive the death of the process, not of the machine. */
+ * return, with all before them; the others survive the death of the process, and on SQLite, not of
+ * the machine. A database that cannot be reached is ERROR_UNAVAILABLE. */
 #pragma once
 
 #include "base/json.h"
@@ -21,6 +22,12 @@ struct settings;
  * lacks. The settings and the folder are borrowed. */
 int records_open(const struct settings *settings, int dir, struct records **out, struct error *err);
 void records_close(struct records *records);
+
+/* Whether other processes may be using the same records. */
+bool records_are_shared(const struct records *records);
+/* Whether a write that failed with this error may have been applied all the same, because its
+ * answer was lost. Nothing that it would refer to may then be deleted. */
+bool records_in_doubt(const struct error *err);
 
 /* Documents: small texts by name. Get returns 0 if there is none. Put is synced. */
 int records_document_get(struct records *records, const char *name, struct buf *value,
@@ -55,6 +62,7 @@ enum turn_state {
 
 struct session_record {
     char id[RECORD_ID_SIZE];
+    char owner[OWNER_SIZE];
     char name[SESSION_NAME_MAX + 1];
     char sandbox_id[SESSION_SANDBOX_ID_SIZE]; /* or "" */
     char turn[RECORD_ID_SIZE];
@@ -108,7 +116,7 @@ struct sandbox_record {
     int64_t processes;
     int64_t template;
     int64_t parked;
-    int64_t lease; /* that runs it, or ran it last, so that another replica can take its worker */
+    int64_t lease; /* that runs it, from its creation or a claim to a commit or an unclaim */
 };
 
 /* Fills *out with a new id, owned by the caller at epoch 1. Only out->lease is read. */
@@ -131,8 +139,8 @@ int records_sandbox_unclaim(struct records *records, const struct sandbox_record
 int records_sandbox_fork(struct records *records, const char *id, const char *deployment,
                          int64_t quota, int64_t now, char new_id[RECORD_ID_SIZE],
                          struct error *err);
-/* Synced. That there is none is no error. Gives the lease that parked it, or 0. */
-int records_sandbox_delete(struct records *records, const char *id, int64_t *parked,
+/* Synced. That there is none is no error. Gives the lease that runs or parked it, or 0. */
+int records_sandbox_delete(struct records *records, const char *id, int64_t *lease,
                            struct error *err);
 
 /* Chunks and commits. A call that takes a sandbox_record is fenced: it is ERROR_CONFLICT unless the
@@ -149,7 +157,9 @@ struct chunk_record {
 int records_chunks_held(struct records *records, const char *sandbox_id, struct buf *out,
                         struct error *err);
 
-/* Keeps chunks from collection until it is released, or the process ends. Zero-initialise it. */
+/* Keeps chunks from collection until it is released, or the process ends. If the records are
+ * shared, it also lapses after a minute in which the process could not renew it. Zero-initialise
+ * it. */
 struct records_hold {
     struct records *records;
     int64_t id;
@@ -185,7 +195,7 @@ struct commit_record {
 int records_check_quota(struct records *records, const struct sandbox_record *sandbox,
                         int64_t bytes, int64_t quota, struct error *err);
 
-/* Synced. Brings *sandbox up to date. */
+/* Synced. Brings *sandbox up to date. Fails if a pinned chunk has been collected. */
 int records_commit(struct records *records, struct sandbox_record *sandbox,
                    const struct commit_record *commit, struct error *err);
 
@@ -198,6 +208,9 @@ int records_hold(struct records *records, const char *sandbox_id, struct records
 int records_collect(struct records *records, int64_t limit, struct buf *blob_keys,
                     struct error *err);
 int records_forget_blobs(struct records *records, const struct buf *blob_keys, struct error *err);
+
+/* Appends every blob key that a record names, each BLOB_KEY_SIZE long, in any order. */
+int records_blob_keys(struct records *records, struct buf *keys, struct error *err);
 
 /* Gives some of the room that collection has freed back to the disk. */
 int records_shrink(struct records *records, struct error *err);

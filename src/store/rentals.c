@@ -9,21 +9,21 @@ void rental_record_free(struct rental_record *record)
     record->terms = NULL;
 }
 
-static void read_rental(sqlite3_stmt *row, void *out)
+static void read_rental(const struct db_column *row, void *out)
 {
     struct rental_record *rental = out;
     rental_record_free(rental);
     *rental = (struct rental_record){.terms = db_column_json(row, 2),
-                                     .paused = sqlite3_column_int(row, 3),
-                                     .started_at = sqlite3_column_int64(row, 4),
-                                     .end_at = sqlite3_column_int64(row, 5),
-                                     .has_snapshot = sqlite3_column_int64(row, 6) > 0,
-                                     .unsaved = sqlite3_column_int(row, 7)};
+                                     .paused = row[3].integer,
+                                     .started_at = row[4].integer,
+                                     .end_at = row[5].integer,
+                                     .has_snapshot = row[6].integer > 0,
+                                     .unsaved = row[7].integer};
     db_copy_text(row, 0, rental->id, sizeof rental->id);
     db_copy_text(row, 1, rental->owner, sizeof rental->owner);
 }
 
-static void append_rental(sqlite3_stmt *row, void *out)
+static void append_rental(const struct db_column *row, void *out)
 {
     struct rental_record rental = {0};
     if (!buf_reserve(out, sizeof rental))
@@ -77,9 +77,18 @@ int records_rental_list(struct records *records, const char *owner, bool ascendi
     return buf_check(out, err);
 }
 
-static void append_deadline(sqlite3_stmt *row, void *out)
+int records_rental_list_running(struct records *records, int64_t limit, struct buf *out,
+                                struct error *err)
 {
-    struct rental_deadline deadline = {.end_at = sqlite3_column_int64(row, 1)};
+    if (db_once(records, DB_READ, "rental_list_running", VALUES(INT(limit)), append_rental, out,
+                err) < 0)
+        return -1;
+    return buf_check(out, err);
+}
+
+static void append_deadline(const struct db_column *row, void *out)
+{
+    struct rental_deadline deadline = {.end_at = row[1].integer};
     db_copy_text(row, 0, deadline.id, sizeof deadline.id);
     buf_append(out, &deadline, sizeof deadline);
 }
@@ -123,11 +132,10 @@ int records_rentals_delete_unstored(struct records *records, struct error *err)
     return db_once(records, DB_WRITE, "rentals_delete_unstored", NULL, NULL, NULL, err);
 }
 
-static void read_seed(sqlite3_stmt *row, void *out)
+static void read_seed(const struct db_column *row, void *out)
 {
-    *(json_t **)out =
-        json_pack("{s:s, s:s, s:o}", "name", sqlite3_column_text(row, 0), "sandbox_id",
-                  sqlite3_column_text(row, 1), "env", db_column_json(row, 2));
+    *(json_t **)out = json_pack("{s:s, s:s, s:o}", "name", row[0].data, "sandbox_id", row[1].data,
+                                "env", db_column_json(row, 2));
 }
 
 int records_seed_get(struct records *records, const char *owner, const char *name, json_t **seed,
@@ -137,38 +145,43 @@ int records_seed_get(struct records *records, const char *owner, const char *nam
                    err);
 }
 
-static int put_seed(struct records *records, const char *owner, const json_t *seed,
-                    const char *source_id, json_t **replaced, struct error *err)
+static int put_seed(struct db *db, const char *owner, const json_t *seed, const char *source_id,
+                    json_t **replaced, struct error *err)
 {
     const char *name = json_get_text(seed, "name");
     cleanup_buf struct buf env = {0};
+    db_lock(db, "seeds", owner);
     json_append(&env, json_object_get(seed, "env"));
     if (buf_check(&env, err) < 0 ||
-        db_run(records, "seed_get", VALUES(TEXT(owner), TEXT(name)), read_seed, replaced, err) < 0)
+        db_run(db, "seed_get", VALUES(TEXT(owner), TEXT(name)), read_seed, replaced) < 0)
         return -1;
-    return db_run(records, "seed_put",
+    return db_run(db, "seed_put",
                   VALUES(TEXT(owner), TEXT(name), TEXT(json_get_text(seed, "sandbox_id")),
                          TEXT(source_id), TEXT(env.data)),
-                  NULL, NULL, err);
+                  NULL, NULL);
 }
 
 int records_seed_put(struct records *records, const char *owner, const json_t *seed,
                      const char *source_id, json_t **replaced, struct error *err)
 {
-    return DB_TRANSACTION(records, DB_SYNCED, err,
-                          put_seed(records, owner, seed, source_id, replaced, err));
+    return DB_TRANSACTION(records, DB_SYNCED, err, put_seed, owner, seed, source_id, replaced, err);
+}
+
+static int delete_seed(struct db *db, const char *owner, const char *name, json_t **deleted)
+{
+    db_lock(db, "seeds", owner);
+    return db_run(db, "seed_delete", VALUES(TEXT(owner), TEXT(name)), read_seed, deleted);
 }
 
 int records_seed_delete(struct records *records, const char *owner, const char *name,
                         json_t **deleted, struct error *err)
 {
-    return db_once(records, DB_SYNCED, "seed_delete", VALUES(TEXT(owner), TEXT(name)), read_seed,
-                   deleted, err);
+    return DB_TRANSACTION(records, DB_SYNCED, err, delete_seed, owner, name, deleted);
 }
 
-static void append_name(sqlite3_stmt *row, void *names)
+static void append_name(const struct db_column *row, void *names)
 {
-    json_push_text(names, "%s", sqlite3_column_text(row, 0));
+    json_push_text(names, "%s", row[0].data);
 }
 
 int records_seed_list(struct records *records, const char *owner, const struct seed_filter *filter,

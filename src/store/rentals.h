@@ -38,6 +38,10 @@ int records_rental_list(struct records *records, const char *owner, bool ascendi
                         const struct rental_cursor *after, int64_t limit, struct buf *out,
                         struct error *err);
 
+/* The same for those of any owner that are not paused, and whose sandbox has a lease. */
+int records_rental_list_running(struct records *records, int64_t limit, struct buf *out,
+                                struct error *err);
+
 struct rental_deadline {
     char id[RECORD_ID_SIZE];
     int64_t end_at;

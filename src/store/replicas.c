@@ -5,50 +5,45 @@
 
 #include "store/db.h"
 
-static void read_replica(sqlite3_stmt *row, void *out)
+static int check_size(const char *what, const char *text, size_t size, struct error *err)
 {
-    struct replica_record *replica = out;
-    *replica = (struct replica_record){.present = sqlite3_column_int(row, 2)};
-    db_copy_text(row, 0, replica->id, sizeof replica->id);
-    db_copy_text(row, 1, replica->url, sizeof replica->url);
+    return strlen(text) < size
+               ? 0
+               : error_set(err, ERROR_INVALID, "%s is longer than %zu bytes", what, size - 1);
 }
 
-static void append_replica(sqlite3_stmt *row, void *out)
+static int announce(struct db *db, const struct db_value *values, int64_t *was_present)
 {
-    struct replica_record replica;
-    read_replica(row, &replica);
-    buf_append(out, &replica, sizeof replica);
-}
-
-static int announce(struct records *records, const char *id, const char *url, int64_t lifetime_ms,
-                    struct error *err)
-{
-    const struct db_value *values = VALUES(TEXT(id), TEXT(url), INT(lifetime_ms));
-    int extended = db_run(records, "replica_extend", values, NULL, NULL, err);
-    if (extended)
-        return extended;
-    return db_run(records, "replica_put", values, NULL, NULL, err) < 0 ? -1 : 0;
+    db_queue(db, "replica_extend", values, db_read_integer, was_present);
+    db_queue(db, "replica_put", values, NULL, NULL);
+    return 0;
 }
 
 int records_replica_announce(struct records *records, const char *id, const char *url,
-                             int64_t lifetime_ms, struct error *err)
+                             const char *traits, int64_t lifetime_ms, struct error *err)
 {
-    if (strlen(url) >= REPLICA_URL_SIZE)
-        return error_set(err, ERROR_INVALID, "SANDBOX_REPLICA_URL is longer than %d bytes",
-                         REPLICA_URL_SIZE - 1);
-    return DB_TRANSACTION(records, DB_WRITE, err, announce(records, id, url, lifetime_ms, err));
-}
-
-static int retire(struct records *records, const char *id, struct error *err)
-{
-    if (db_run(records, "replica_delete", VALUES(TEXT(id)), NULL, NULL, err) < 0)
+    int64_t was_present = 0;
+    if (check_size("SANDBOX_REPLICA_URL", url, REPLICA_URL_SIZE, err) < 0 ||
+        check_size("the replica's description", traits, REPLICA_TRAITS_SIZE, err) < 0 ||
+        DB_TRANSACTION(records, DB_WRITE, err, announce,
+                       VALUES(TEXT(id), TEXT(url), TEXT(traits), INT(lifetime_ms)),
+                       &was_present) < 0)
         return -1;
-    return db_run(records, "homes_release", VALUES(TEXT(id)), NULL, NULL, err) < 0 ? -1 : 0;
+    return (int)was_present;
 }
 
-int records_replica_retire(struct records *records, const char *id, struct error *err)
+int records_replica_delete(struct records *records, const char *id, struct error *err)
 {
-    return DB_TRANSACTION(records, DB_WRITE, err, retire(records, id, err));
+    return db_once(records, DB_WRITE, "replica_delete", VALUES(TEXT(id)), NULL, NULL, err);
+}
+
+static void append_replica(const struct db_column *row, void *out)
+{
+    struct replica_record replica = {.left_ms = row[3].integer};
+    db_copy_text(row, 0, replica.id, sizeof replica.id);
+    db_copy_text(row, 1, replica.url, sizeof replica.url);
+    db_copy_text(row, 2, replica.traits, sizeof replica.traits);
+    buf_append(out, &replica, sizeof replica);
 }
 
 int records_replica_list(struct records *records, struct buf *out, struct error *err)
@@ -58,51 +53,40 @@ int records_replica_list(struct records *records, struct buf *out, struct error 
     return buf_check(out, err);
 }
 
-static int sweep(struct records *records, int64_t grace_ms, struct error *err)
-{
-    if (db_run(records, "homes_sweep", VALUES(INT(grace_ms)), NULL, NULL, err) < 0)
-        return -1;
-    return db_run(records, "replicas_sweep", VALUES(INT(grace_ms)), NULL, NULL, err) < 0 ? -1 : 0;
-}
-
-int records_replicas_sweep(struct records *records, int64_t grace_ms, struct error *err)
-{
-    return DB_TRANSACTION(records, DB_WRITE, err, sweep(records, grace_ms, err));
-}
-
-static int take(struct records *records, const char *subject, const char *replica, const char *from,
-                struct replica_record *holder, struct error *err)
-{
-    if (db_run(records, "home_find", VALUES(TEXT(subject)), read_replica, holder, err) < 0)
-        return -1;
-    if (strcmp(holder->id, replica) == 0)
-        return 1;
-    if (holder->present && strcmp(holder->id, from) != 0)
-        return 0;
-    return db_run(records, "home_put", VALUES(TEXT(subject), TEXT(replica)), NULL, NULL, err);
-}
-
-int records_home_take_over(struct records *records, const char *subject, const char *replica,
-                           const char *from, struct replica_record *holder, struct error *err)
-{
-    struct replica_record found = {0}; /* `from` may point into *holder. */
-    int taken =
-        DB_TRANSACTION(records, DB_WRITE, err, take(records, subject, replica, from, &found, err));
-    *holder = found;
-    return taken;
-}
-
 int records_home_claim(struct records *records, const char *subject, const char *replica,
-                       struct replica_record *holder, struct error *err)
+                       const char *from, struct error *err)
 {
-    return records_home_take_over(records, subject, replica, "", holder, err);
+    return db_once(records, DB_WRITE, "home_claim",
+                   VALUES(TEXT(subject), TEXT(replica), TEXT(from)), NULL, NULL, err);
 }
 
-int records_home_find(struct records *records, const char *subject, struct replica_record *holder,
-                      struct error *err)
+struct home {
+    char *replica;
+    struct buf *note;
+};
+
+static void read_home(const struct db_column *row, void *out)
 {
-    *holder = (struct replica_record){0};
-    return db_once(records, DB_READ, "home_find", VALUES(TEXT(subject)), read_replica, holder, err);
+    const struct home *home = out;
+    db_copy_text(row, 0, home->replica, RECORD_ID_SIZE);
+    if (home->note)
+        buf_append(home->note, row[1].data, row[1].size);
+}
+
+int records_home_find(struct records *records, const char *subject, char replica[RECORD_ID_SIZE],
+                      struct buf *note, struct error *err)
+{
+    *replica = '\0';
+    int found = db_once(records, DB_READ, "home_find", VALUES(TEXT(subject)), read_home,
+                        &(struct home){replica, note}, err);
+    return found > 0 && note && buf_check(note, err) < 0 ? -1 : found;
+}
+
+int records_home_set_note(struct records *records, const char *subject, const char *replica,
+                          const char *note, struct error *err)
+{
+    return db_once(records, DB_WRITE, "home_set_note",
+                   VALUES(TEXT(subject), TEXT(replica), TEXT(note)), NULL, NULL, err);
 }
 
 int records_home_release(struct records *records, const char *subject, const char *replica,
@@ -112,9 +96,23 @@ int records_home_release(struct records *records, const char *subject, const cha
                    NULL, err);
 }
 
-int records_homes_release(struct records *records, const char *replica, struct error *err)
+static void append_subject(const struct db_column *row, void *subjects)
 {
-    return db_once(records, DB_WRITE, "homes_release", VALUES(TEXT(replica)), NULL, NULL, err);
+    json_push_text(subjects, "%s", row[0].data);
+}
+
+int records_home_list(struct records *records, const char *replica, json_t *subjects,
+                      struct error *err)
+{
+    return db_once(records, DB_READ, "home_list", VALUES(TEXT(replica)), append_subject, subjects,
+                   err);
+}
+
+int records_home_list_orphans(struct records *records, int64_t limit, json_t *subjects,
+                              struct error *err)
+{
+    return db_once(records, DB_READ, "home_list_orphans", VALUES(INT(limit)), append_subject,
+                   subjects, err);
 }
 
 int records_duty_claim(struct records *records, const char *name, int64_t period_ms,

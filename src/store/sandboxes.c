@@ -5,23 +5,23 @@
 #include "base/util.h"
 #include "store/db.h"
 
-static void read_sandbox(sqlite3_stmt *row, void *out)
+static void read_sandbox(const struct db_column *row, void *out)
 {
     struct sandbox_record *sandbox = out;
-    *sandbox = (struct sandbox_record){.created_at = sqlite3_column_int64(row, 2),
-                                       .epoch = sqlite3_column_int64(row, 3),
-                                       .generation = sqlite3_column_int64(row, 4),
-                                       .unsaved = sqlite3_column_int(row, 5),
-                                       .bytes = sqlite3_column_int64(row, 6),
-                                       .processes = sqlite3_column_int64(row, 7),
-                                       .template = sqlite3_column_int64(row, 8),
-                                       .parked = sqlite3_column_int64(row, 9),
-                                       .lease = sqlite3_column_int64(row, 10)};
+    *sandbox = (struct sandbox_record){.created_at = row[2].integer,
+                                       .epoch = row[3].integer,
+                                       .generation = row[4].integer,
+                                       .unsaved = row[5].integer,
+                                       .bytes = row[6].integer,
+                                       .processes = row[7].integer,
+                                       .template = row[8].integer,
+                                       .parked = row[9].integer,
+                                       .lease = row[10].integer};
     db_copy_text(row, 0, sandbox->id, sizeof sandbox->id);
     db_copy_text(row, 1, sandbox->owner, sizeof sandbox->owner);
 }
 
-static void append_sandbox(sqlite3_stmt *row, void *out)
+static void append_sandbox(const struct db_column *row, void *out)
 {
     struct sandbox_record sandbox;
     read_sandbox(row, &sandbox);
@@ -40,22 +40,29 @@ int records_sandbox_create(struct records *records, const char *owner, const cha
                    NULL, NULL, err);
 }
 
-static int get(struct records *records, const char *id, struct sandbox_record *out,
-               struct buf *manifest, struct error *err)
+struct sandbox_with_manifest {
+    struct sandbox_record *sandbox;
+    struct buf *manifest;
+};
+
+static void read_sandbox_with_manifest(const struct db_column *row, void *out)
 {
-    int found = db_run(records, "sandbox_get", VALUES(TEXT(id)), read_sandbox, out, err);
-    if (found <= 0)
-        return found ? -1 : error_set(err, ERROR_NOT_FOUND, "there is no sandbox %s", id);
-    if (manifest &&
-        db_run(records, "sandbox_manifest", VALUES(TEXT(id)), db_read_bytes, manifest, err) < 0)
-        return -1;
-    return manifest ? buf_check(manifest, err) : 0;
+    const struct sandbox_with_manifest *both = out;
+    read_sandbox(row, both->sandbox);
+    if (both->manifest)
+        buf_append(both->manifest, row[11].data, row[11].size);
 }
 
+/* One statement, so that the manifest is that generation's. */
 int records_sandbox_get(struct records *records, const char *id, struct sandbox_record *out,
                         struct buf *manifest, struct error *err)
 {
-    return DB_TRANSACTION(records, DB_READ, err, get(records, id, out, manifest, err));
+    int found =
+        db_once(records, DB_READ, "sandbox_get", VALUES(TEXT(id), INT(manifest != NULL)),
+                read_sandbox_with_manifest, &(struct sandbox_with_manifest){out, manifest}, err);
+    if (found <= 0)
+        return found ? -1 : error_set(err, ERROR_NOT_FOUND, "there is no sandbox %s", id);
+    return manifest ? buf_check(manifest, err) : 0;
 }
 
 int records_sandbox_list(struct records *records, const char *deployment, const char *after,
@@ -90,15 +97,15 @@ int records_sandbox_unclaim(struct records *records, const struct sandbox_record
                    NULL, err);
 }
 
-int db_check_quota(struct records *records, const struct sandbox_record *sandbox, int64_t bytes,
+int db_check_quota(struct db *db, const struct sandbox_record *sandbox, int64_t bytes,
                    int64_t quota, struct error *err)
 {
     /* A member who is over the quota must be able to get back under it. */
     int64_t others = 0;
     if (!quota || bytes <= sandbox->bytes)
         return 0;
-    if (db_run(records, "owner_bytes_of_others", VALUES(TEXT(sandbox->owner), TEXT(sandbox->id)),
-               db_read_integer, &others, err) < 0)
+    if (db_run(db, "owner_bytes_of_others", VALUES(TEXT(sandbox->owner), TEXT(sandbox->id)),
+               db_read_integer, &others) < 0)
         return -1;
     if (others + bytes <= quota)
         return 0;
@@ -111,26 +118,26 @@ int db_check_quota(struct records *records, const struct sandbox_record *sandbox
 int records_check_quota(struct records *records, const struct sandbox_record *sandbox,
                         int64_t bytes, int64_t quota, struct error *err)
 {
-    return quota ? DB_TRANSACTION(records, DB_READ, err,
-                                  db_check_quota(records, sandbox, bytes, quota, err))
-                 : 0;
+    return quota && bytes > sandbox->bytes
+               ? DB_TRANSACTION(records, DB_READ, err, db_check_quota, sandbox, bytes, quota, err)
+               : 0;
 }
 
-static int fork_record(struct records *records, const char *id, const char *deployment,
-                       int64_t quota, int64_t now, const char *new_id, struct error *err)
+static int fork_record(struct db *db, const char *id, const char *deployment, int64_t quota,
+                       int64_t now, const char *new_id, struct error *err)
 {
-    struct sandbox_record copy;
-    int added = db_run(records, "sandbox_fork",
-                       VALUES(TEXT(id), TEXT(new_id), TEXT(deployment), INT(now)), NULL, NULL, err);
+    struct sandbox_record copy = {0};
+    db_lock_owner_of(db, id);
+    int added =
+        db_run(db, "sandbox_fork", VALUES(TEXT(id), TEXT(new_id), TEXT(deployment), INT(now)),
+               read_sandbox, &copy);
     if (added <= 0)
         return added ? -1 : error_set(err, ERROR_NOT_FOUND, "the sandbox has no snapshot");
-    if (get(records, new_id, &copy, NULL, err) < 0)
-        return -1;
     int64_t bytes = copy.bytes;
     copy.bytes = 0;
-    if (db_check_quota(records, &copy, bytes, quota, err) < 0)
+    if (db_check_quota(db, &copy, bytes, quota, err) < 0)
         return -1;
-    return db_run(records, "holdings_fork", VALUES(TEXT(id), TEXT(new_id)), NULL, NULL, err);
+    return db_run(db, "holdings_fork", VALUES(TEXT(id), TEXT(new_id)), NULL, NULL);
 }
 
 int records_sandbox_fork(struct records *records, const char *id, const char *deployment,
@@ -138,23 +145,22 @@ int records_sandbox_fork(struct records *records, const char *id, const char *de
 {
     if (random_hex(new_id, RECORD_ID_SIZE, err) < 0)
         return -1;
-    return DB_TRANSACTION(records, DB_SYNCED, err,
-                          fork_record(records, id, deployment, quota, now, new_id, err));
+    return DB_TRANSACTION(records, DB_SYNCED, err, fork_record, id, deployment, quota, now, new_id,
+                          err);
 }
 
-static int delete_record(struct records *records, const char *id, int64_t *parked,
-                         struct error *err)
+static int delete_record(struct db *db, const char *id, int64_t *lease)
 {
-    if (db_run(records, "holdings_loosen", VALUES(TEXT(id)), NULL, NULL, err) < 0 ||
-        db_run(records, "holdings_pin_for_readers", VALUES(TEXT(id)), NULL, NULL, err) < 0 ||
-        db_run(records, "holdings_clear", VALUES(TEXT(id)), NULL, NULL, err) < 0)
-        return -1;
-    return db_run(records, "sandbox_delete", VALUES(TEXT(id)), db_read_integer, parked, err);
+    db_lock_owner_of(db, id);
+    db_queue(db, "holdings_loosen", VALUES(TEXT(id)), NULL, NULL);
+    db_queue(db, "holdings_pin_for_readers", VALUES(TEXT(id)), NULL, NULL);
+    db_queue(db, "holdings_clear", VALUES(TEXT(id)), NULL, NULL);
+    return db_run(db, "sandbox_delete", VALUES(TEXT(id)), db_read_integer, lease);
 }
 
-int records_sandbox_delete(struct records *records, const char *id, int64_t *parked,
+int records_sandbox_delete(struct records *records, const char *id, int64_t *lease,
                            struct error *err)
 {
-    *parked = 0;
-    return DB_TRANSACTION(records, DB_SYNCED, err, delete_record(records, id, parked, err));
+    *lease = 0;
+    return DB_TRANSACTION(records, DB_SYNCED, err, delete_record, id, lease);
 }

@@ -3,21 +3,22 @@
 #include "store/blobs.h"
 #include "store/db.h"
 
-static void read_session(sqlite3_stmt *row, void *out)
+static void read_session(const struct db_column *row, void *out)
 {
     struct session_record *session = out;
-    *session = (struct session_record){.turn_state = (enum turn_state)sqlite3_column_int(row, 5),
-                                       .created_at = sqlite3_column_int64(row, 6),
-                                       .updated_at = sqlite3_column_int64(row, 7),
-                                       .retiring = sqlite3_column_type(row, 8) != SQLITE_NULL};
+    *session = (struct session_record){.turn_state = (enum turn_state)row[5].integer,
+                                       .created_at = row[6].integer,
+                                       .updated_at = row[7].integer,
+                                       .retiring = !row[8].null};
     db_copy_text(row, 0, session->id, sizeof session->id);
     db_copy_text(row, 1, session->name, sizeof session->name);
     db_copy_text(row, 2, session->sandbox_id, sizeof session->sandbox_id);
     db_copy_text(row, 3, session->turn, sizeof session->turn);
     db_copy_text(row, 4, session->step, sizeof session->step);
+    db_copy_text(row, 9, session->owner, sizeof session->owner);
 }
 
-static void append_session(sqlite3_stmt *row, void *out)
+static void append_session(const struct db_column *row, void *out)
 {
     struct session_record session;
     read_session(row, &session);
@@ -32,22 +33,16 @@ static int or_gone(int changed, struct error *err)
 }
 
 /* The condition is in the write. Read first, and a claim could slip in between. */
-static int use(struct records *records, const char *owner, const char *name, int64_t now,
-               struct session_record *out, struct error *err)
-{
-    char id[RECORD_ID_SIZE];
-    if (random_hex(id, sizeof id, err) < 0 ||
-        or_gone(db_run(records, "session_use", VALUES(TEXT(id), TEXT(owner), TEXT(name), INT(now)),
-                       NULL, NULL, err),
-                err) < 0)
-        return -1;
-    return db_run(records, "session_get", VALUES(TEXT(owner), TEXT(name)), read_session, out, err);
-}
-
 int records_session_use(struct records *records, const char *owner, const char *name, int64_t now,
                         struct session_record *out, struct error *err)
 {
-    return DB_TRANSACTION(records, DB_WRITE, err, use(records, owner, name, now, out, err));
+    char id[RECORD_ID_SIZE];
+    if (random_hex(id, sizeof id, err) < 0)
+        return -1;
+    return or_gone(db_once(records, DB_WRITE, "session_use",
+                           VALUES(TEXT(id), TEXT(owner), TEXT(name), INT(now)), read_session, out,
+                           err),
+                   err);
 }
 
 static int or_missing(int found, const char *name, struct error *err)
@@ -55,18 +50,18 @@ static int or_missing(int found, const char *name, struct error *err)
     return found ? found : error_set(err, ERROR_NOT_FOUND, "there is no session named %s", name);
 }
 
-/* One transaction, so no delete comes between the two. */
-static int touch(struct records *records, const char *owner, const char *name, int64_t now,
-                 struct session_record *out, struct error *err)
-{
-    int found = db_run(records, "session_get", VALUES(TEXT(owner), TEXT(name)), NULL, NULL, err);
-    return or_missing(found, name, err) < 0 ? -1 : use(records, owner, name, now, out, err);
-}
-
 int records_session_touch(struct records *records, const char *owner, const char *name, int64_t now,
                           struct session_record *out, struct error *err)
 {
-    return DB_TRANSACTION(records, DB_WRITE, err, touch(records, owner, name, now, out, err));
+    int touched = db_once(records, DB_WRITE, "session_touch",
+                          VALUES(TEXT(owner), TEXT(name), INT(now)), read_session, out, err);
+    if (touched)
+        return touched;
+    struct session_record found;
+    if (records_session_get(records, owner, name, &found, err) < 0)
+        return -1;
+    /* One that is not retiring was made just now, after this call had missed it. */
+    return found.retiring ? or_gone(0, err) : or_missing(0, name, err);
 }
 
 int records_session_insert(struct records *records, const char *owner, const char *name,
@@ -134,26 +129,25 @@ int records_session_claim(struct records *records, const char *id, int64_t updat
                    NULL, NULL, err);
 }
 
-static void read_id(sqlite3_stmt *row, void *out)
+static void read_id(const struct db_column *row, void *out)
 {
     db_copy_text(row, 0, out, SESSION_SANDBOX_ID_SIZE);
 }
 
-static int delete_session(struct records *records, const char *id, char *sandbox_id,
-                          struct error *err)
+static int delete_session(struct db *db, const char *id, char *sandbox_id)
 {
     struct blob_key own = blobs_key_of_session(id);
-    if (db_run(records, "ledger_delete", VALUES(TEXT(id)), NULL, NULL, err) < 0 ||
-        db_run(records, "trash_insert", VALUES(TEXT(own.text)), NULL, NULL, err) < 0)
-        return -1;
-    return db_run(records, "session_delete", VALUES(TEXT(id)), read_id, sandbox_id, err);
+    db_lock(db, "session", id);
+    db_queue(db, "ledger_delete", VALUES(TEXT(id)), NULL, NULL);
+    db_queue(db, "trash_insert", VALUES(TEXT(own.text)), NULL, NULL);
+    return db_run(db, "session_delete", VALUES(TEXT(id)), read_id, sandbox_id);
 }
 
 int records_session_delete(struct records *records, const char *id,
                            char sandbox_id[SESSION_SANDBOX_ID_SIZE], struct error *err)
 {
     *sandbox_id = '\0';
-    return DB_TRANSACTION(records, DB_SYNCED, err, delete_session(records, id, sandbox_id, err));
+    return DB_TRANSACTION(records, DB_SYNCED, err, delete_session, id, sandbox_id);
 }
 
 int records_sandbox_is_owned(struct records *records, const char *sandbox_id, struct error *err)

@@ -226,7 +226,7 @@ def test_a_crash_rolls_nothing_back_unseen(user):
 def test_records_of_format_1_are_migrated(user):
     with Service(user, **QUICK) as first:
         first.output("echo kept > f", "bash", session="old")
-    initial = (ROOT / "src/store/sql/001_initial.sql").read_text()
+    initial = (ROOT / "src/store/sqlite/001_initial.sql").read_text()
     for table in sql(first, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         if f"CREATE TABLE {table['name']} " not in initial and table["name"] != "sqlite_sequence":
             sql(first, f"DROP TABLE {table['name']}")

@@ -111,8 +111,7 @@ def test_a_pass_takes_the_oldest_five_hundred(service):
 
 
 def test_idle_sessions_are_found_on_an_index(service):
-    statements = (ROOT / "src/store/sql").glob("*.sql")
-    text = "".join(path.read_text() for path in statements)
+    text = (ROOT / "src/store/queries.sql").read_text()
     query = text.partition("-- name: session_list_idle\n")[2].partition(";")[0]
     (step,) = sql(service, f"EXPLAIN QUERY PLAN {query}", 0, 1)
     assert "USING INDEX sessions_by_age" in step["detail"]

@@ -1,4 +1,4 @@
--- Each statement follows a line that names it.
+-- The statements of both databases. Each follows a line that names it.
 
 -- name: document_get
 SELECT value FROM documents WHERE name = ?1;
@@ -22,28 +22,36 @@ DELETE FROM keys WHERE name = ?1;
 
 -- name: session_use
 INSERT INTO sessions (id, owner, name, created_at, updated_at) VALUES (?1, ?2, ?3, ?4, ?4)
-ON CONFLICT (owner, name) DO UPDATE SET updated_at = max(?4, updated_at + 1)
-WHERE retiring_at IS NULL;
+ON CONFLICT (owner, name) DO UPDATE
+SET updated_at = CASE WHEN ?4 > sessions.updated_at THEN ?4 ELSE sessions.updated_at + 1 END
+WHERE sessions.retiring_at IS NULL
+RETURNING id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner;
+-- name: session_touch
+UPDATE sessions SET updated_at = CASE WHEN ?3 > updated_at THEN ?3 ELSE updated_at + 1 END
+WHERE owner = ?1 AND name = ?2 AND retiring_at IS NULL
+RETURNING id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner;
 -- name: session_insert
 INSERT INTO sessions (id, owner, name, created_at, updated_at, sandbox_id)
 VALUES (?1, ?2, ?3, ?4, ?4, ?5) ON CONFLICT DO NOTHING;
 -- name: session_get
-SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner
 FROM sessions WHERE owner = ?1 AND name = ?2;
 -- name: session_list
-SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner
 FROM sessions WHERE owner = ?1 AND name > ?2 ORDER BY name LIMIT ?3;
 -- name: session_list_retiring
-SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner
 FROM sessions WHERE retiring_at IS NOT NULL ORDER BY retiring_at LIMIT ?1;
 -- name: session_list_idle
-SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner
 FROM sessions WHERE retiring_at IS NULL AND updated_at < ?1 ORDER BY updated_at LIMIT ?2;
 -- name: session_set_sandbox
-UPDATE sessions SET sandbox_id = ?2, updated_at = max(?3, updated_at + 1)
+UPDATE sessions SET sandbox_id = ?2,
+    updated_at = CASE WHEN ?3 > updated_at THEN ?3 ELSE updated_at + 1 END
 WHERE id = ?1 AND retiring_at IS NULL;
 -- name: session_set_turn
-UPDATE sessions SET turn = ?2, step = ?3, turn_state = ?4, updated_at = max(?5, updated_at + 1)
+UPDATE sessions SET turn = ?2, step = ?3, turn_state = ?4,
+    updated_at = CASE WHEN ?5 > updated_at THEN ?5 ELSE updated_at + 1 END
 WHERE id = ?1 AND retiring_at IS NULL;
 -- name: session_claim
 UPDATE sessions SET retiring_at = ?3 WHERE id = ?1 AND updated_at = ?2;
@@ -57,32 +65,32 @@ UNION ALL SELECT 1 FROM seeds WHERE sandbox_id = ?1 LIMIT 1;
 INSERT INTO sandboxes (id, owner, deployment, created_at, epoch, unsaved, lease)
 VALUES (?1, ?2, ?3, ?4, 1, 1, ?5);
 -- name: sandbox_get
-SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease
+SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease,
+    CASE WHEN ?2 = 1 THEN manifest END
 FROM sandboxes WHERE id = ?1;
 -- name: sandbox_list
 SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease
 FROM sandboxes WHERE deployment = ?1 AND id > ?2 ORDER BY id LIMIT ?3;
--- name: sandbox_manifest
-SELECT manifest FROM sandboxes WHERE id = ?1;
 -- name: sandbox_claim
 UPDATE sandboxes SET epoch = epoch + 1, unsaved = 1, parked = 0, lease = ?4
 WHERE id = ?1 AND epoch = ?2 AND generation = ?3;
 -- name: sandbox_set_unsaved
-UPDATE sandboxes SET unsaved = ?3 WHERE id = ?1 AND epoch = ?2;
+UPDATE sandboxes SET unsaved = ?3, lease = 0 WHERE id = ?1 AND epoch = ?2;
 -- name: sandbox_fenced
 SELECT 1 FROM sandboxes WHERE id = ?1 AND epoch = ?2 AND generation = ?3;
 -- name: sandbox_commit
 UPDATE sandboxes SET generation = generation + 1, unsaved = 0, manifest = ?2, bytes = ?3,
-    processes = ?4, template = ?5, parked = ?6
+    processes = ?4, template = ?5, parked = ?6, lease = 0
 WHERE id = ?1;
 -- name: sandbox_fork
 INSERT INTO sandboxes (id, owner, deployment, created_at, generation, bytes, template, manifest)
 SELECT ?2, owner, ?3, ?4, 1, bytes, template, manifest FROM sandboxes
-WHERE id = ?1 AND generation > 0;
+WHERE id = ?1 AND generation > 0
+RETURNING id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease;
 -- name: sandbox_delete
-DELETE FROM sandboxes WHERE id = ?1 RETURNING parked;
+DELETE FROM sandboxes WHERE id = ?1 RETURNING CASE WHEN lease <> 0 THEN lease ELSE parked END;
 -- name: owner_bytes_of_others
-SELECT coalesce(sum(bytes), 0) FROM sandboxes WHERE owner = ?1 AND id <> ?2;
+SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM sandboxes WHERE owner = ?1 AND id <> ?2;
 
 -- name: holdings_list
 SELECT digest, size, id, ready, blob_key FROM holdings JOIN chunks ON id = chunk WHERE sandbox = ?1;
@@ -113,30 +121,46 @@ ON CONFLICT (chunk) DO UPDATE SET data = ?2;
 -- name: chunk_set_ready
 UPDATE chunks SET ready = ?2 WHERE id = ?1;
 -- name: chunk_delete
-DELETE FROM chunks WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE chunk = ?1)
-RETURNING blob_key;
+DELETE FROM chunks WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE chunk = ?1);
+-- name: chunk_exists
+SELECT 1 FROM chunks WHERE id = ?1 AND digest = ?2;
+-- name: chunk_trash
+INSERT INTO trash SELECT blob_key FROM chunks WHERE id = ?1 AND blob_key <> ''
+AND NOT EXISTS (SELECT 1 FROM holdings WHERE chunk = ?1) ON CONFLICT DO NOTHING;
 -- name: chunk_data_delete
-DELETE FROM chunk_data WHERE chunk = ?1;
+DELETE FROM chunk_data WHERE chunk = ?1 AND NOT EXISTS (SELECT 1 FROM holdings WHERE chunk = ?1);
 
 -- name: loose_insert
 INSERT INTO loose VALUES (?1) ON CONFLICT DO NOTHING;
 -- name: loose_list
-SELECT chunk FROM loose WHERE NOT EXISTS (SELECT 1 FROM pins WHERE pins.chunk = loose.chunk) LIMIT ?1;
+SELECT chunk, (SELECT owner FROM chunks WHERE id = chunk) FROM loose
+WHERE NOT EXISTS (SELECT 1 FROM pins WHERE pins.chunk = loose.chunk) LIMIT ?1;
+-- name: loose_check
+SELECT chunk, ?2 FROM loose WHERE chunk = ?1 AND NOT EXISTS (SELECT 1 FROM pins WHERE chunk = ?1);
 -- name: loose_delete
 DELETE FROM loose WHERE chunk = ?1;
 -- name: trash_insert
 INSERT INTO trash VALUES (?1) ON CONFLICT DO NOTHING;
 -- name: trash_list
-SELECT blob_key FROM trash LIMIT ?1;
+SELECT blob_key FROM trash ORDER BY blob_key LIMIT ?1;
 -- name: trash_delete
 DELETE FROM trash WHERE blob_key = ?1;
+-- name: trash_if_collected
+INSERT INTO trash SELECT ?2 WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE id = ?1 AND blob_key = ?2)
+ON CONFLICT DO NOTHING;
+-- name: blob_key_list
+SELECT blob_key FROM chunks WHERE blob_key <> ''
+UNION ALL SELECT id || '000000000000' FROM sessions;
 
 -- name: hold_insert
-INSERT INTO holds (sandbox) VALUES (?1) RETURNING id;
+INSERT INTO holds (id, sandbox) VALUES (?1, ?2);
 -- name: hold_delete
 DELETE FROM holds WHERE id = ?1;
 -- name: pin_insert
-INSERT INTO pins VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+INSERT INTO pins SELECT ?4, id FROM chunks WHERE owner = ?1 AND digest = ?2 AND size = ?3
+ON CONFLICT DO NOTHING;
+-- name: pins_loosen
+INSERT INTO loose SELECT chunk FROM pins WHERE hold = ?1 ON CONFLICT DO NOTHING;
 -- name: pin_for_readers
 INSERT INTO pins SELECT id, ?2 FROM holds WHERE sandbox = ?1 ON CONFLICT DO NOTHING;
 -- name: pins_delete
@@ -158,6 +182,9 @@ ORDER BY started_at, r.id LIMIT ?4;
 SELECT id, r.owner, terms, paused, started_at, end_at, generation, unsaved
 FROM rentals r JOIN sandboxes USING (id) WHERE r.owner = ?1 AND (started_at, r.id) < (?2, ?3)
 ORDER BY started_at DESC, r.id DESC LIMIT ?4;
+-- name: rental_list_running
+SELECT id, r.owner, terms, paused, started_at, end_at, generation, unsaved
+FROM rentals r JOIN sandboxes USING (id) WHERE paused = 0 AND lease <> 0 ORDER BY end_at LIMIT ?1;
 -- name: rental_list_deadlines
 SELECT id, end_at FROM rentals WHERE paused = 0 ORDER BY end_at LIMIT ?1;
 -- name: rental_update
@@ -224,27 +251,29 @@ ORDER BY revision DESC LIMIT 1;
 DELETE FROM skills WHERE plugin = ?1;
 
 -- name: replica_extend
-UPDATE replicas SET url = ?2, expires_at = now_ms() + ?3 WHERE id = ?1 AND expires_at > now_ms();
+UPDATE replicas SET url = ?2, traits = ?3, expires_at = now_ms() + ?4
+WHERE id = ?1 AND expires_at > now_ms() RETURNING 1;
 -- name: replica_put
-INSERT INTO replicas VALUES (?1, ?2, now_ms() + ?3)
-ON CONFLICT (id) DO UPDATE SET url = ?2, expires_at = excluded.expires_at;
+INSERT INTO replicas VALUES (?1, ?2, ?3, now_ms() + ?4)
+ON CONFLICT (id) DO UPDATE SET url = ?2, traits = ?3, expires_at = excluded.expires_at;
 -- name: replica_list
-SELECT id, url, 1 FROM replicas WHERE expires_at > now_ms() ORDER BY id;
+SELECT id, url, traits, expires_at - now_ms() FROM replicas ORDER BY id;
 -- name: replica_delete
 DELETE FROM replicas WHERE id = ?1;
--- name: replicas_sweep
-DELETE FROM replicas WHERE expires_at <= now_ms() - ?1;
--- name: homes_sweep
-DELETE FROM homes WHERE replica IN (SELECT id FROM replicas WHERE expires_at <= now_ms() - ?1);
+-- name: home_claim
+INSERT INTO homes VALUES (?1, ?2, '')
+ON CONFLICT (subject) DO UPDATE SET replica = ?2 WHERE homes.replica IN (?2, ?3);
 -- name: home_find
-SELECT replica, url, CASE WHEN expires_at > now_ms() THEN 1 ELSE 0 END
-FROM homes LEFT JOIN replicas ON id = replica WHERE subject = ?1;
--- name: home_put
-INSERT INTO homes VALUES (?1, ?2) ON CONFLICT (subject) DO UPDATE SET replica = ?2;
+SELECT replica, note FROM homes WHERE subject = ?1;
+-- name: home_set_note
+UPDATE homes SET note = ?3 WHERE subject = ?1 AND replica = ?2;
 -- name: home_release
 DELETE FROM homes WHERE subject = ?1 AND replica = ?2;
--- name: homes_release
-DELETE FROM homes WHERE replica = ?1;
+-- name: home_list
+SELECT subject FROM homes WHERE replica = ?1 ORDER BY subject;
+-- name: home_list_orphans
+SELECT subject FROM homes
+WHERE replica NOT IN (SELECT id FROM replicas WHERE expires_at > now_ms()) ORDER BY subject LIMIT ?1;
 -- name: duty_claim
 INSERT INTO duties VALUES (?1, now_ms() + ?2)
 ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at
