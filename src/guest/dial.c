@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "guest/guest.h"
+#include "guest/pod/pod.h"
 
 /* Returns the socket. ERROR_NOT_FOUND says that another address is worth trying. */
 static int connect_to(const struct sockaddr *address, socklen_t size, struct wire_stream *stream,
@@ -45,11 +46,12 @@ static int connect_to_loopback(uint16_t port, struct wire_stream *stream, struct
 
 int guest_dial(struct guest *guest, struct wire_stream *stream, json_t *request, struct error *err)
 {
-    (void)guest;
+    uint16_t port = (uint16_t)json_get_integer(request, "port");
+    if (guest->setup.workload.in_pod && port == POD_PORT)
+        return error_set(err, ERROR_NOT_FOUND, "that port belongs to the sandbox's supervisor");
     cleanup_buf struct buf to_stream = {0};
     cleanup_buf struct buf to_socket = {0};
-    cleanup_close int fd =
-        connect_to_loopback((uint16_t)json_get_integer(request, "port"), stream, err);
+    cleanup_close int fd = connect_to_loopback(port, stream, err);
     const struct dial_bridge bridge = {
         .stream = stream, .socket = fd, .to_stream = &to_stream, .to_socket = &to_socket};
     if (fd < 0 || message_send_json(stream, MESSAGE_EVENT, json_object(), NO_DEADLINE, err) < 0 ||

@@ -21,7 +21,7 @@ struct workspace {
     char id[64];
     int64_t epoch;
     int64_t generation; /* of the last snapshot that was restored or committed here */
-    int layers;
+    struct layers layers;
     struct scan scan;
     struct freezer freezer;
 };
@@ -38,11 +38,16 @@ struct guest {
     struct workspace workspace;
     struct commands *commands;
     struct watchers *watchers;
+    struct pod *pod;          /* NULL in a jail */
+    int64_t inherited_cpu_ms; /* of a pod's earlier members */
 };
 
 /* NULL without memory. They last as long as the guest. */
 struct commands *commands_new(void);
 struct watchers *watchers_new(void);
+
+/* The processor time of every child that this process has reaped, also before an exec. */
+int64_t usage_of_reaped_ms(void);
 
 /* An operation runs on its stream's thread. On success it has sent DONE. */
 typedef int guest_operation(struct guest *guest, struct wire_stream *stream, json_t *request,

@@ -65,7 +65,8 @@ static void check_without_cgroup(struct limit_watch *watch)
     watch->out_of_memory |= sum_over_processes("status", "\nVmRSS:") > limit_kib &&
                             limits_proportional_kib() > limit_kib;
     /* Where the guest shares the workload's uid, its few threads count toward the rlimit too. */
-    watch->out_of_pids |= sum_over_processes("status", "\nThreads:") + 4 >= workload->pids;
+    watch->out_of_pids |=
+        !workload->in_pod && sum_over_processes("status", "\nThreads:") + 4 >= workload->pids;
 }
 
 struct limit_watch limit_watch_start(const struct limits *limits)
@@ -85,12 +86,14 @@ void limit_watch_check(struct limit_watch *watch)
         check_without_cgroup(watch);
     }
     struct statvfs disk;
-    watch->out_of_disk |= statvfs("/", &disk) == 0 && (!disk.f_bavail || !disk.f_favail);
+    const char *writable = watch->limits->workload->in_pod ? "/home" : "/";
+    watch->out_of_disk |= statvfs(writable, &disk) == 0 && (!disk.f_bavail || !disk.f_favail);
 }
 
 void limit_watch_explain_memory(const struct limit_watch *watch, struct buf *out)
 {
-    if (watch->limits->counters.count && !since_start(watch, COUNTER_MEMORY_FULL))
+    if (watch->limits->counters.count && !watch->limits->workload->in_pod &&
+        !since_start(watch, COUNTER_MEMORY_FULL))
         buf_puts(out, "all sandboxes together ran out of memory (SANDBOX_TOTAL_MEMORY_BYTES)");
     else
         buf_printf(out,
@@ -103,11 +106,15 @@ void limit_watch_report(const struct limit_watch *watch, const char *error_name,
 {
     const struct workload *workload = watch->limits->workload;
     /* Under an rlimit an allocation fails, where under a cgroup the process would be killed. */
-    if (!watch->limits->counters.count && error_name && strcmp(error_name, "MemoryError") == 0)
+    bool has_rlimit = !watch->limits->counters.count || workload->in_pod;
+    if (has_rlimit && error_name && strcmp(error_name, "MemoryError") == 0)
         message_send_notice(stream,
                             "The sandbox has %g MiB of memory (SANDBOX_WORKER_MEMORY_BYTES).",
                             in_mib(workload->memory_bytes));
-    if (watch->out_of_pids)
+    if (watch->out_of_pids && workload->in_pod)
+        message_send_notice(stream, "The sandbox reached its node's limit on a pod's processes and "
+                                    "threads (the kubelet's podPidsLimit).");
+    else if (watch->out_of_pids)
         message_send_notice(stream,
                             "The sandbox reached its limit of %" PRId64
                             " processes and threads (SANDBOX_WORKER_PIDS).",

@@ -1,5 +1,6 @@
 /* The guest's start, and the dispatch of streams to operations. */
 #include <malloc.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
@@ -7,9 +8,11 @@
 #include "base/util.h"
 #include "guest/door.h"
 #include "guest/guest.h"
+#include "guest/pod/start.h"
+#include "wire/reset.h"
 
 static const struct {
-    enum message_type type;
+    int type;
     guest_operation *perform;
 } operations[] = {
     {MESSAGE_RUN, guest_run},
@@ -28,6 +31,8 @@ static const struct {
     {MESSAGE_CONTEXT, guest_context},
     {MESSAGE_DIAL, guest_dial},
     {MESSAGE_APPLY, guest_apply},
+    {MESSAGE_RESET, guest_reset},
+    {MESSAGE_EVIDENCE, guest_evidence},
 };
 
 struct call {
@@ -43,8 +48,10 @@ static int perform(const struct call *call, struct error *err)
     if (type < 0 || json_parse_object(message.data, message.length, &request, err) < 0)
         return -1;
     buf_free(&message);
+    if (call->guest->pod && pod_admit(call->guest->pod, type, err) < 0)
+        return -1;
     for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
-        if ((int)operations[i].type == type)
+        if (operations[i].type == type)
             return operations[i].perform(call->guest, call->stream, request, err);
     return error_set(err, ERROR_INTERNAL, "the guest has no operation %d", type);
 }
@@ -89,33 +96,38 @@ static int adopt_forked_python(struct guest *guest, struct error *err)
     return 0;
 }
 
-static int set_up(struct guest *guest, struct error *err)
+static int prepare(struct guest *guest, struct error *err)
 {
-    struct packet_fds passed = {0};
-    struct guest_setup *setup = &guest->setup;
     /* Or the first call would pay for an arena and for jansson's seed. */
     mallopt(M_ARENA_MAX, 1);
     json_object_seed(0);
     prctl(PR_SET_NAME, "berth-guest", 0, 0, 0);
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(err, "make the guest undumpable");
-    if (packet_receive(GUEST_SETUP_FD, setup, sizeof *setup, &passed, NO_DEADLINE, err) < 0)
-        return -1;
 
-    spawner_init(&guest->spawner, &setup->workload);
+    spawner_init(&guest->spawner, &guest->setup.workload);
     if (!(guest->commands = commands_new()) || !(guest->watchers = watchers_new()))
         return error_no_memory(err);
-    guest->limits.workload = &setup->workload;
+    guest->limits.workload = &guest->setup.workload;
     guest->workspace = (struct workspace){.mutex = PTHREAD_MUTEX_INITIALIZER,
-                                          .layers = GUEST_LAYERS_FD,
+                                          .layers = {GUEST_LAYERS_FD},
                                           .freezer = FREEZER_INITIALIZER};
+    kernels_init(guest->kernels);
+    guest->contexts = CONTEXTS_INITIALIZER;
+    return 0;
+}
+
+static int enter_jail(struct guest *guest, struct error *err)
+{
+    struct packet_fds passed = {0};
+    struct guest_setup *setup = &guest->setup;
+    if (packet_receive(GUEST_SETUP_FD, setup, sizeof *setup, &passed, NO_DEADLINE, err) < 0)
+        return -1;
     for (size_t i = 0; i < passed.count; i++) {
         struct packet_fds *to =
             i < setup->join_count ? &guest->spawner.cgroup : &guest->limits.counters;
         to->fd[to->count++] = passed.fd[i];
     }
-    kernels_init(guest->kernels);
-    guest->contexts = CONTEXTS_INITIALIZER;
 
     if (setup->python == PYTHON_FORKED) {
         if (adopt_forked_python(guest, err) < 0)
@@ -124,13 +136,26 @@ static int set_up(struct guest *guest, struct error *err)
         packet_send_outcome(GUEST_SETUP_FD, NULL, NULL);
     }
     close(GUEST_SETUP_FD);
+    return 0;
+}
 
-    /* Only now, or it could reap the forked kernel before we know its pid. */
+/* Last, or we could reap the forked kernel before we know its pid. */
+static int start_work(struct guest *guest, struct error *err)
+{
     if (spawner_start_reaping(&guest->spawner, err) < 0)
         return -1;
-    if (setup->python != PYTHON_ON_DEMAND)
-        kernel_prepare(&guest->kernels[KERNEL_PYTHON], &guest->spawner, setup->preload);
+    if (guest->setup.python != PYTHON_ON_DEMAND)
+        kernel_prepare(&guest->kernels[KERNEL_PYTHON], &guest->spawner, guest->setup.preload);
     return 0;
+}
+
+static void serve_pod(struct guest *guest, char **argv, struct error *err)
+{
+    static struct door door;
+    if (prepare(guest, err) == 0 && pod_enter(guest, &door, argv, err) == 0 &&
+        start_work(guest, err) == 0 && pod_listen(&door, err) == 0)
+        door_serve(&door, on_stream, guest, err);
+    pod_report(err);
 }
 
 static void serve_door(struct guest *guest, struct error *err)
@@ -140,12 +165,15 @@ static void serve_door(struct guest *guest, struct error *err)
     door_serve(&door, on_stream, guest, err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     /* Static, because other threads use it until the process is gone. */
     static struct guest guest;
     struct error err;
-    if (set_up(&guest, &err) < 0)
+    if (argc > 1 && strcmp(argv[1], "pod") == 0)
+        serve_pod(&guest, argv + 2, &err);
+    else if (prepare(&guest, &err) < 0 || enter_jail(&guest, &err) < 0 ||
+             start_work(&guest, &err) < 0)
         packet_send_outcome(GUEST_SETUP_FD, &err, NULL);
     else if (*guest.setup.verifier.text)
         serve_door(&guest, &err);

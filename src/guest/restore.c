@@ -1,4 +1,4 @@
-/* The restore operation: a snapshot's entries, applied to a new jail's root.
+/* The restore operation: a snapshot's entries, applied to a new worker's root.
  *
  * They go through the overlay, not into its layers, which must not be written behind its back. */
 #include <string.h>
@@ -18,6 +18,7 @@ struct restore {
     struct wire_stream *stream;
     int root;
     bool variables;
+    bool in_pod;
     struct buf pages;
     struct buf entries; /* of struct manifest_entry, which borrow from `pages` */
     struct buf chunk;
@@ -128,7 +129,9 @@ static int make(struct restore *restore, struct manifest_entry *entry, struct er
     if (parent < 0)
         return -1;
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-        if (entry->type == ENTRY_FOLDER && !entry->opaque && S_ISDIR(status.st_mode))
+        /* A pod's writable folders start empty, and cannot be removed. */
+        bool replaces = entry->opaque && !restore->in_pod;
+        if (entry->type == ENTRY_FOLDER && !replaces && S_ISDIR(status.st_mode))
             return 0;
         if (walk_remove(parent, name, err) < 0)
             return -1;
@@ -145,12 +148,13 @@ static int make(struct restore *restore, struct manifest_entry *entry, struct er
     return result < 0 ? error_errno(err, "create it") : 0;
 }
 
-/* Outside the home folder, a changed template or a service that is no longer root may refuse a few
+/* Outside the home folder, a changed template, a service that is no longer root or a pod may refuse
  * entries. That must not cost the user the rest. */
 static bool may_be_left_out(const struct manifest_entry *entry, const struct error *why)
 {
+    const char *path = entry->type == ENTRY_HARD_LINK ? entry->target : entry->path;
     return why->kind != ERROR_LOST && why->errnum != ENOSPC && why->errnum != ENOMEM &&
-           strncmp(entry->path, "home/", 5) != 0;
+           (strncmp(path, "home/", 5) != 0 || strncmp(entry->path, "home/", 5) != 0);
 }
 
 static int make_all(struct restore *restore, struct error *err)
@@ -186,9 +190,6 @@ static void set_attributes(int root, struct manifest_entry entry)
         return;
     /* The owner first, because changing it clears set-id bits and file capabilities. */
     bool owned = fchownat(root, entry.path, entry.uid, entry.gid, AT_SYMLINK_NOFOLLOW) == 0;
-    if (entry.type != ENTRY_SYMLINK &&
-        fchmodat(root, entry.path, owned ? entry.mode : entry.mode & 01777, 0) < 0)
-        return;
 
     cleanup_close int fd =
         entry.xattrs.left ? openat(root, entry.path, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
@@ -197,6 +198,9 @@ static void set_attributes(int root, struct manifest_entry entry)
         struct cursor value = cursor_block(&entry.xattrs);
         setxattr(fd_path_of(fd).text, name, value.data, value.left, 0);
     }
+    /* After those, which without capabilities need the right to write. */
+    if (entry.type != ENTRY_SYMLINK)
+        fchmodat(root, entry.path, owned ? entry.mode : entry.mode & 01777, 0);
     const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, entry.modified};
     utimensat(root, entry.path, times, AT_SYMLINK_NOFOLLOW);
 }
@@ -209,19 +213,22 @@ int guest_restore(struct guest *guest, struct wire_stream *stream, json_t *reque
     __attribute__((cleanup(restore_free))) struct restore restore = {
         .stream = stream,
         .root = open("/", O_PATH | O_CLOEXEC),
+        .in_pod = workspace->layers.in_pod,
         .variables = !json_is_false(json_object_get(request, "variables")),
     };
     if (fetch_pages(&restore, err) < 0 || read_entries(&restore, err) < 0 ||
         make_all(&restore, err) < 0)
         return -1;
 
-    /* Only now: making a folder's contents sets its time, and would inherit its default ACL. */
+    /* Only now: making a folder's contents sets its time, and would inherit its default ACL.
+     * Contents first, since a folder's mode may shut out a guest that has no capabilities. */
     const struct manifest_entry *entries = BUF_ITEMS(&restore.entries, struct manifest_entry);
-    for (size_t i = 0; i < BUF_COUNT(&restore.entries, struct manifest_entry); i++) {
+    size_t count = BUF_COUNT(&restore.entries, struct manifest_entry);
+    for (size_t i = count; i-- > 0;)
         set_attributes(restore.root, entries[i]);
+    for (size_t i = 0; i < count; i++)
         if (entries[i].type == ENTRY_FILE)
             scan_seed(&workspace->scan, workspace->layers, &entries[i]);
-    }
     if (restore.bytes >= WORTH_SETTLING_BYTES)
         usleep(TICK_US);
     scan_settle(&workspace->scan);

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/util.h"
 #include "base/walk.h"
+#include "guest/kernel.h"
 
 #define XATTRS_MAX_BYTES (256 * KIB)
 #define OVERLAY_XATTR "user.overlay."
@@ -41,16 +42,18 @@ static int compare_paths(const void *one, const void *other)
     return strcmp(((const struct scanned *)one)->path, ((const struct scanned *)other)->path);
 }
 
-static int open_in_layer(const char *path, int layers, int flags, struct error *err)
+static int open_in_layer(const char *path, struct layers layers, int flags, struct error *err)
 {
     bool in_usr = strncmp(path, "usr/", 4) == 0;
-    cleanup_close int layer = openat(layers, in_usr ? USR_LAYER : ROOT_LAYER, O_PATH | O_CLOEXEC);
+    const char *name = layers.in_pod ? "/" : in_usr ? USR_LAYER : ROOT_LAYER;
+    cleanup_close int layer = openat(layers.fd, name, O_PATH | O_CLOEXEC);
     return io_open_beneath(layer, in_usr ? path + 4 : path, flags | O_NOFOLLOW, 0, err);
 }
 
-int scanned_open(const struct scanned *item, int layers, struct error *err)
+int scanned_open(const struct scanned *item, struct layers layers, struct error *err)
 {
-    return open_in_layer(item->path, layers, O_RDONLY | O_NOATIME | O_NONBLOCK, err);
+    int flags = O_RDONLY | O_NONBLOCK | (layers.in_pod ? 0 : O_NOATIME);
+    return open_in_layer(item->path, layers, flags, err);
 }
 
 static int collect(void *context, const struct walk_entry *entry, struct error *err)
@@ -81,13 +84,48 @@ static int collect(void *context, const struct walk_entry *entry, struct error *
     return length && !item.target ? error_no_memory(err) : WALK_ON;
 }
 
+static int collect_in_jail(struct buf *items, int layers, const char *left_out, struct error *err)
+{
+    if (walk_tree(layers, ROOT_LAYER, collect, &(struct collection){items, "", left_out}, err) < 0)
+        return -1;
+    return walk_tree(layers, USR_LAYER, collect, &(struct collection){items, "usr/", NULL}, err);
+}
+
+const struct pod_folder scan_pod_folders[] = {
+    {"home", "home/", 0755},        {"var", NULL, 0755},
+    {"var/lib", NULL, 0755},        {CHECKPOINT_FOLDER, CHECKPOINT_FOLDER "/", 0755},
+    {"var/tmp", "var/tmp/", 01777}, {0},
+};
+
+static int collect_in_pod(struct buf *items, const char *left_out, struct error *err)
+{
+    cleanup_close int root = open("/", O_PATH | O_CLOEXEC);
+    for (const struct pod_folder *folder = scan_pod_folders; folder->path; folder++) {
+        const struct walk_entry top = {.path = folder->path,
+                                       .status = {.st_mode = S_IFDIR | folder->mode}};
+        int step = collect(&(struct collection){items, "", left_out}, &top, err);
+        if (step == WALK_ON && folder->prefix)
+            step = walk_tree(root, folder->path, collect,
+                             &(struct collection){items, folder->prefix, NULL}, err);
+        if (step < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int scan_compare_files(const struct stat *one, const struct stat *other)
+{
+    if (one->st_dev != other->st_dev)
+        return one->st_dev < other->st_dev ? -1 : 1;
+    return (one->st_ino > other->st_ino) - (one->st_ino < other->st_ino);
+}
+
 static int compare_inodes(const void *one, const void *other)
 {
     const struct scanned *left = *(struct scanned *const *)one;
     const struct scanned *right = *(struct scanned *const *)other;
-    if (left->status.st_ino != right->status.st_ino)
-        return left->status.st_ino < right->status.st_ino ? -1 : 1;
-    return compare_paths(left, right);
+    int order = scan_compare_files(&left->status, &right->status);
+    return order ? order : compare_paths(left, right);
 }
 
 /* Each later name of a file gets the first as its target. */
@@ -103,7 +141,7 @@ static int find_hard_links(struct scan *scan, struct error *err)
     const struct scanned *first = NULL;
     for (size_t i = 0; i < BUF_COUNT(&shared, void *); i++) {
         struct scanned *item = BUF_ITEMS(&shared, void *)[i];
-        if (!first || first->status.st_ino != item->status.st_ino)
+        if (!first || scan_compare_files(&first->status, &item->status) != 0)
             first = item;
         else if (!(item->target = strdup(first->path)))
             return error_no_memory(err);
@@ -249,8 +287,8 @@ static bool unchanged(const struct scanned *before, const struct scanned *now)
            same_time(before->status.st_atim, now->status.st_atim);
 }
 
-static int examine(struct scanned *item, const struct scan *previous, int layers, char *room,
-                   struct error *err)
+static int examine(struct scanned *item, const struct scan *previous, struct layers layers,
+                   char *room, struct error *err)
 {
     bool is_fifo = S_ISFIFO(item->status.st_mode);
     if (!has_data(item) && !S_ISDIR(item->status.st_mode) && !is_fifo)
@@ -271,7 +309,7 @@ static int examine(struct scanned *item, const struct scan *previous, int layers
         return -1;
     if (!has_data(item))
         return 0;
-    item->settled = nobody_is_writing(item, fd);
+    item->settled = !layers.in_pod && nobody_is_writing(item, fd);
     return read_extents(item, fd, room, err);
 }
 
@@ -290,14 +328,12 @@ void scan_settle(struct scan *scan)
             is_before(items[i].status.st_ctim, now) && is_before(items[i].status.st_atim, now);
 }
 
-int scan_layers(struct scan *scan, int layers, const char *left_out, int64_t max_bytes,
+int scan_layers(struct scan *scan, struct layers layers, const char *left_out, int64_t max_bytes,
                 struct error *err)
 {
     __attribute__((cleanup(scan_free))) struct scan other = {0};
-    struct collection root = {&other.items, "", left_out};
-    struct collection usr = {&other.items, "usr/", NULL};
-    if (walk_tree(layers, ROOT_LAYER, collect, &root, err) < 0 ||
-        walk_tree(layers, USR_LAYER, collect, &usr, err) < 0)
+    if ((layers.in_pod ? collect_in_pod(&other.items, left_out, err)
+                       : collect_in_jail(&other.items, layers.fd, left_out, err)) < 0)
         return -1;
     buf_sort(&other.items, sizeof(struct scanned), compare_paths);
     if (find_hard_links(&other, err) < 0 || check_size(&other, bytes_on_disk, max_bytes, err) < 0)
@@ -319,11 +355,12 @@ int scan_layers(struct scan *scan, int layers, const char *left_out, int64_t max
     return 0;
 }
 
-void scan_seed(struct scan *scan, int layers, const struct manifest_entry *entry)
+void scan_seed(struct scan *scan, struct layers layers, const struct manifest_entry *entry)
 {
     struct error ignored; /* The first scan then reads the file. */
     struct scanned item = {0};
-    cleanup_close int fd = open_in_layer(entry->path, layers, O_PATH, &ignored);
+    cleanup_close int fd =
+        layers.in_pod ? -1 : open_in_layer(entry->path, layers, O_PATH, &ignored);
     if (fd < 0 || fstat(fd, &item.status) < 0 || !buf_reserve(&scan->items, sizeof item) ||
         !(item.path = strdup(entry->path)))
         return;

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/util.h"
 #include "guest/checkpoint.h"
+#include "guest/pod/unlocked.h"
 
 #define PAGE_AVERAGE_ENTRIES 128
 #define PAGE_FULL_BYTES (256 * KIB)
@@ -86,7 +87,7 @@ static json_t *summarise(struct guest *guest, const struct census *census)
         background -=
             guest->kernels[i].process.pid && !process_has_exited(&guest->kernels[i].process);
     struct statvfs disk = {0};
-    fstatvfs(guest->workspace.layers, &disk);
+    fstatvfs(guest->workspace.layers.fd, &disk);
     int64_t in_files = (int64_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize);
     return json_pack("{s:I, s:I}", "processes", (json_int_t)MAX(background, 0), "memory_bytes",
                      (json_int_t)census->resident_bytes + in_files);
@@ -106,7 +107,8 @@ static int offer(struct wire_stream *stream, const struct draft *draft, struct e
 }
 
 static int send_chunk(struct wire_stream *stream, const struct draft *draft,
-                      const struct source *source, int layers, struct buf *room, struct error *err)
+                      const struct source *source, struct layers layers, struct buf *room,
+                      struct error *err)
 {
     size_t size = source->chunk.size;
     if (!source->item)
@@ -122,7 +124,7 @@ static int send_chunk(struct wire_stream *stream, const struct draft *draft,
     return wire_send(stream, MESSAGE_DATA, data, size, NO_DEADLINE, err);
 }
 
-static int send_wanted(struct wire_stream *stream, const struct draft *draft, int layers,
+static int send_wanted(struct wire_stream *stream, const struct draft *draft, struct layers layers,
                        struct error *err)
 {
     cleanup_buf struct buf wanted = {0};
@@ -198,10 +200,14 @@ int guest_snapshot(struct guest *guest, struct wire_stream *stream, json_t *requ
     if (workspace_check_epoch(workspace, request, err) < 0 || hold_kernels(&held, seconds, err) < 0)
         return -1;
     int saved = variables ? save_kernels(guest, seconds, stream, err) : 0;
+    __attribute__((cleanup(unlocked_lock_again))) struct unlocked unlocked = {0};
     if (freezer_freeze(&workspace->freezer, &census, err) < 0 || saved < 0 ||
+        (workspace->layers.in_pod && unlocked_open(&unlocked, err) < 0) ||
         scan_layers(&workspace->scan, workspace->layers, variables ? NULL : CHECKPOINT_FOLDER,
-                    json_get_integer(request, "max_bytes"), err) < 0 ||
-        write_manifest(&workspace->scan, &draft, err) < 0 || offer(stream, &draft, err) < 0 ||
+                    json_get_integer(request, "max_bytes"), err) < 0)
+        return -1;
+    unlocked_correct(&unlocked, &workspace->scan);
+    if (write_manifest(&workspace->scan, &draft, err) < 0 || offer(stream, &draft, err) < 0 ||
         message_send_json(stream, MESSAGE_SUMMARY, summarise(guest, &census), NO_DEADLINE, err) <
             0 ||
         send_wanted(stream, &draft, workspace->layers, err) < 0)

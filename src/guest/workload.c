@@ -33,8 +33,10 @@ static int take_limits(const struct workload *workload, const struct packet_fds 
     /* DATA, not AS: Node and the JVM reserve far more address space than they use. */
     rlim_t memory = (rlim_t)workload->memory_bytes;
     rlim_t pids = (rlim_t)workload->pids;
-    if (!cgroup->count && (lower_limit(RLIMIT_DATA, memory, memory, err) < 0 ||
-                           lower_limit(RLIMIT_NPROC, pids, pids, err) < 0))
+    if (!cgroup->count && lower_limit(RLIMIT_DATA, memory, memory, err) < 0)
+        return -1;
+    /* It counts by uid, which all the pods of a node share. */
+    if (!cgroup->count && !workload->in_pod && lower_limit(RLIMIT_NPROC, pids, pids, err) < 0)
         return -1;
     /* A host that pipes core dumps to a program ignores a limit of 0, but honours 1. */
     if (lower_limit(RLIMIT_CORE, 1, RLIM_INFINITY, err) < 0)
@@ -73,8 +75,10 @@ int workload_enter(const struct workload *workload, const struct packet_fds *cgr
                    int fd_count, struct error *err)
 {
     /* The descriptors go while the privileges still keep other workload processes away. */
-    if (take_limits(workload, cgroup, err) < 0 || io_arrange_fds(fds, fd_count, err) < 0 ||
-        stand_first_for_oom(err) < 0 || drop_privileges(workload, err) < 0)
+    if (take_limits(workload, cgroup, err) < 0 || io_arrange_fds(fds, fd_count, err) < 0)
+        return -1;
+    /* In a pod there is nothing to drop, and nothing would keep tracers from a dumpable child. */
+    if (!workload->in_pod && (stand_first_for_oom(err) < 0 || drop_privileges(workload, err) < 0))
         return -1;
     if (setsid() < 0)
         return error_errno(err, "start a session");

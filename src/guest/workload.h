@@ -24,6 +24,7 @@ struct workload {
     bool has_root; /* the jail has a whole id range, and the caller is its root */
     bool sudo;
     bool as_root; /* with `sudo`: one process stays root, with what sudo would give it */
+    bool in_pod;  /* the caller has the workload's uid, and no capability */
     int64_t memory_bytes;
     int64_t millicpus;
     int64_t pids;

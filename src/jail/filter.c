@@ -6,12 +6,14 @@
  * these" in a default-deny filter, so the parts are compiled apart and joined. */
 #include "jail/filter.h"
 
+#include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/util.h"
@@ -57,6 +59,28 @@ static int add_argument_rules(scmp_filter_ctx context)
     /* sudo goes on without an audit socket only if it gets this error. */
     return failed | seccomp_rule_add(context, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket), 2,
                                      INT_IS(0, AF_NETLINK), SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE));
+}
+
+/* Each call may name only its caller, as 0. The guest's threads can have any number. */
+static int add_pod_argument_rules(scmp_filter_ctx context)
+{
+    static const int by_pid[] = {SCMP_SYS(sched_setaffinity), SCMP_SYS(sched_setattr),
+                                 SCMP_SYS(sched_setparam), SCMP_SYS(sched_setscheduler)};
+    static const struct {
+        int call;
+        scmp_datum_t one_process;
+    } by_kind[] = {{SCMP_SYS(setpriority), PRIO_PROCESS},
+                   {SCMP_SYS(ioprio_set), IOPRIO_WHO_PROCESS}};
+    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
+    int failed = add_argument_rules(context);
+    for (size_t i = 0; i < ARRAY_SIZE(by_pid); i++)
+        failed |= seccomp_rule_add(context, refuse, by_pid[i], 1, SCMP_A0(SCMP_CMP_NE, 0));
+    for (size_t i = 0; i < ARRAY_SIZE(by_kind); i++) {
+        failed |= seccomp_rule_add(context, refuse, by_kind[i].call, 1,
+                                   SCMP_A0(SCMP_CMP_NE, by_kind[i].one_process));
+        failed |= seccomp_rule_add(context, refuse, by_kind[i].call, 1, SCMP_A1(SCMP_CMP_NE, 0));
+    }
+    return failed;
 }
 
 static int add_calls(scmp_filter_ctx context, uint32_t action, const char *const names[],
@@ -125,10 +149,11 @@ static int append_part(struct filter *filter, uint32_t otherwise, int (*add_rule
     return 0;
 }
 
-int filter_compile(struct filter *filter, struct error *err)
+static int compile(struct filter *filter, int (*add_first_rules)(scmp_filter_ctx),
+                   struct error *err)
 {
     filter->length = 0;
-    if (append_part(filter, SCMP_ACT_ALLOW, add_argument_rules, err) < 0)
+    if (append_part(filter, SCMP_ACT_ALLOW, add_first_rules, err) < 0)
         return -1;
     /* Where the first part would allow a call, it jumps to the second. */
     for (unsigned i = 0; i < filter->length; i++) {
@@ -137,4 +162,14 @@ int filter_compile(struct filter *filter, struct error *err)
             *step = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, filter->length - i - 1);
     }
     return append_part(filter, SCMP_ACT_ERRNO(ENOSYS), add_call_rules, err);
+}
+
+int filter_compile(struct filter *filter, struct error *err)
+{
+    return compile(filter, add_argument_rules, err);
+}
+
+int filter_compile_for_pod(struct filter *filter, struct error *err)
+{
+    return compile(filter, add_pod_argument_rules, err);
 }

@@ -16,6 +16,9 @@ struct filter {
 
 int filter_compile(struct filter *filter, struct error *err);
 
+/* The same, and no process can schedule another: a pod's guest has no capability to prevent it. */
+int filter_compile_for_pod(struct filter *filter, struct error *err);
+
 /* Call it while CAP_SYS_ADMIN is still held. The other way in, no_new_privs, would break sudo. */
 static inline int filter_load(const struct filter *filter, struct error *err)
 {

@@ -15,3 +15,6 @@ jail_lib = static_library(
   dependencies: [base_dep, seccomp],
 )
 jail_dep = declare_dependency(link_with: jail_lib, dependencies: [base_dep, seccomp])
+
+# For scripts/pod-files.sh.
+executable('pod-filter', 'pod_filter.c', dependencies: jail_dep)

@@ -1,2 +1,3 @@
 # Never sanitized: it is loaded ahead of the sanitizer's own library.
 shared_library('faults', 'faults.c', override_options: ['b_sanitize=none'])
+executable('guest_client', 'guest_client.c', dependencies: controller_dep)

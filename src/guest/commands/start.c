@@ -77,6 +77,9 @@ static int spawn(struct command *command, struct wire_stream *stream, const json
                                     .home = json_get_text(request, "home"),
                                     .cwd = json_string_value(json_object_get(request, "cwd")),
                                     .reports = true};
+    if (options.root && command->guest->setup.workload.in_pod)
+        return error_set(err, ERROR_INVALID,
+                         "this service's sandboxes are pods, which have no root; run it as `user`");
     if (options.root && !command->guest->setup.workload.sudo)
         return error_set(err, ERROR_INVALID,
                          "this service's sandboxes have no root; start Berth as root, and see "

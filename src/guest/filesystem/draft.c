@@ -9,7 +9,7 @@
 
 int draft_open(const struct guest *guest, struct error *err)
 {
-    int draft = openat(guest->workspace.layers, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    int draft = openat(guest->workspace.layers.fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     return draft < 0 ? error_errno(err, "make room for a file") : draft;
 }
 

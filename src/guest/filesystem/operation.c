@@ -21,6 +21,8 @@ static const struct {
  * permitted capabilities, because they are what holds the workload away from it. */
 static int take_rights(const struct workload *workload, bool root, struct error *err)
 {
+    if (workload->in_pod)
+        return 0;
     if (workload->has_root && !root) {
         setfsgid(WORKLOAD_ID);
         setfsuid(WORKLOAD_ID);
@@ -30,7 +32,10 @@ static int take_rights(const struct workload *workload, bool root, struct error 
 
 static int explain(const struct workload *workload, struct error *err)
 {
-    if (!workload->has_root && (err->errnum == EACCES || err->errnum == EPERM))
+    bool refused = err->errnum == EACCES || err->errnum == EPERM;
+    if (workload->in_pod && (refused || err->errnum == EROFS))
+        error_prefix(err, "a pod has no root, and can write only in /home, /tmp and /var/tmp");
+    else if (!workload->has_root && refused)
         error_prefix(err, "the service was not started as root, so the sandbox has no root");
     return home_blame_request(err);
 }

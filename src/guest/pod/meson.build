@@ -1,0 +1,1 @@
+guest_sources += files('confine.c', 'start.c', 'sweep.c', 'unlocked.c', 'wipe.c')
