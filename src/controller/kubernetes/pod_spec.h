@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/settings.h"
 
-/* Its value is SANDBOX_DEPLOYMENT_ID. The chart's network policies select by it. */
+/* Its value is SANDBOX_DEPLOYMENT_ID. */
 #define POD_DEPLOYMENT_LABEL "berth/deployment"
 
 /* Makes what all of a deployment's pods have in common. The caller owns *out. */

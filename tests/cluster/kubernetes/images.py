@@ -1,0 +1,85 @@
+"""The images of deploy/Containerfile, built on a Debian root of our own so that none is pulled."""
+
+import os
+import platform
+from concurrent.futures import ThreadPoolExecutor
+
+from one_node import HERE, REGISTRY, network, registry, run
+
+from harness import BUILD, ROOT
+
+REPOSITORY = f"{REGISTRY}/berth"
+BUILD_SECONDS = 1800
+# With this set they are built as a user's are: from source, and with every package of a sandbox.
+FULL = bool(os.environ.get("BERTH_FULL_IMAGES"))
+
+
+class Images:
+    """Builds REPOSITORY/worker:1 and REPOSITORY/service:1 into a registry's folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.registry_folder = folder / "registry"
+        (folder / "storage.conf").write_text(
+            f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/store"\n'
+            f'runroot = "{folder}/run"\n'
+        )
+        self.env = {
+            "BUILDAH_ISOLATION": "chroot",
+            "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
+            "CONTAINERS_REGISTRIES_CONF": str(HERE / "registries.conf"),
+        }
+        self.options = ["--pull-never", "--build-arg=BASE=localhost/base"]
+        if not FULL:
+            run(ROOT / "deploy/stage.sh", BUILD, folder / "staged")
+            self.options += [
+                f"--build-context=staged={folder}/staged",
+                "--build-arg=PACKAGES=python3-ipython python3-cloudpickle",
+            ]
+        self._build_base()
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(self.build, ("worker", "service")))
+        with network(), registry(self.registry_folder):
+            for name in ("pause", "berth/worker", "berth/service"):
+                self.run("buildah", "push", f"{REGISTRY}/{name}:1")
+
+    def run(self, *command, env=None, **options):
+        """In a mount namespace of its own, which takes buildah's and mmdebstrap's mounts along."""
+        env = self.env | (env or {})
+        return run("unshare", "--mount", *command, env=env, timeout=BUILD_SECONDS, **options)
+
+    def _build_base(self):
+        context = self.folder / "base"
+        context.mkdir()
+        # The host's own release, whose libraries the binary was linked with.
+        release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+        self.run(
+            *("mmdebstrap", "--variant=apt", "--dpkgopt=force-unsafe-io"),
+            *(f"--dpkgopt=path-exclude=/usr/share/{part}/*" for part in ("doc", "locale")),
+            *(release, context / "base.tar"),
+        )
+        for target, name in (("base", "localhost/base"), ("pause", f"{REGISTRY}/pause:1")):
+            self.run(
+                *("buildah", "build", "--layers", f"--file={HERE}/Containerfile"),
+                *(f"--target={target}", f"--tag={name}", context),
+            )
+
+    def build(self, target, tag="1", *options):
+        self.run(
+            *("buildah", "build", "--layers", f"--file={ROOT}/deploy/Containerfile"),
+            *(f"--target={target}", f"--tag={REPOSITORY}/{target}:{tag}"),
+            *(*self.options, *options, ROOT),
+        )
+
+    def deploy(self, *args, **options):
+        builds = (f"--build={option}" for option in self.options)
+        return self.run(ROOT / "deploy/deploy.sh", *builds, *args, **options)
+
+    def digest(self, target, tag):
+        """As the registry has stored it."""
+        tags = self.registry_folder / f"docker/registry/v2/repositories/berth/{target}/_manifests"
+        return f"{REPOSITORY}/{target}@" + (tags / f"tags/{tag}/current/link").read_text()
+
+    def tags(self, target):
+        tags = self.registry_folder / f"docker/registry/v2/repositories/berth/{target}/_manifests"
+        return {path.name for path in (tags / "tags").iterdir()}
