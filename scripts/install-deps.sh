@@ -1,11 +1,12 @@
 #!/bin/bash
-# Installs what is missing for each GROUP (build, sandbox, test, bench, lint), and says what first.
+# Installs what is missing for each GROUP (build, sandbox, test, kubernetes, bench, lint), and says what first.
 # Debian packages need root or sudo. Other tools go into build/tools and node_modules.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 RUFF_VERSION=0.16.9
 NODE_VERSION=22
+KUBERNETES_VERSION=1.34
 tools=$PWD/build/tools
 
 packages_of() {
@@ -21,6 +22,7 @@ packages_of() {
             node-acorn esbuild git curl procps sudo
         ;;
     test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl ;;
+    kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
     bench) echo bubblewrap python3-ipykernel util-linux iproute2 ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;
@@ -137,6 +139,27 @@ install_minio() {
         echo "The tests of the object store cannot run: put minio, or micromamba, on PATH." >&2
 }
 
+# Into a folder of their own, so that no other test finds this containerd or etcd on its PATH.
+install_kubernetes() {
+    local folder=$tools/kubernetes
+    [ ! -x "$folder/bin/docker-registry" ] || return 0
+    if ! command -v micromamba >/dev/null || ! command -v apt-get >/dev/null; then
+        echo "The tests on Kubernetes cannot run: their tools come through micromamba and apt-get." >&2
+        return
+    fi
+    echo "Installing Kubernetes $KUBERNETES_VERSION, etcd, Helm, containerd and a registry into build/tools"
+    rm -rf "$folder"
+    micromamba create -y -q -p "$folder" -c conda-forge "kubernetes-server=$KUBERNETES_VERSION" \
+        "kubernetes-client=$KUBERNETES_VERSION" etcd kubernetes-helm
+    learn_of_package containerd
+    if unpack_packages "$folder/debian" containerd docker-registry; then
+        mv "$folder"/debian/usr/bin/{containerd,containerd-shim-runc-v2,docker-registry} "$folder/bin/"
+    else
+        echo "They could not be downloaded, so the tests on Kubernetes cannot run." >&2
+    fi
+    rm -rf "$folder/debian"
+}
+
 suits_e2b() {
     local version
     version=$("$1" --version 2>/dev/null) &&
@@ -209,6 +232,7 @@ for group; do
         install_minio
         install_sdks tests/sdk/e2b-* tests/sdk/mcp
         ;;
+    kubernetes) install_kubernetes ;;
     bench) install_sdks tests/sdk/e2b-* ;;
     lint) install_linters ;;
     esac

@@ -1,4 +1,4 @@
-/* Workers as pods. Kubernetes is the inventory; all that is kept here is the creates under way. */
+/* Workers as pods. Kubernetes is the inventory; controller/gate.h orders the requests. */
 #include "controller/backend.h"
 
 #include <string.h>
@@ -24,8 +24,7 @@ struct kubernetes {
     json_t *common_pod;
 
     pthread_mutex_t mutex;
-    pthread_cond_t create_ended;
-    json_t *creating; /* by name: false, or true once a delete waits for it */
+    json_t *starting; /* the set of the names that a create waits for */
 };
 
 static int64_t seconds_after(int64_t start_ms, int64_t seconds)
@@ -82,47 +81,29 @@ static int delete_pod(struct kubernetes *kube, struct kube_link *link, const cha
     }
 }
 
-static int begin_create(struct kubernetes *kube, const char *name, struct error *err)
+static void mark_starting(struct kubernetes *kube, const char *name, bool starting)
 {
     SCOPED_LOCK(&kube->mutex);
-    if (json_object_get(kube->creating, name))
-        return error_set(err, ERROR_CONFLICT, "the worker %s is being created already", name);
-    return json_object_set_new(kube->creating, name, json_false()) < 0 ? error_no_memory(err) : 0;
+    if (starting)
+        json_object_set_new(kube->starting, name, json_true());
+    else
+        json_object_del(kube->starting, name);
 }
 
-static void end_create(struct kubernetes *kube, const char *name)
+static bool is_starting(struct kubernetes *kube, const char *name)
 {
     SCOPED_LOCK(&kube->mutex);
-    json_object_del(kube->creating, name);
-    pthread_cond_broadcast(&kube->create_ended);
+    return json_object_get(kube->starting, name) != NULL;
 }
 
-static bool create_is_called_off(struct kubernetes *kube, const char *name)
-{
-    SCOPED_LOCK(&kube->mutex);
-    return json_is_true(json_object_get(kube->creating, name));
-}
-
-/* Returns when it has ended, which the limits on its requests and its waits ensure. */
-static void call_off_create(struct kubernetes *kube, const char *name)
-{
-    SCOPED_LOCK(&kube->mutex);
-    while (json_object_get(kube->creating, name)) {
-        json_object_set_new(kube->creating, name, json_true());
-        pthread_cond_wait(&kube->create_ended, &kube->mutex);
-    }
-}
-
-static int await_start(struct kubernetes *kube, struct kube_link *link, const char *name,
-                       struct worker_address *address, struct error *err)
+static int await_start(struct kube_link *link, const char *name, struct worker_address *address,
+                       struct error *err)
 {
     int64_t start = clock_now_ms();
     int64_t heard = start;
     while (clock_now_ms() < seconds_after(start, START_SECONDS)) {
         pause_polling(start);
         cleanup_json json_t *pod = NULL;
-        if (create_is_called_off(kube, name))
-            return error_set(err, ERROR_UNAVAILABLE, "the worker was deleted as it started");
         if (request_pod(link, "GET", name, NULL, &pod, err) < 0) {
             if (err->kind == ERROR_NOT_FOUND)
                 return error_set(err, ERROR_UNAVAILABLE,
@@ -150,7 +131,7 @@ static int start_pod(struct kubernetes *kube, const json_t *pod, struct worker_a
     /* Strict, or a misspelt field in SANDBOX_WORKER_POD_FILE would be dropped in silence. */
     if (kube_request(&link, "POST", "?fieldValidation=Strict", pod, NULL, err) < 0)
         return error_wrap(err, "create a worker's pod");
-    if (await_start(kube, &link, name, address, err) == 0)
+    if (await_start(&link, name, address, err) == 0)
         return 0;
     struct error why_left;
     if (delete_pod(kube, &link, name, &why_left) < 0) {
@@ -170,11 +151,11 @@ static int create(struct controller_backend *backend, const struct worker_order 
     if (!*image)
         return error_set(err, ERROR_UNAVAILABLE, "a pod needs an image; set SANDBOX_WORKER_IMAGE");
     cleanup_json json_t *pod = NULL;
-    if (pod_spec_fill(kube->common_pod, order->name, image, verifier, &pod, err) < 0 ||
-        begin_create(kube, order->name, err) < 0)
+    if (pod_spec_fill(kube->common_pod, order->name, image, verifier, &pod, err) < 0)
         return -1;
+    mark_starting(kube, order->name, true);
     int result = start_pod(kube, pod, address, err);
-    end_create(kube, order->name);
+    mark_starting(kube, order->name, false);
     return result;
 }
 
@@ -182,32 +163,28 @@ static int remove_worker(struct controller_backend *backend, const char *name, s
 {
     struct kubernetes *kube = (struct kubernetes *)backend;
     cleanup_link struct kube_link link = {.api = &kube->api};
-    call_off_create(kube, name);
     return delete_pod(kube, &link, name, err);
 }
 
-/* Adds the live pods to the set `found`, and deletes those that have finished. One that is in the
- * set already is left to its create, which has yet to say why it failed. */
-static int note_pods(struct kube_link *link, const json_t *pods, json_t *found, struct error *err)
+/* Appends the names of live pods, and deletes those that have finished. One that is starting is
+ * left to its create, which has yet to read why it failed. */
+static void note_pods(struct kubernetes *kube, struct kube_link *link, const json_t *pods,
+                      struct buf *names)
 {
     for (size_t i = 0; i < json_array_size(pods); i++) {
         const json_t *pod = json_array_get(pods, i);
         const char *name = pod_metadata(pod, "name");
         struct error why;
-        if (json_object_get(found, name))
-            continue;
-        if (!pod_has_finished(pod)) {
-            if (json_object_set_new(found, name, json_true()) < 0)
-                return error_no_memory(err);
-        } else if (!*pod_metadata(pod, "deletionTimestamp") && begin_delete(link, pod, &why) < 0) {
+        if (!pod_has_finished(pod) || is_starting(kube, name))
+            buf_append(names, name, strlen(name) + 1);
+        else if (!*pod_metadata(pod, "deletionTimestamp") && begin_delete(link, pod, &why) < 0)
             log_warn("delete the finished pod %s: %s", name, why.message);
-        }
     }
-    return 0;
 }
 
-static int find_pods(struct kubernetes *kube, json_t *found, struct error *err)
+static int list(struct controller_backend *backend, struct buf *names, struct error *err)
 {
+    struct kubernetes *kube = (struct kubernetes *)backend;
     cleanup_link struct kube_link link = {.api = &kube->api};
     cleanup_buf struct buf query = {0};
     buf_printf(&query, "?labelSelector=%s%%3D%s&limit=%d&continue=", POD_DEPLOYMENT_LABEL,
@@ -217,35 +194,18 @@ static int find_pods(struct kubernetes *kube, json_t *found, struct error *err)
         cleanup_json json_t *page = NULL;
         if (buf_check(&query, err) < 0 ||
             kube_request(&link, "GET", query.data, NULL, &page, err) < 0)
-            return -1;
+            return error_wrap(err, "list the workers' pods");
         /* Taking anything else for an empty list would have the pool forget its workers. */
         if (strcmp(json_get_text(page, "kind"), "PodList") != 0)
-            return error_set(err, ERROR_LOST, "the reply is no PodList");
-        if (note_pods(&link, json_object_get(page, "items"), found, err) < 0)
-            return -1;
+            return error_set(err, ERROR_LOST, "Kubernetes did not answer with a list of pods");
+        note_pods(kube, &link, json_object_get(page, "items"), names);
         const char *next = pod_metadata(page, "continue");
         if (!*next)
-            return 0;
+            return buf_check(names, err);
         buf_truncate(&query, fixed);
         percent_encode(&query, next, "");
     }
-    return error_set(err, ERROR_LOST, "there are more than %d pages of them", PAGES_MAX);
-}
-
-static int list(struct controller_backend *backend, struct buf *names, struct error *err)
-{
-    struct kubernetes *kube = (struct kubernetes *)backend;
-    /* These first: a create that ends before this has its pod in the list that follows. */
-    pthread_mutex_lock(&kube->mutex);
-    cleanup_json json_t *found = json_copy(kube->creating);
-    pthread_mutex_unlock(&kube->mutex);
-    if (!found)
-        return error_no_memory(err);
-    if (find_pods(kube, found, err) < 0)
-        return error_wrap(err, "list the workers' pods");
-    for (void *at = json_object_iter(found); at; at = json_object_iter_next(found, at))
-        buf_append(names, json_object_iter_key(at), strlen(json_object_iter_key(at)) + 1);
-    return buf_check(names, err);
+    return error_set(err, ERROR_LOST, "there are more than %d pages of pods", PAGES_MAX);
 }
 
 static void close_backend(struct controller_backend *backend)
@@ -253,8 +213,7 @@ static void close_backend(struct controller_backend *backend)
     struct kubernetes *kube = (struct kubernetes *)backend;
     kube_api_free(&kube->api);
     json_decref(kube->common_pod);
-    json_decref(kube->creating);
-    pthread_cond_destroy(&kube->create_ended);
+    json_decref(kube->starting);
     pthread_mutex_destroy(&kube->mutex);
     free(kube);
 }
@@ -273,9 +232,9 @@ int kubernetes_backend_open(const struct settings *settings, struct controller_b
     *kube = (struct kubernetes){.base.ops = &ops,
                                 .settings = settings,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                .create_ended = PTHREAD_COND_INITIALIZER,
-                                .creating = json_object()};
-    if ((!kube->creating && error_no_memory(err)) ||
+
+                                .starting = json_object()};
+    if ((!kube->starting && error_no_memory(err)) ||
         pod_spec_prepare(settings, &kube->common_pod, err) < 0 ||
         kube_api_init(&kube->api, settings, err) < 0) {
         close_backend(&kube->base);
