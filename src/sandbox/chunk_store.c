@@ -14,6 +14,11 @@
 
 void chunk_store_free(struct chunk_store *store)
 {
+    for (size_t i = 0; i < ARRAY_SIZE(store->slots); i++) {
+        struct error ignored;
+        blobs_finish(&store->slots[i].job, &ignored);
+        buf_free(&store->slots[i].job.data);
+    }
     ZSTD_freeCCtx(store->compressor);
     ZSTD_freeDCtx(store->decompressor);
     buf_free(&store->packed);
@@ -32,6 +37,35 @@ static int write_rows(struct chunk_store *store, struct error *err)
     int result = records_chunks_fill(store->all->records, &store->rows, err);
     buf_truncate(&store->rows, 0);
     return result;
+}
+
+static struct chunk_slot *slot_at(struct chunk_store *store, size_t number)
+{
+    return &store->slots[number % blobs_overlap(store->all->blobs)];
+}
+
+static bool is_full(const struct chunk_store *store)
+{
+    return store->begun - store->ended == blobs_overlap(store->all->blobs);
+}
+
+static int finish_put(struct chunk_store *store, struct error *err)
+{
+    return blobs_finish(&slot_at(store, store->ended++)->job, err);
+}
+
+/* Trades store->packed for the buffer of a free slot. */
+static int start_put(struct chunk_store *store, const char *key, struct error *err)
+{
+    struct blob_job *job = &slot_at(store, store->begun++)->job;
+    struct buf spare = job->data;
+    job->data = store->packed;
+    store->packed = spare;
+    job->put = true;
+    memcpy(job->key.text, key, sizeof job->key.text);
+    buf_append(&store->blob_keys, key, strlen(key) + 1);
+    blobs_start(store->all->blobs, job);
+    return is_full(store) ? finish_put(store, err) : 0;
 }
 
 int chunk_store_put(struct chunk_store *store, const struct chunk_record *chunk,
@@ -54,10 +88,9 @@ int chunk_store_put(struct chunk_store *store, const struct chunk_record *chunk,
     if (ZSTD_isError(size))
         return error_set(err, ERROR_INTERNAL, "compress: %s", ZSTD_getErrorName(size));
 
-    if (*chunk->blob_key) {
-        buf_append(&store->blob_keys, chunk->blob_key, strlen(chunk->blob_key) + 1);
-        return blobs_put(store->all->blobs, chunk->blob_key, room, size, err);
-    }
+    buf_grow(&store->packed, size);
+    if (*chunk->blob_key)
+        return start_put(store, chunk->blob_key, err);
     buf_put_number(&store->rows, (uint64_t)chunk->id, 8);
     buf_put_block(&store->rows, room, size);
     if (store->rows.length < ROWS_BATCH_BYTES)
@@ -69,41 +102,74 @@ int chunk_store_put(struct chunk_store *store, const struct chunk_record *chunk,
 
 int chunk_store_flush(struct chunk_store *store, struct error *err)
 {
+    while (store->ended < store->begun)
+        if (finish_put(store, err) < 0)
+            return -1;
     return write_rows(store, err) < 0 ? -1 : blobs_sync(store->all->blobs, &store->blob_keys, err);
 }
 
-static int unpack(struct chunk_store *store, const struct chunk_ref *ref, struct buf *data,
+static int unpack(struct chunk_store *store, const struct chunk_slot *slot, struct buf *data,
                   struct error *err)
 {
+    const struct chunk_ref *ref = &slot->chunk.ref;
     buf_truncate(data, 0);
     char *room = buf_reserve(data, ref->size);
     if (!room || (!store->decompressor && !(store->decompressor = ZSTD_createDCtx())))
         return error_no_memory(err);
-    size_t size = ZSTD_decompressDCtx(store->decompressor, room, ref->size, store->packed.data,
-                                      store->packed.length);
+    size_t size = ZSTD_decompressDCtx(store->decompressor, room, ref->size, slot->job.data.data, slot->job.data.length);
     buf_grow(data, ZSTD_isError(size) ? 0 : size);
     return is_named(data, ref)
                ? 0
                : error_set(err, ERROR_DAMAGED, "its bytes are not those that were saved");
 }
 
+bool chunk_store_may_ask(const struct chunk_store *store)
+{
+    /* None after one whose record failed, since there is room for one failure. */
+    for (size_t i = 0; i < ARRAY_SIZE(store->slots); i++)
+        if (store->slots[i].unread)
+            return false;
+    return !is_full(store);
+}
+
+void chunk_store_ask(struct chunk_store *store, const struct chunk_ref *ref)
+{
+    struct chunk_slot *slot = slot_at(store, store->begun++);
+    slot->chunk = (struct chunk_record){.ref = *ref};
+    buf_truncate(&slot->job.data, 0);
+    slot->unread = records_chunk_read(store->all->records, store->owner, ref, &slot->chunk,
+                                      &slot->job.data, &store->failure) < 0;
+    if (slot->unread || !*slot->chunk.blob_key)
+        return;
+    memcpy(slot->job.key.text, slot->chunk.blob_key, sizeof slot->job.key.text);
+    slot->job.limit = ZSTD_compressBound(ref->size);
+    blobs_start(store->all->blobs, &slot->job);
+}
+
+int chunk_store_take(struct chunk_store *store, struct buf *data, struct error *err)
+{
+    struct chunk_slot *slot = slot_at(store, store->ended++);
+    const struct chunk_record *chunk = &slot->chunk;
+    if (slot->unread)
+        *err = store->failure;
+    else if ((!*chunk->blob_key || blobs_finish(&slot->job, err) == 0) &&
+             unpack(store, slot, data, err) == 0)
+        return 0;
+    slot->unread = false;
+    /* A store that does not answer has said nothing about the chunk. */
+    if (err->kind != ERROR_NOT_FOUND && err->kind != ERROR_TOO_LARGE && err->kind != ERROR_DAMAGED)
+        return error_wrap(err, "read the chunk %s", chunk_name(&chunk->ref).text);
+
+    struct error ignored;
+    records_chunk_mark_damaged(store->all->records, chunk->id, &ignored);
+    err->kind = ERROR_DAMAGED;
+    return error_wrap(err, "the chunk %s (%s%s) is damaged", chunk_name(&chunk->ref).text,
+                      *chunk->blob_key ? "blob " : "in the records", chunk->blob_key);
+}
+
 int chunk_store_get(struct chunk_store *store, const struct chunk_ref *ref, struct buf *data,
                     struct error *err)
 {
-    struct chunk_record chunk = {.id = 0};
-    buf_truncate(&store->packed, 0);
-    if (records_chunk_read(store->all->records, store->owner, ref, &chunk, &store->packed, err) ==
-            0 &&
-        (!*chunk.blob_key || blobs_get(store->all->blobs, chunk.blob_key,
-                                       ZSTD_compressBound(ref->size), &store->packed, err) == 0) &&
-        unpack(store, ref, data, err) == 0)
-        return 0;
-    if (err->kind == ERROR_INTERNAL)
-        return error_wrap(err, "read the chunk %s", chunk_name(ref).text);
-
-    struct error ignored;
-    records_chunk_mark_damaged(store->all->records, chunk.id, &ignored);
-    err->kind = ERROR_DAMAGED;
-    return error_wrap(err, "the chunk %s (%s%s) is damaged", chunk_name(ref).text,
-                      *chunk.blob_key ? "blob " : "in the records", chunk.blob_key);
+    chunk_store_ask(store, ref);
+    return chunk_store_take(store, data, err);
 }

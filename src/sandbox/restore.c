@@ -17,14 +17,17 @@ static int serve_wanted(struct wire_stream *stream, struct chunk_store *store, i
     if (message_expect(stream, MESSAGE_WANT, WANT_MAX_BYTES, &list, NULL,
                        clock_now_ms() + GUEST_SILENCE_MS, err) < 0)
         return -1;
-    for (struct cursor cursor = cursor_of(&list); cursor.left;) {
-        struct chunk_ref ref = cursor_chunk_ref(&cursor);
-        if (cursor.failed)
-            return error_set(err, ERROR_LOST, "the guest asked for a malformed chunk");
-        if ((*room -= ref.size) < 0)
-            return error_set(err, ERROR_TOO_LARGE,
-                             "the snapshot does not fit SANDBOX_WORKER_DISK_BYTES");
-        if (chunk_store_get(store, &ref, &data, err) < 0 ||
+    for (struct cursor cursor = cursor_of(&list); cursor.left || store->ended < store->begun;) {
+        while (cursor.left && chunk_store_may_ask(store)) {
+            struct chunk_ref ref = cursor_chunk_ref(&cursor);
+            if (cursor.failed)
+                return error_set(err, ERROR_LOST, "the guest asked for a malformed chunk");
+            if ((*room -= ref.size) < 0)
+                return error_set(err, ERROR_TOO_LARGE,
+                                 "the snapshot does not fit SANDBOX_WORKER_DISK_BYTES");
+            chunk_store_ask(store, &ref);
+        }
+        if (chunk_store_take(store, &data, err) < 0 ||
             wire_send(stream, MESSAGE_DATA, data.data, data.length,
                       clock_now_ms() + GUEST_SILENCE_MS, err) < 0)
             return -1;

@@ -128,14 +128,25 @@ static int send_zeros(const struct file_sink *sink, uint64_t count, struct error
     return 0;
 }
 
+/* `ahead` holds the extents that have not been asked for. */
+static int next_chunk(struct reader *reader, struct cursor *ahead, struct buf *data,
+                      struct error *err)
+{
+    struct manifest_extent extent;
+    while (chunk_store_may_ask(&reader->store) && manifest_next_extent(ahead, &extent))
+        chunk_store_ask(&reader->store, &extent.chunk);
+    return chunk_store_take(&reader->store, data, err);
+}
+
 static int send_file(struct reader *reader, struct manifest_entry *entry,
                      const struct file_sink *sink, struct error *err)
 {
     cleanup_buf struct buf data = {0};
     struct manifest_extent extent;
+    struct cursor ahead = entry->extents;
     bool more = manifest_next_extent(&entry->extents, &extent);
     /* The first chunk before the headers, so that most damage can be reported by name. */
-    if ((more && chunk_store_get(&reader->store, &extent.chunk, &data, err) < 0) ||
+    if ((more && next_chunk(reader, &ahead, &data, err) < 0) ||
         sink->begin(sink->context, (int64_t)entry->size, (int)(entry->mode & 0777), err) < 0)
         return -1;
     uint64_t sent = 0;
@@ -145,7 +156,7 @@ static int send_file(struct reader *reader, struct manifest_entry *entry,
             return -1;
         sent = extent.offset + data.length;
         more = manifest_next_extent(&entry->extents, &extent);
-        if (more && chunk_store_get(&reader->store, &extent.chunk, &data, err) < 0)
+        if (more && next_chunk(reader, &ahead, &data, err) < 0)
             return -1;
     }
     return send_zeros(sink, entry->size - sent, err);

@@ -1,10 +1,9 @@
 /* Blobs as files: blobs/XX/KEY, where XX is the key's start. */
-#include "store/blobs.h"
+#include "store/blobs/backend.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "base/io.h"
 #include "base/random.h"
@@ -13,20 +12,6 @@
 
 #define DRAFTS "drafts"
 #define FOLDER_COUNT 256
-
-struct blobs {
-    int dir;
-    pthread_mutex_t mutex;
-    pthread_cond_t unlocked;
-    struct blob_lock *locks;
-};
-
-struct blob_key blobs_key_of_session(const char *session_id)
-{
-    struct blob_key key;
-    snprintf(key.text, sizeof key.text, "%.20s000000000000", session_id);
-    return key;
-}
 
 struct blob_path {
     char text[64];
@@ -47,38 +32,24 @@ static int sync_folder(int dir, const char *name, struct error *err)
     return fd < 0 || fsync(fd) < 0 ? error_errno(err, "sync the blobs") : 0;
 }
 
-int blobs_open(const struct settings *settings, int dir, struct blobs **out, struct error *err)
+static int file_open(struct blobs *blobs, struct error *err)
 {
-    (void)settings;
+    int dir = blobs->dir;
     if (io_make_dirs(dir, "blobs", 0700, err) < 0)
         return -1;
     cleanup_close int fd = io_open_beneath(dir, "blobs", O_RDONLY | O_DIRECTORY, 0, err);
     if (fd < 0 || walk_remove(fd, DRAFTS, err) < 0 || io_make_dirs(fd, DRAFTS, 0700, err) < 0 ||
         sync_folder(dir, ".", err) < 0)
         return -1;
-    if (!(*out = malloc(sizeof **out)))
-        return error_no_memory(err);
-    **out = (struct blobs){.dir = take_fd(&fd),
-                           .mutex = PTHREAD_MUTEX_INITIALIZER,
-                           .unlocked = PTHREAD_COND_INITIALIZER};
+    blobs->dir = take_fd(&fd);
+    blobs->state = &blobs->dir;
     return 0;
 }
 
-void blobs_close(struct blobs *blobs)
+static void file_close(struct blobs *blobs)
 {
-    if (blobs)
+    if (blobs->state)
         close(blobs->dir);
-    free(blobs);
-}
-
-int blobs_check_room(struct blobs *blobs, size_t size, struct error *err)
-{
-    struct statvfs disk;
-    if (fstatvfs(blobs->dir, &disk) < 0 || !disk.f_blocks || disk.f_bavail * disk.f_frsize >= size)
-        return 0;
-    return error_set(err, ERROR_INTERNAL,
-                     "the disk of the state folder is full, but for a little kept for the records; "
-                     "delete files or sessions, or make room on it");
 }
 
 static int publish(const struct blobs *blobs, int fd, const char *draft, const char *key,
@@ -92,7 +63,7 @@ static int publish(const struct blobs *blobs, int fd, const char *draft, const c
     return 0;
 }
 
-int blobs_put(struct blobs *blobs, const char *key, const void *data, size_t size,
+static int file_put(struct blobs *blobs, const char *key, const void *data, size_t size,
               struct error *err)
 {
     char draft[] = DRAFTS "/0123456789abcdef";
@@ -108,7 +79,7 @@ int blobs_put(struct blobs *blobs, const char *key, const void *data, size_t siz
     return error_wrap(err, "store a blob in the state folder");
 }
 
-int blobs_sync(struct blobs *blobs, const struct buf *keys, struct error *err)
+static int file_sync(struct blobs *blobs, const struct buf *keys, struct error *err)
 {
     bool done[FOLDER_COUNT] = {false};
     for (size_t at = 0; at < keys->length; at += strlen(keys->data + at) + 1) {
@@ -123,42 +94,51 @@ int blobs_sync(struct blobs *blobs, const struct buf *keys, struct error *err)
     return keys->length ? sync_folder(blobs->dir, ".", err) : 0;
 }
 
-int blobs_get(struct blobs *blobs, const char *key, size_t limit, struct buf *out,
+static int file_get(struct blobs *blobs, const char *key, size_t limit, struct buf *out,
               struct error *err)
 {
     if (io_read_file(blobs->dir, path_of(key).text, limit, out, err) == 0)
         return 0;
-    return err->errnum == ENOENT ? error_set(err, ERROR_NOT_FOUND, "its blob is missing") : -1;
+    return err->errnum == ENOENT ? blobs_missing(err) : -1;
 }
 
-int blobs_delete(struct blobs *blobs, const char *key, struct error *err)
+static int file_delete(struct blobs *blobs, const char *key, struct error *err)
 {
     if (unlinkat(blobs->dir, path_of(key).text, 0) < 0 && errno != ENOENT)
         return error_errno(err, "delete the blob %s", key);
     return 0;
 }
 
-/* The link that points at the key's lock, or else the list's last, which is NULL. */
-static struct blob_lock **find_lock(struct blobs *blobs, const struct blob_key *key)
+/* A page is a folder. */
+static int file_list(struct blobs *blobs, struct buf *cursor, struct buf *out, struct error *err)
 {
-    struct blob_lock **link = &blobs->locks;
-    while (*link && strcmp((*link)->key.text, key->text) != 0)
-        link = &(*link)->next;
-    return link;
+    unsigned number = (unsigned)strtoul(buf_text(cursor), NULL, 16) % FOLDER_COUNT;
+    char name[3];
+    snprintf(name, sizeof name, "%02x", number);
+    buf_truncate(cursor, 0);
+    buf_printf(cursor, "%x", number + 1);
+
+    cleanup_close int fd = openat(blobs->dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    cleanup_dir DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder && errno != ENOENT)
+        return error_errno(err, "list the blobs");
+    if (folder)
+        take_fd(&fd);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        struct stat status;
+        if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            blobs_add_entry(out, entry->d_name, (int64_t)status.st_mtime * 1000);
+    }
+    return number + 1 < FOLDER_COUNT;
 }
 
-void blobs_lock(struct blobs *blobs, struct blob_lock *lock)
-{
-    SCOPED_LOCK(&blobs->mutex);
-    while (*find_lock(blobs, &lock->key))
-        pthread_cond_wait(&blobs->unlocked, &blobs->mutex);
-    lock->next = blobs->locks;
-    blobs->locks = lock;
-}
-
-void blobs_unlock(struct blobs *blobs, struct blob_lock *lock)
-{
-    SCOPED_LOCK(&blobs->mutex);
-    *find_lock(blobs, &lock->key) = lock->next;
-    pthread_cond_broadcast(&blobs->unlocked);
-}
+const struct blob_backend blob_files = {
+    .name = "file",
+    .open = file_open,
+    .close = file_close,
+    .put = file_put,
+    .sync = file_sync,
+    .get = file_get,
+    .remove = file_delete,
+    .list = file_list,
+};

@@ -26,6 +26,9 @@ int vault_open(struct vault *vault, struct tool_scope *scope, struct error *err)
     struct error why;
     if (blobs_get(blobs, vault->lock.key.text, STORED_MAX_BYTES, &state->stored, &why) < 0 ||
         state_decode(state, &why) < 0) {
+        /* Taken for empty, it would be overwritten once the store is back. */
+        if (why.kind == ERROR_UNAVAILABLE)
+            return error_set(err, why.kind, "load the editing state: %s", why.message);
         if (why.kind != ERROR_NOT_FOUND)
             log_warn("the editing state of the session %s is lost: %s", scope->session,
                      why.message);
