@@ -22,6 +22,10 @@ static int show(const json_t *report, bool dry_run, struct error *err)
     buf_printf(&text, "%s %zu idle session(s) and %zu orphaned sandbox(es).\n",
                dry_run ? "Would remove" : "Removed", json_array_size(sessions),
                json_array_size(orphans));
+    if (json_get_integer(report, "stray_blobs"))
+        buf_printf(&text, "%s %lld blob(s) that no record names.\n",
+                   dry_run ? "Would remove" : "Removed",
+                   (long long)json_get_integer(report, "stray_blobs"));
     return command_print(&text, err);
 }
 

@@ -116,7 +116,8 @@ static int unpack(struct chunk_store *store, const struct chunk_slot *slot, stru
     char *room = buf_reserve(data, ref->size);
     if (!room || (!store->decompressor && !(store->decompressor = ZSTD_createDCtx())))
         return error_no_memory(err);
-    size_t size = ZSTD_decompressDCtx(store->decompressor, room, ref->size, slot->job.data.data, slot->job.data.length);
+    size_t size = ZSTD_decompressDCtx(store->decompressor, room, ref->size, slot->job.data.data,
+                                      slot->job.data.length);
     buf_grow(data, ZSTD_isError(size) ? 0 : size);
     return is_named(data, ref)
                ? 0

@@ -13,7 +13,8 @@ struct chunk_slot {
     bool unread;         /* its record could not be read, and the store's `failure` says why */
 };
 
-/* For one thread, and either for putting or for getting. Set `all` and `owner`, and zero the rest. */
+/* For one thread, and either for putting or for getting. Set `all` and `owner`, and zero the rest.
+ */
 struct chunk_store {
     struct native *all;
     const char *owner;
@@ -30,7 +31,8 @@ struct chunk_store {
 void chunk_store_free(struct chunk_store *store);
 #define cleanup_chunk_store __attribute__((cleanup(chunk_store_free)))
 
-/* For a pinned chunk, whose failure a later call may report. Call chunk_store_flush before the commit that relies on it. */
+/* For a pinned chunk, whose failure a later call may report. Call chunk_store_flush before the
+ * commit that relies on it. */
 int chunk_store_put(struct chunk_store *store, const struct chunk_record *chunk,
                     const struct buf *data, struct error *err);
 int chunk_store_flush(struct chunk_store *store, struct error *err);

@@ -101,7 +101,8 @@ static int open_parts(struct service *service, const struct service_access *acce
     const struct settings *settings = api->settings;
     if (access->data_dir >= 0 &&
         (records_open(settings, access->data_dir, &api->records, err) < 0 ||
-         blobs_open(settings, access->data_dir, &service->blobs, err) < 0))
+         blobs_open(settings, access->data_dir, &service->blobs, err) < 0 ||
+         blobs_bind(service->blobs, api->records, err) < 0))
         return -1;
     if ((service->controller &&
          pool_open(service->controller, settings, access->pool_from_settings ? NULL : api->records,
@@ -117,7 +118,8 @@ static int open_parts(struct service *service, const struct service_access *acce
         (api->pool &&
          rentals_open(settings, api->records, api->sandboxes, &service->e2b.rentals, err) < 0))
         return -1;
-    return reaper_open(settings, api->records, api->sandboxes, api->sessions, &api->reaper, err);
+    return reaper_open(settings, api->records, service->blobs, api->sandboxes, api->sessions,
+                       &api->reaper, err);
 }
 
 static int open_tools(struct service *service, struct error *err)

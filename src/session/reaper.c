@@ -5,10 +5,12 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "store/blobs.h"
 
 struct reaper {
     const struct settings *settings;
     struct records *records;
+    struct blobs *blobs;
     struct sandboxes *sandboxes;
     struct sessions *sessions;
 
@@ -26,8 +28,9 @@ struct sweep {
 };
 
 /* A sweep of a provider that is down would hold up the service's end for hours. */
-static bool is_closing(struct reaper *reaper)
+static bool is_closing(void *context)
 {
+    struct reaper *reaper = context;
     SCOPED_LOCK(&reaper->mutex);
     return reaper->closing;
 }
@@ -129,6 +132,11 @@ int reaper_sweep(struct reaper *reaper, bool dry_run, json_t *report, struct err
         json_push_text(sweep.errors, "list the idle sessions: %s", err->message);
     if (remove_orphans(&sweep, err) < 0)
         json_push_text(sweep.errors, "list the sandboxes: %s", err->message);
+    struct blob_sweep strays = {
+        .now = clock_wall_ms(), .dry_run = dry_run, .should_stop = is_closing, .context = reaper};
+    if (blobs_sweep(reaper->blobs, reaper->records, &strays, err) < 0)
+        json_push_text(sweep.errors, "sweep the blobs: %s", err->message);
+    json_object_set_new(report, "stray_blobs", json_integer(strays.removed));
     pthread_mutex_unlock(&reaper->sweeping);
     return 0;
 }
@@ -164,7 +172,7 @@ static void *schedule_main(void *argument)
     return NULL;
 }
 
-int reaper_open(const struct settings *settings, struct records *records,
+int reaper_open(const struct settings *settings, struct records *records, struct blobs *blobs,
                 struct sandboxes *sandboxes, struct sessions *sessions, struct reaper **out,
                 struct error *err)
 {
@@ -173,6 +181,7 @@ int reaper_open(const struct settings *settings, struct records *records,
         return error_no_memory(err);
     *reaper = (struct reaper){.settings = settings,
                               .records = records,
+                              .blobs = blobs,
                               .sandboxes = sandboxes,
                               .sessions = sessions,
                               .sweeping = PTHREAD_MUTEX_INITIALIZER,

@@ -48,9 +48,11 @@ struct blob_entry {
     int64_t written_at; /* in milliseconds since 1970 */
 };
 
-/* Appends a page of struct blob_entry, which may be empty, and returns 1 if more follow. `cursor`
- * starts empty. A blob that is there throughout comes at least once, in no order. */
-int blobs_list(struct blobs *blobs, struct buf *cursor, struct buf *out, struct error *err);
+/* Appends a page of struct blob_entry, and returns 1 if more follow. `size` is only a wish, and a
+ * page may be empty. `cursor` starts empty. A blob that is there throughout comes at least once, in
+ * no order. */
+int blobs_list(struct blobs *blobs, int size, struct buf *cursor, struct buf *out,
+               struct error *err);
 
 /* A put or a get that runs beside its caller, if the store is far enough away for that to pay. */
 #define BLOBS_OVERLAP_MAX 16
@@ -94,8 +96,8 @@ struct blob_sweep {
 int blobs_sweep(struct blobs *blobs, struct records *records, struct blob_sweep *sweep,
                 struct error *err);
 
-/* For those in one process who read a blob, change it and put it back. Set `key`; the lock must stay where it is
- * until it is unlocked. */
+/* For those in one process who read a blob, change it and put it back. Set `key`; the lock must
+ * stay where it is until it is unlocked. */
 struct blob_lock {
     struct blob_key key;
     struct blob_lock *next; /* private */

@@ -26,7 +26,8 @@ struct blob_backend {
     int (*get)(struct blobs *blobs, const char *key, size_t limit, struct buf *out,
                struct error *err);
     int (*remove)(struct blobs *blobs, const char *key, struct error *err);
-    int (*list)(struct blobs *blobs, struct buf *cursor, struct buf *out, struct error *err);
+    int (*list)(struct blobs *blobs, int size, struct buf *cursor, struct buf *out,
+                struct error *err);
 };
 
 extern const struct blob_backend blob_files, blob_objects, blob_valkey;

@@ -96,9 +96,10 @@ void blobs_add_entry(struct buf *out, const char *name, int64_t written_at)
     buf_append(out, &entry, sizeof entry);
 }
 
-int blobs_list(struct blobs *blobs, struct buf *cursor, struct buf *out, struct error *err)
+int blobs_list(struct blobs *blobs, int size, struct buf *cursor, struct buf *out,
+               struct error *err)
 {
-    int more = blobs->backend->list(blobs, cursor, out, err);
+    int more = blobs->backend->list(blobs, size, cursor, out, err);
     return more < 0 || buf_check(cursor, err) < 0 || buf_check(out, err) < 0 ? -1 : more;
 }
 
@@ -111,8 +112,9 @@ static void *run_job(void *argument)
 {
     struct blob_job *job = argument;
     const char *key = job->key.text;
-    job->result = job->put ? blobs_put(job->blobs, key, job->data.data, job->data.length, &job->error)
-                           : blobs_get(job->blobs, key, job->limit, &job->data, &job->error);
+    job->result = job->put
+                      ? blobs_put(job->blobs, key, job->data.data, job->data.length, &job->error)
+                      : blobs_get(job->blobs, key, job->limit, &job->data, &job->error);
     return NULL;
 }
 

@@ -64,7 +64,7 @@ static int publish(const struct blobs *blobs, int fd, const char *draft, const c
 }
 
 static int file_put(struct blobs *blobs, const char *key, const void *data, size_t size,
-              struct error *err)
+                    struct error *err)
 {
     char draft[] = DRAFTS "/0123456789abcdef";
     if (blobs_check_room(blobs, size + BLOBS_RESERVE_BYTES, err) < 0 ||
@@ -95,7 +95,7 @@ static int file_sync(struct blobs *blobs, const struct buf *keys, struct error *
 }
 
 static int file_get(struct blobs *blobs, const char *key, size_t limit, struct buf *out,
-              struct error *err)
+                    struct error *err)
 {
     if (io_read_file(blobs->dir, path_of(key).text, limit, out, err) == 0)
         return 0;
@@ -110,8 +110,10 @@ static int file_delete(struct blobs *blobs, const char *key, struct error *err)
 }
 
 /* A page is a folder. */
-static int file_list(struct blobs *blobs, struct buf *cursor, struct buf *out, struct error *err)
+static int file_list(struct blobs *blobs, int size, struct buf *cursor, struct buf *out,
+                     struct error *err)
 {
+    (void)size;
     unsigned number = (unsigned)strtoul(buf_text(cursor), NULL, 16) % FOLDER_COUNT;
     char name[3];
     snprintf(name, sizeof name, "%02x", number);

@@ -12,6 +12,7 @@
 #include "store/records.h"
 
 #define MARK_KEY "00000000000000000000000000000000"
+#define PAGE_SIZE_KEYS 1000
 #define ID_DOCUMENT "blobs_id"
 #define BACKEND_DOCUMENT "blobs_backend" /* that of the last start; none means files */
 
@@ -37,7 +38,7 @@ static int obtain_id(struct records *records, struct buf *id, struct error *err)
     if (found)
         return found;
     if (random_hex(fresh, sizeof fresh, err) < 0 ||
-        records_document_add(records, ID_DOCUMENT, fresh, err) < 0)
+        records_document_swap(records, ID_DOCUMENT, NULL, fresh, err) < 0)
         return -1;
     return records_document_get(records, ID_DOCUMENT, id, err);
 }
@@ -70,7 +71,7 @@ static int fits(struct blobs *blobs, struct records *records, struct error *err)
     bool empty = true;
     for (int more = 1; more && (empty || named.length);) {
         cleanup_buf struct buf page = {0};
-        if ((more = blobs_list(blobs, &cursor, &page, err)) < 0)
+        if ((more = blobs_list(blobs, PAGE_SIZE_KEYS, &cursor, &page, err)) < 0)
             return -1;
         for (size_t i = 0; i < BUF_COUNT(&page, struct blob_entry); i++)
             if (is_named(&named, &BUF_ITEMS(&page, struct blob_entry)[i]))
@@ -99,12 +100,13 @@ static int refuse(const struct blobs *blobs, int mark, const char *last, struct 
                          "SANDBOX_DEPLOYMENT_ID. To give those blobs up for deletion, start once "
                          "with SANDBOX_WORKSPACE_ADOPT=true",
                          backend);
-    return error_set(err, ERROR_CONFLICT,
-                     "the %s backend does not hold the blobs of these records, which were last used "
-                     "with the %s backend. Check SANDBOX_WORKSPACE_BACKEND, its URL and "
-                     "SANDBOX_DEPLOYMENT_ID, or copy the blobs over. To go on without them, start "
-                     "once with SANDBOX_WORKSPACE_ADOPT=true",
-                     backend, last);
+    return error_set(
+        err, ERROR_CONFLICT,
+        "the %s backend does not hold the blobs of these records, which were last used "
+        "with the %s backend. Check SANDBOX_WORKSPACE_BACKEND, its URL and "
+        "SANDBOX_DEPLOYMENT_ID, or copy the blobs over. To go on without them, start "
+        "once with SANDBOX_WORKSPACE_ADOPT=true",
+        backend, last);
 }
 
 static int ensure_marked(struct blobs *blobs, struct records *records, const char *last,
@@ -140,7 +142,8 @@ int blobs_bind(struct blobs *blobs, struct records *records, struct error *err)
         return 0;
     if (ensure_marked(blobs, records, last, err) < 0)
         return -1;
-    return switched ? records_document_put(records, BACKEND_DOCUMENT, blobs->backend->name, err) : 0;
+    return switched ? records_document_put(records, BACKEND_DOCUMENT, blobs->backend->name, err)
+                    : 0;
 }
 
 static bool is_over(const struct blob_sweep *sweep)
@@ -157,7 +160,7 @@ static int remove_strays(struct blobs *blobs, const struct buf *named, struct bl
     cleanup_buf struct buf cursor = {0};
     for (int more = 1; more && !is_over(sweep);) {
         cleanup_buf struct buf page = {0};
-        if ((more = blobs_list(blobs, &cursor, &page, err)) < 0)
+        if ((more = blobs_list(blobs, PAGE_SIZE_KEYS, &cursor, &page, err)) < 0)
             return -1;
         for (size_t i = 0; i < BUF_COUNT(&page, struct blob_entry) && !is_over(sweep); i++) {
             const struct blob_entry *entry = &BUF_ITEMS(&page, struct blob_entry)[i];
@@ -172,22 +175,29 @@ static int remove_strays(struct blobs *blobs, const struct buf *named, struct bl
     return 0;
 }
 
+/* Returns 1 if the store may be swept, or 0 for a folder that was never marked. */
+static int check_mark(struct blobs *blobs, struct records *records, struct error *err)
+{
+    cleanup_buf struct buf id = {0};
+    if (records_document_get(records, ID_DOCUMENT, &id, err) < 0)
+        return -1;
+    int mark = read_mark(blobs, &id, err);
+    if (mark < 0)
+        return -1;
+    if (mark == MARK_OURS || (mark == MARK_NONE && !blobs_are_remote(blobs)))
+        return mark == MARK_OURS;
+    return error_set(err, ERROR_CONFLICT,
+                     "the store does not bear the mark of these records, so nothing in it is "
+                     "deleted");
+}
+
 int blobs_sweep(struct blobs *blobs, struct records *records, struct blob_sweep *sweep,
                 struct error *err)
 {
-    cleanup_buf struct buf id = {0};
     cleanup_buf struct buf named = {0};
-    /* The names before the id: records that were emptied in between then have none. */
-    if (load_named(records, &named, err) < 0 ||
-        records_document_get(records, ID_DOCUMENT, &id, err) < 0)
-        return -1;
-    int mark = read_mark(blobs, &id, err);
-    if (mark == MARK_OURS)
-        return remove_strays(blobs, &named, sweep, err);
-    if (mark == MARK_NONE && !blobs_are_remote(blobs))
-        return 0;
-    return mark < 0 ? -1
-                    : error_set(err, ERROR_CONFLICT,
-                                "the store does not bear the mark of these records, so nothing in "
-                                "it is deleted");
+    int marked = check_mark(blobs, records, err);
+    /* And again after the names, in case the database was exchanged as they were read. */
+    if (marked > 0)
+        marked = load_named(records, &named, err) < 0 ? -1 : check_mark(blobs, records, err);
+    return marked > 0 ? remove_strays(blobs, &named, sweep, err) : marked;
 }

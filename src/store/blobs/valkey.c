@@ -52,9 +52,10 @@ static int check_eviction(const struct keyspace *space, struct error *err)
     struct error ignored; /* An account need not be allowed to ask. */
     if (valkey_call(space->valkey, words, ARRAY_SIZE(words), &info, &ignored) == 0 && info->str &&
         strstr(info->str, "maxmemory_policy:allkeys"))
-        return error_set(err, ERROR_INVALID,
-                         "the server at SANDBOX_REDIS_URL would drop blobs when it is full; set its "
-                         "maxmemory-policy to noeviction");
+        return error_set(
+            err, ERROR_INVALID,
+            "the server at SANDBOX_REDIS_URL would drop blobs when it is full; set its "
+            "maxmemory-policy to noeviction");
     return 0;
 }
 
@@ -69,7 +70,7 @@ static int keyspace_open(struct blobs *blobs, struct error *err)
     buf_puts(&space->prefix, "berth-blobs:");
     percent_encode(&space->prefix, blobs->settings->deployment_id, "");
     buf_puts(&space->prefix, ":");
-    space->list = valkey_script_of((const char *)blob_scripts->data, blob_scripts->size);
+    space->list = valkey_script_of(blob_scripts->data, blob_scripts->size);
     const struct valkey_word ping = valkey_text("PING");
     if (buf_check(&space->prefix, err) < 0 ||
         valkey_open(blobs->settings->redis_url, &space->valkey, err) < 0 ||
@@ -97,7 +98,8 @@ static int keyspace_put(struct blobs *blobs, const char *key, const void *data, 
                          BLOB_MAX_BYTES / MIB);
     char now[24];
     snprintf(now, sizeof now, "%" PRId64, clock_wall_ms());
-    struct valkey_word words[] = {valkey_text("HSET"), {0}, valkey_text("at"), valkey_text(now),
+    struct valkey_word words[] = {valkey_text("HSET"), {0},
+                                  valkey_text("at"),   valkey_text(now),
                                   valkey_text("data"), {size ? data : "", size}};
     return call(blobs, key, words, ARRAY_SIZE(words), NULL, err);
 }
@@ -123,16 +125,18 @@ static int keyspace_remove(struct blobs *blobs, const char *key, struct error *e
     return call(blobs, key, words, ARRAY_SIZE(words), NULL, err);
 }
 
-static int keyspace_list(struct blobs *blobs, struct buf *cursor, struct buf *out,
+static int keyspace_list(struct blobs *blobs, int size, struct buf *cursor, struct buf *out,
                          struct error *err)
 {
     const struct keyspace *space = blobs->state;
     cleanup_buf struct buf pattern = {0};
     cleanup_reply redisReply *reply = NULL;
+    char count[16];
+    snprintf(count, sizeof count, "%d", size);
     buf_printf(&pattern, "%s*", space->prefix.data);
     const struct valkey_word words[] = {valkey_text("0"),
                                         valkey_text(cursor->length ? cursor->data : "0"),
-                                        valkey_text(buf_text(&pattern))};
+                                        valkey_text(buf_text(&pattern)), valkey_text(count)};
     if (buf_check(&pattern, err) < 0 ||
         valkey_eval(space->valkey, &space->list, words, ARRAY_SIZE(words), &reply, err) < 0)
         return failed(err);

@@ -94,7 +94,8 @@ static int send_signed(struct s3_client *client, const struct s3_call *call,
         buf_printf(&token, "x-amz-security-token: %s", keys->token.data);
     if (buf_check(&digest, err) < 0 || buf_check(&token, err) < 0)
         return -1;
-    const char *headers[] = {"Content-Type: application/octet-stream", digest.data, token.data, NULL};
+    const char *headers[] = {"Content-Type: application/octet-stream", digest.data, token.data,
+                             NULL};
     struct http_request request = {
         .method = call->method,
         .url = call->url,

@@ -9,13 +9,12 @@
 
 /* What needs no escaping in a URL, a signature or XML. */
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
-#define PAGE_KEYS 1000
 #define REPLY_MAX_BYTES (8 * MIB)
 
 struct bucket {
     struct s3_client *client;
-    struct buf url;      /* of the deployment's folder, with a final slash */
-    size_t root_length;  /* of the part of it that names the bucket, with no final slash */
+    struct buf url;     /* of the deployment's folder, with a final slash */
+    size_t root_length; /* of the part of it that names the bucket, with no final slash */
     bool named_by_host;
 };
 
@@ -101,12 +100,13 @@ static int read_entries(const char *prefix, char *page, struct buf *out, struct 
     return buf_check(&name, err);
 }
 
-static int objects_list(struct blobs *blobs, struct buf *cursor, struct buf *out, struct error *err)
+static int objects_list(struct blobs *blobs, int size, struct buf *cursor, struct buf *out,
+                        struct error *err)
 {
     const struct bucket *bucket = blobs->state;
     cleanup_buf struct buf page = {0};
     cleanup_buf struct buf text = {0};
-    if (fetch_page(bucket, buf_text(cursor), PAGE_KEYS, &page, err) < 0)
+    if (fetch_page(bucket, buf_text(cursor), size, &page, err) < 0)
         return -1;
     s3_xml_text(page.data, "IsTruncated", &text);
     bool more = strcmp(buf_text(&text), "true") == 0;
@@ -131,7 +131,8 @@ static int read_settings(const struct settings *settings, struct buf *url, struc
                                                           : "";
     const char *path = host + strspn(host, PLAIN ":[]");
     /* The value is not quoted, since it may hold a password. */
-    if (path == host || strstr(path, "//") || (*path && (*path != '/' || !is_made_of(path, PLAIN "/"))))
+    if (path == host || strstr(path, "//") ||
+        (*path && (*path != '/' || !is_made_of(path, PLAIN "/"))))
         return error_set(err, ERROR_INVALID,
                          "SANDBOX_OBJECT_STORE_URL must be like "
                          "https://BUCKET.s3.REGION.amazonaws.com/PREFIX or "
@@ -169,8 +170,9 @@ static int find_bucket(struct bucket *bucket, struct error *err)
     if (probe(bucket, by_host ? host_end : first_end, by_host, err) == 0)
         return 0;
     struct error ignored;
-    return err->errnum == EAGAIN ? -1
-                                 : probe(bucket, by_host ? first_end : host_end, !by_host, &ignored);
+    return err->errnum == EAGAIN
+               ? -1
+               : probe(bucket, by_host ? first_end : host_end, !by_host, &ignored);
 }
 
 static int objects_open(struct blobs *blobs, struct error *err)

@@ -94,7 +94,8 @@ static int parse_profiles(const char *text, struct s3_keys *keys, struct error *
 {
     cleanup_buf struct buf heading = {0};
     cleanup_buf struct buf name = {0};
-    buf_printf(&heading, "[%s]", *s3_variable("AWS_PROFILE") ? s3_variable("AWS_PROFILE") : "default");
+    buf_printf(&heading, "[%s]",
+               *s3_variable("AWS_PROFILE") ? s3_variable("AWS_PROFILE") : "default");
     for (bool wanted = false; *text;) {
         size_t length = strcspn(text, "\r\n"), equals = strcspn(text, "=\r\n");
         set_trimmed(&name, text, equals);
