@@ -14,9 +14,11 @@ def keeps_the_contract(settings):
 def test_an_object_store_keeps_the_contract(object_store):
     url = f"{object_store.url}/some/prefix"
     keeps_the_contract({**object_store.settings(), "SANDBOX_OBJECT_STORE_URL": url})
-    assert {key[:12] for key in object_store.keys()} == {"some/prefix/"}
+    keys = object_store.keys()
+    assert {key[:12] for key in keys} == {"some/prefix/"}
 
 
 def test_valkey_keeps_the_contract(valkey):
     keeps_the_contract({"SANDBOX_WORKSPACE_BACKEND": "redis", "SANDBOX_REDIS_URL": valkey.url})
-    assert {key.split(":")[0] for key in valkey.keys()} == {"berth-blobs"}
+    keys = valkey.keys()
+    assert {key.split(":")[0] for key in keys} == {"berth-blobs"}

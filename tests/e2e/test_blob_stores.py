@@ -192,7 +192,7 @@ def test_reap_removes_an_old_stray_blob(admin, valkey):
             at = int(time.time() - age * 3600) * 1000
             valkey.call("HSET", f"berth-blobs:default:{key * 32}", "at", at, "data", "x")
         assert "Removed 1 blob(s)" in service.berth("reap").stdout
-    assert [key[-1] for key in valkey.keys()] == ["0", "b"]
+    assert valkey.keys() == [f"berth-blobs:default:{key * 32}" for key in "0b"]
 
 
 def temporary_keys(store):
@@ -218,7 +218,7 @@ def test_temporary_keys_come_from_the_settings_or_the_variables(admin, front):
     for prefix in ("SANDBOX_OBJECT_STORE_", "AWS_"):
         names = [prefix + name for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")]
         settings = keyless(front) | dict(zip(names, keys.values(), strict=True))
-        with quick_service(admin, **settings) as service:
+        with quick_service(admin, SANDBOX_DEPLOYMENT_ID=prefix, **settings) as service:
             assert token_in_use(service, front) == keys["SessionToken"]
 
 
