@@ -7,7 +7,7 @@ RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
-.PHONY: all run test test-sanitized test-sim bench lint format docs clean help
+.PHONY: all run test test-sanitized test-cluster test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
 	@ninja -C $(BUILD) berth
@@ -29,6 +29,12 @@ test: ## install what is missing and run the tests; ARGS goes to pytest
 
 test-sanitized: ## the same under AddressSanitizer and UndefinedBehaviorSanitizer
 	@$(MAKE) --no-print-directory test BUILD=build-sanitized MESON_FLAGS=-Db_sanitize=address,undefined
+
+test-cluster: ## replicas under load and faults, and the chart on Kubernetes; ARGS goes to pytest
+	@scripts/install-deps.sh build sandbox test
+	@$(MAKE) --no-print-directory all
+	BERTH_BUILD=$(abspath $(BUILD)) tests/sdk/loopback-only.sh \
+		$(PYTHON) -m pytest -o testpaths=tests/cluster $(ARGS)
 
 test-sim: all ## a hundred million steps of the pool's simulation
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)

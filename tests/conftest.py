@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "replicas")
 pytest_plugins = ["services"]
+collect_ignore = ["cluster"]  # unless it is asked for, as by `make test-cluster`
 
 
 def pytest_unconfigure(config):
