@@ -11,8 +11,8 @@
 
 #include "base/io.h"
 #include "base/util.h"
-#include "revision.h"
 #include "wire/chunk.h"
+#include "wire/revision.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 #define MAGIC_BYTES 8
