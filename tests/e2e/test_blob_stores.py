@@ -220,6 +220,7 @@ def test_temporary_keys_come_from_the_settings_or_the_variables(admin, front):
         settings = keyless(front) | dict(zip(names, keys.values(), strict=True))
         with quick_service(admin, SANDBOX_DEPLOYMENT_ID=prefix, **settings) as service:
             assert token_in_use(service, front) == keys["SessionToken"]
+            assert prefix not in service.output("env", "bash")
 
 
 def readable_file(account, text):

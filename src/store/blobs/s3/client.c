@@ -13,8 +13,9 @@
 #define IDLE_MAX 64
 #define ATTEMPTS_MAX 5
 #define FIRST_PAUSE_MS 100
-#define RETRY_WITHIN_MS 20000
-#define STALL_SECONDS 15
+#define STALL_SECONDS 10
+/* Leaves room to try again after a stall, which libcurl notices up to six seconds late. */
+#define RETRY_WITHIN_MS 25000
 #define ATTEMPT_TIMEOUT_MS 300000
 
 struct s3_client {
