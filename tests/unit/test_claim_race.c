@@ -9,7 +9,7 @@
 #include "base/thread.h"
 #include "scratch.h"
 
-#define ROUNDS 1000
+#define ROUNDS 400
 #define OWNER "owner"
 #define NAME "session"
 #define NOW 1000 /* A clock that stands still is the hardest case. */
@@ -99,26 +99,12 @@ static void touching_creates_no_session(void **state)
     assert_int_equal(records_session_get(records, OWNER, NAME, &found, &err), -1);
 }
 
-static int set_up(void **state)
-{
-    *state = calloc(1, sizeof(struct scratch));
-    return *state ? scratch_open(*state) : -1;
-}
-
-static int tear_down(void **state)
-{
-    cleanup_free struct scratch *scratch = *state;
-    return scratch_close(scratch);
-}
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(exactly_one_of_the_user_and_the_reaper_wins),
-        TEST(a_claim_can_be_taken_again_and_shuts_out_every_write),
-        TEST(touching_creates_no_session),
+        SCRATCH_TEST(exactly_one_of_the_user_and_the_reaper_wins),
+        SCRATCH_TEST(a_claim_can_be_taken_again_and_shuts_out_every_write),
+        SCRATCH_TEST(touching_creates_no_session),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

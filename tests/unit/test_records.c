@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "base/clock.h"
 #include "scratch.h"
 
 #define OWNER "owner"
@@ -14,11 +15,6 @@
 static struct chunk_ref ref_of(char letter)
 {
     return (struct chunk_ref){.digest = {(unsigned char)letter}, .size = MIB};
-}
-
-static struct records *records_of(void **state)
-{
-    return ((struct scratch *)*state)->records;
 }
 
 static struct sandbox_record create(struct records *records)
@@ -203,30 +199,123 @@ static void a_member_over_the_quota_may_shrink_but_not_grow(void **state)
     assert_int_equal(err.kind, ERROR_TOO_LARGE);
 }
 
-static int set_up(void **state)
+static void a_commit_whose_chunks_were_collected_fails_and_their_blobs_go_again(void **state)
 {
-    *state = calloc(1, sizeof(struct scratch));
-    return *state ? scratch_open(*state) : -1;
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    cleanup_buf struct buf pinned = {0};
+    cleanup_buf struct buf keys = {0};
+    struct records_hold hold = {0};
+    struct error err;
+    commit(records, &sandbox, 'a');
+    assert_int_equal(pin(records, &sandbox, 'b', &pinned, &hold, &err), 0);
+    records_release_hold(&hold);
+    check_survivors(records, "a");
+    assert_int_equal(finish(records, &sandbox, &pinned, &err), -1);
+    assert_int_equal(err.kind, ERROR_UNAVAILABLE);
+    assert_false(records_in_doubt(&err));
+    assert_int_equal(records_collect(records, 10, &keys, &err), 0);
+    assert_string_equal(buf_text(&keys), BUF_ITEMS(&pinned, struct chunk_record)->blob_key);
+    commit(records, &sandbox, 'b');
+    check_survivors(records, "b");
 }
 
-static int tear_down(void **state)
+static void pins_bind_other_replicas_and_lapse_once_their_own_has_died(void **state)
 {
-    cleanup_free struct scratch *scratch = *state;
-    return scratch_close(scratch);
+    struct scratch *scratch = *state;
+    struct records *records = scratch->records;
+    if (!records_are_shared(records))
+        skip();
+    struct sandbox_record sandbox = create(records);
+    cleanup_buf struct buf lost = {0};
+    cleanup_buf struct buf kept = {0};
+    struct records_hold of_the_dead = {0};
+    cleanup_hold struct records_hold of_the_living = {0};
+    struct records *dying;
+    struct error err;
+    assert_int_equal(records_open(&scratch->settings, -1, &dying, &err), 0);
+    assert_int_equal(pin(dying, &sandbox, 'a', &lost, &of_the_dead, &err), 0);
+    assert_int_equal(pin(records, &sandbox, 'b', &kept, &of_the_living, &err), 0);
+    records_close(dying);
+    check_survivors(records, "ab");
+
+    assert_int_equal(scratch_sql(scratch, "UPDATE holds SET expires_at = now_ms() + 1500"), 0);
+    cleanup_buf struct buf keys = {0};
+    for (int64_t end = clock_now_ms() + 60000; !keys.length && clock_now_ms() < end; usleep(20000))
+        assert_int_equal(records_collect(records, 10, &keys, &err), 0);
+    check_survivors(records, "b");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+static void more_small_chunks_than_one_round_trip_takes_come_back_whole(void **state)
+{
+    enum {
+        COUNT = 600,
+        SIZE = 4096
+    };
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    cleanup_buf struct buf pinned = {0};
+    cleanup_buf struct buf filling = {0};
+    cleanup_hold struct records_hold hold = {0};
+    struct error err;
+    for (int i = 0; i < COUNT; i++) {
+        struct chunk_record chunk = {.ref.size = SIZE};
+        memcpy(chunk.ref.digest, &i, sizeof i);
+        buf_append(&pinned, &chunk, sizeof chunk);
+    }
+    struct chunk_record *chunks = BUF_ITEMS(&pinned, struct chunk_record);
+    assert_int_equal(records_chunks_pin(records, &sandbox, chunks, COUNT, &hold, &err), 0);
+    char bytes[SIZE] = {0};
+    for (int i = 0; i < COUNT; i++) {
+        memcpy(bytes + 9, &i, sizeof i);
+        buf_put_number(&filling, (uint64_t)chunks[i].id, 8);
+        buf_put_block(&filling, bytes, sizeof bytes);
+    }
+    assert_int_equal(records_chunks_fill(records, &filling, &err), 0);
+    assert_int_equal(finish(records, &sandbox, &pinned, &err), 0);
+    for (int i = 0; i < COUNT; i += 37) {
+        cleanup_buf struct buf data = {0};
+        struct chunk_record found;
+        memcpy(bytes + 9, &i, sizeof i);
+        assert_int_equal(records_chunk_read(records, OWNER, &chunks[i].ref, &found, &data, &err),
+                         0);
+        assert_true(found.ready && data.length == SIZE);
+        assert_memory_equal(data.data, bytes, SIZE);
+    }
+}
+
+static void a_sandbox_names_its_lease_from_a_claim_until_the_commit(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = {.lease = 7};
+    struct sandbox_record found;
+    struct error err;
+    assert_int_equal(records_sandbox_create(records, OWNER, "default", 0, &sandbox, &err), 1);
+    assert_int_equal(records_sandbox_get(records, sandbox.id, &found, NULL, &err), 0);
+    assert_int_equal(found.lease, 7);
+    commit(records, &sandbox, 'a');
+    assert_int_equal(records_sandbox_get(records, sandbox.id, &found, NULL, &err), 0);
+    assert_int_equal(found.lease, 0);
+    sandbox.lease = INT64_MIN + 8;
+    assert_int_equal(records_sandbox_claim(records, &sandbox, &err), 0);
+    assert_int_equal(records_sandbox_delete(records, sandbox.id, &found.lease, &err), 1);
+    assert_true(found.lease == sandbox.lease);
+}
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(an_older_epoch_can_neither_claim_nor_pin_nor_commit),
-        TEST(who_read_the_record_before_a_commit_can_neither_claim_nor_commit),
-        TEST(a_pinned_chunk_outlives_its_last_holder),
-        TEST(a_failed_commits_chunks_go_and_a_fork_made_meanwhile_has_none_of_them),
-        TEST(a_reader_keeps_what_was_let_go_since_it_began_and_nothing_older),
-        TEST(a_chunk_that_comes_back_does_not_get_the_blob_that_is_being_deleted),
-        TEST(a_member_over_the_quota_may_shrink_but_not_grow),
+        SCRATCH_TEST(an_older_epoch_can_neither_claim_nor_pin_nor_commit),
+        SCRATCH_TEST(who_read_the_record_before_a_commit_can_neither_claim_nor_commit),
+        SCRATCH_TEST(a_pinned_chunk_outlives_its_last_holder),
+        SCRATCH_TEST(a_failed_commits_chunks_go_and_a_fork_made_meanwhile_has_none_of_them),
+        SCRATCH_TEST(a_reader_keeps_what_was_let_go_since_it_began_and_nothing_older),
+        SCRATCH_TEST(a_chunk_that_comes_back_does_not_get_the_blob_that_is_being_deleted),
+        SCRATCH_TEST(a_member_over_the_quota_may_shrink_but_not_grow),
+        SCRATCH_TEST(a_commit_whose_chunks_were_collected_fails_and_their_blobs_go_again),
+        SCRATCH_TEST(pins_bind_other_replicas_and_lapse_once_their_own_has_died),
+        SCRATCH_TEST(more_small_chunks_than_one_round_trip_takes_come_back_whole),
+        SCRATCH_TEST(a_sandbox_names_its_lease_from_a_claim_until_the_commit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
