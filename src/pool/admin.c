@@ -9,15 +9,19 @@
 #include "pool/driver.h"
 #include "pool/report.h"
 
-static struct pool_policy current_policy(struct pool *pool)
+static int current_policy(struct pool *pool, struct pool_policy *policy, struct error *err)
 {
     SCOPED_LOCK(&pool->mutex);
-    return pool->machine.policy;
+    int result = driver_refresh(pool, err);
+    *policy = pool->machine.policy;
+    return result;
 }
 
 int pool_get_policy(struct pool *pool, json_t **out, struct error *err)
 {
-    struct pool_policy policy = current_policy(pool);
+    struct pool_policy policy;
+    if (current_policy(pool, &policy, err) < 0)
+        return -1;
     *out = policy_to_json(&policy);
     return *out ? 0 : error_no_memory(err);
 }
@@ -31,15 +35,21 @@ static int reserve(struct pool *pool, const struct pool_event *event, struct err
 static void publish(struct pool *pool, const struct pool_event *event)
 {
     SCOPED_LOCK(&pool->mutex);
-    driver_tell(pool, *event);
+    struct error err;
+    if (driver_step(pool, event, &err) < 0)
+        log_warn("the policy is saved, and takes effect when it can be published: %s", err.message);
 }
 
 int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct error *err)
 {
     SCOPED_LOCK(&pool->edit_mutex);
-    struct pool_policy current = current_policy(pool);
-    struct pool_policy next;
-    if (policy_edit(&current, edit, &next, err) < 0)
+    struct pool_policy current, next;
+    /* Between replicas, the records decide which edit came first. */
+    bool contested = pool->courier && pool->records;
+    cleanup_buf struct buf saved = {0};
+    if (current_policy(pool, &current, err) < 0 ||
+        (contested && policy_read(pool->records, pool->settings, &current, &saved, err) < 0) ||
+        policy_edit(&current, edit, &next, err) < 0)
         return -1;
 
     /* Saving is the last thing that can fail, so the file and the pool cannot disagree. */
@@ -47,7 +57,8 @@ int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct
     if (!reply)
         return error_no_memory(err);
     struct pool_event event = {.type = EVENT_POLICY, .policy = &next};
-    if (reserve(pool, &event, err) < 0 || policy_save(pool->records, &next, err) < 0)
+    if (reserve(pool, &event, err) < 0 ||
+        policy_save(pool->records, &next, contested ? &saved : NULL, err) < 0)
         return -1;
     publish(pool, &event);
 
@@ -71,6 +82,9 @@ static struct report *take_report(struct pool *pool)
 
 int pool_status(struct pool *pool, json_t **out, struct error *err)
 {
+    struct pool_policy policy;
+    if (current_policy(pool, &policy, err) < 0)
+        return -1;
     cleanup_free struct report *report = take_report(pool);
     *out = report ? report_to_json(report) : NULL;
     return *out ? 0 : error_no_memory(err);
@@ -88,8 +102,12 @@ int pool_metrics(struct pool *pool, struct buf *out, struct error *err)
 int pool_check_ready(struct pool *pool, struct error *err)
 {
     SCOPED_LOCK(&pool->mutex);
-    if (pool->machine.draining)
+    if (pool->draining)
         return refusal_explain(pool, OBSTACLE_DRAINING, err);
+    if (driver_check(pool, err) < 0)
+        return -1;
+    if (pool->machine.inventory == INVENTORY_AWAITED)
+        return error_set(err, ERROR_UNAVAILABLE, "the pool is starting; try again soon");
     if (pool->machine.inventory == INVENTORY_FAILED)
         return refusal_explain(pool, OBSTACLE_NO_INVENTORY, err);
     if (pool->machine.templates[0].broken)

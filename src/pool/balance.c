@@ -266,7 +266,7 @@ static void refuse_unqueued(struct pool_machine *m, const struct pool_ticket *ti
 static bool serve(struct plan *plan, struct pool_ticket *ticket, bool is_new)
 {
     struct pool_machine *m = plan->m;
-    if (m->draining) {
+    if (m->draining || (ticket->replica && presence_is_draining(m, ticket->replica))) {
         queue_refuse(m, ticket, OBSTACLE_DRAINING);
         return false;
     }

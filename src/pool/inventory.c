@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "pool/rules.h"
 
 void inventory_ask_if_due(struct pool_machine *m)
@@ -13,6 +14,7 @@ void inventory_ask_if_due(struct pool_machine *m)
         return;
     m->inventory_asked = ++m->last_stamp;
     m->inventory_due = m->time + POOL_ANSWER_TIMEOUT_MS;
+    m->inventory_replica = m->actor;
     machine_emit(m, EFFECT_LIST, NULL)->inventory = m->inventory_asked;
 }
 
@@ -77,6 +79,16 @@ static void reconcile(struct pool_machine *m, struct pool_worker *worker)
     }
 }
 
+/* Workers that a new shared machine finds are those of one that was lost, whose replicas may not
+ * know it yet. Only a list that is asked for when they must know shows all that they made. */
+static bool is_unsettled(struct pool_machine *m, const struct pool_event *event)
+{
+    int64_t asked_at = m->inventory_due - POOL_ANSWER_TIMEOUT_MS;
+    if (m->last_worker == 0 && event->names_length > 0)
+        m->settled_at = settling_ms(m);
+    return asked_at < m->settled_at;
+}
+
 bool inventory_apply(struct pool_machine *m, const struct pool_event *event)
 {
     if (!m->inventory_asked || event->inventory != m->inventory_asked)
@@ -88,13 +100,22 @@ bool inventory_apply(struct pool_machine *m, const struct pool_event *event)
         return true;
     }
 
+    bool unsettled = is_unsettled(m, event);
     mark_listed(m, event);
     for (size_t i = m->worker_count; i-- > 0;) {
         if (m->workers[i].stamp < event->inventory)
             reconcile(m, &m->workers[i]);
     }
+    if (unsettled) {
+        m->inventory = INVENTORY_AWAITED;
+        m->inventory_due = MAX(m->settled_at, m->time);
+        return true;
+    }
     m->inventory = INVENTORY_KNOWN;
+    int64_t interval = POOL_INVENTORY_INTERVAL_MS;
+    if (m->terms.replica_ttl_ms)
+        interval = MIN(interval, m->terms.replica_ttl_ms);
     bool in_doubt = machine_count(m, WORKER_UNCONFIRMED) > 0;
-    m->inventory_due = m->time + (in_doubt ? 0 : POOL_INVENTORY_INTERVAL_MS);
+    m->inventory_due = m->time + (in_doubt ? 0 : interval);
     return true;
 }

@@ -8,7 +8,7 @@
 #include "base/util.h"
 #include "pool/crew.h"
 #include "pool/driver.h"
-#include "wire/channel.h"
+#include "pool/shared/courier.h"
 
 #define GREETING_TIMEOUT_MS 60000
 
@@ -17,52 +17,13 @@ struct job {
     struct pool *pool;
     struct pool_effect effect;
     char template[POOL_TEMPLATE_SIZE];
+    char image[WORKER_IMAGE_SIZE];
+    bool outdated;    /* its revision is no longer selected, so its image is not known */
+    bool only_closes; /* it has no effect */
     struct link *old; /* to close first, or NULL */
     int greeting_fd;
     LIST_ENTRY(job) entry;
 };
-
-struct link *link_find(struct pool *pool, uint64_t worker)
-{
-    struct link *link = LIST_FIRST(&pool->links);
-    while (link && link->worker != worker)
-        link = LIST_NEXT(link, entry);
-    return link;
-}
-
-struct link *link_unref(struct link *link)
-{
-    return link && --link->references == 0 ? link : NULL;
-}
-
-void link_free(struct link *link)
-{
-    if (link)
-        wire_close(link->channel);
-    free(link);
-}
-
-/* The link passes from the pool to the caller. */
-static struct link *withdraw_link(struct pool *pool, uint64_t worker)
-{
-    struct link *link = link_find(pool, worker);
-    if (link) {
-        LIST_REMOVE(link, entry);
-        link->current = false;
-    }
-    return link;
-}
-
-static void on_lost(void *context)
-{
-    struct link *link = context;
-    struct pool *pool = link->pool;
-    SCOPED_LOCK(&pool->mutex);
-    link->lost = true;
-    /* A worker keeps its id across resets, so an earlier build must not speak for it. */
-    if (link->current)
-        driver_tell(pool, (struct pool_event){.type = EVENT_DIED, .worker = link->worker});
-}
 
 static bool enlist_greeting(struct job *job)
 {
@@ -90,26 +51,42 @@ static int await_greeting(struct job *job, int fd, struct link *link, struct err
     if (!enlist_greeting(job))
         return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down");
 
-    int result = wire_connect(take_fd(&socket), clock_now_ms() + GREETING_TIMEOUT_MS, on_lost, link,
-                              &link->channel, err);
+    int result = link_greet(link, take_fd(&socket), clock_now_ms() + GREETING_TIMEOUT_MS, err);
     SCOPED_LOCK(&job->pool->mutex);
     LIST_REMOVE(job, entry);
     return result;
 }
 
-/* Whatever the outcome, the caller owns *out, which may be NULL. */
-static enum outcome build(struct job *job, struct link **out, struct error *err)
+/* A replica that was paused may have been given up on, and its worker's room given to another. */
+static bool is_wanted(struct job *job)
 {
-    struct link *link = *out = malloc(sizeof *link);
+    struct pool *pool = job->pool;
+    SCOPED_LOCK(&pool->mutex);
+    if (pool->courier)
+        return courier_confirm(pool->courier, &job->effect);
+    return !pool->closing && !pool->draining;
+}
+
+/* Whatever the outcome, the caller owns *out, which may be NULL. */
+static enum outcome build(struct job *job, bool in_place, struct link **out, struct error *err)
+{
+    struct controller *controller = job->pool->controller;
+    struct link *link = *out = link_new(job->pool, &job->effect);
     if (!link) {
         error_no_memory(err);
         return OUTCOME_FAILED;
     }
-    *link = (struct link){.pool = job->pool, .worker = job->effect.worker, .references = 1};
+    if (job->outdated) {
+        error_format(err, ERROR_UNAVAILABLE, "another image has been selected meanwhile");
+        return OUTCOME_FAILED;
+    }
 
-    struct worker_order order = {.name = job->effect.name, .template = job->template, .image = ""};
-    struct worker_address address;
-    int fd = controller_create(job->pool->controller, &order, &address, err);
+    struct worker_order order = {.name = job->effect.name,
+                                 .template = job->template,
+                                 .image = job->image,
+                                 .fence = job->effect.fence};
+    int fd = in_place ? controller_reset(controller, &order, &job->effect.address, err)
+                      : controller_create(controller, &order, &job->effect.address, err);
     if (fd < 0) {
         bool may_exist =
             err->kind == ERROR_LOST || err->kind == ERROR_TIMEOUT || err->kind == ERROR_CONFLICT;
@@ -145,7 +122,11 @@ static struct link *publish(struct job *job, enum pool_event_type type, enum out
         outcome = OUTCOME_UNKNOWN;
     }
 
-    struct pool_event event = {.type = type, .worker = job->effect.worker, .outcome = outcome};
+    struct pool_event event = {.type = type,
+                               .worker = job->effect.worker,
+                               .fence = job->effect.fence,
+                               .address = job->effect.address,
+                               .outcome = outcome};
     pthread_cond_broadcast(&pool->answered);
     if (outcome != OUTCOME_DONE) {
         note_failure(pool, type, err);
@@ -156,26 +137,49 @@ static struct link *publish(struct job *job, enum pool_event_type type, enum out
     if (type == EVENT_CREATED)
         meter_count(&pool->meter, TALLY_CREATE, clock_now_ms());
     /* Before the step, which may grant the worker at once. */
-    LIST_INSERT_HEAD(&pool->links, link, entry);
-    link->current = true;
-    return driver_tell(pool, event) ? NULL : withdraw_link(pool, event.worker);
+    link_adopt(link);
+    return driver_tell(pool, event) ? NULL : link_withdraw(link);
+}
+
+static bool is_counted(struct job *job)
+{
+    struct pool *pool = job->pool;
+    SCOPED_LOCK(&pool->mutex);
+    driver_flush(pool);
+    for (size_t i = 0; i < pool->machine.worker_count; i++) {
+        if (strcmp(pool->machine.workers[i].name, job->effect.name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The next inventory would find a worker that came too late to count, but it need not wait. */
+static void delete_if_late(struct job *job, enum outcome outcome)
+{
+    struct error ignored;
+    if (job->pool->courier && outcome != OUTCOME_FAILED && !is_counted(job))
+        controller_delete(job->pool->controller, job->effect.name, &ignored);
 }
 
 static void run_create(struct job *job)
 {
     struct error err;
     struct link *link = NULL;
-    enum outcome outcome = build(job, &link, &err);
+    if (!is_wanted(job))
+        return;
+    enum outcome outcome = build(job, false, &link, &err);
     link_free(publish(job, EVENT_CREATED, outcome, link, &err));
+    delete_if_late(job, outcome);
 }
 
 static bool is_stopping(struct pool *pool)
 {
     SCOPED_LOCK(&pool->mutex);
-    return pool->closing || pool->machine.draining;
+    return pool->closing || (pool->draining && !pool->courier);
 }
 
-/* The evidence that a jail is clean is that the old one is confirmed gone and a new one greets. */
+/* The evidence that a jail is clean is that the old one is confirmed gone and a new one greets.
+ * A pod's guest gives evidence of its own, which controller_reset checks. */
 static void run_reset(struct job *job)
 {
     struct pool *pool = job->pool;
@@ -183,12 +187,14 @@ static void run_reset(struct job *job)
     struct error err;
     struct link *link = NULL;
     enum outcome outcome = OUTCOME_FAILED;
-    if (controller_delete(pool->controller, job->effect.name, &err) == 0) {
-        if (is_stopping(pool))
+    bool in_place = controller_resets_in_place(pool->controller);
+    if (in_place || controller_delete(pool->controller, job->effect.name, &err) == 0) {
+        if (!is_wanted(job))
             return;
-        outcome = build(job, &link, &err);
+        outcome = build(job, in_place, &link, &err);
     }
     link_free(publish(job, EVENT_RESET, outcome, link, &err));
+    delete_if_late(job, outcome);
 
     SCOPED_LOCK(&pool->mutex);
     if (outcome == OUTCOME_DONE)
@@ -199,7 +205,8 @@ static void run_delete(struct job *job)
 {
     struct pool *pool = job->pool;
     struct error err;
-    struct pool_event event = {.type = EVENT_DELETED, .worker = job->effect.worker};
+    struct pool_event event = {
+        .type = EVENT_DELETED, .worker = job->effect.worker, .fence = job->effect.fence};
     if (controller_delete(pool->controller, job->effect.name, &err) == 0)
         event.outcome = OUTCOME_DONE;
     else if (job->effect.eviction != EVICTION_NONE)
@@ -233,6 +240,19 @@ static void run_list(struct job *job)
     driver_tell(pool, event);
 }
 
+/* An edit is saved before it is published, and its replica may have died between the two. */
+static void republish_policy(struct pool *pool)
+{
+    struct error ignored; /* the next pass tries again */
+    struct pool_policy policy;
+    cleanup_buf struct buf saved = {0};
+    if (policy_read(pool->records, pool->settings, &policy, &saved, &ignored) < 0)
+        return;
+    SCOPED_LOCK(&pool->mutex);
+    if (policy.version > pool->machine.policy.version)
+        driver_step(pool, &(struct pool_event){.type = EVENT_POLICY, .policy = &policy}, &ignored);
+}
+
 static void close_old_link(struct job *job)
 {
     pthread_mutex_lock(&job->pool->mutex);
@@ -247,7 +267,7 @@ static void run_job(struct crew_task *task)
     close_old_link(job);
 
     /* A guest exits with its channel, and the controller clears up when the service has gone. */
-    if (is_stopping(job->pool))
+    if (job->only_closes || is_stopping(job->pool))
         return;
     if (job->effect.type == EFFECT_CREATE)
         run_create(job);
@@ -257,6 +277,8 @@ static void run_job(struct crew_task *task)
         run_delete(job);
     else
         run_list(job);
+    if (job->effect.type == EFFECT_LIST && job->pool->courier)
+        republish_policy(job->pool);
 }
 
 void jobs_start(struct pool *pool, const struct pool_effect *effect)
@@ -269,8 +291,20 @@ void jobs_start(struct pool *pool, const struct pool_effect *effect)
         .task.run = run_job,
         .pool = pool,
         .effect = *effect,
-        .old = withdraw_link(pool, effect->worker),
+        .old = link_withdraw(link_find(pool, effect->worker)),
+        .outdated = effect->revision != pool->machine.templates[effect->template].revision,
     };
     memcpy(job->template, pool->machine.templates[effect->template].name, sizeof job->template);
+    memcpy(job->image, pool->image, sizeof job->image);
+    crew_submit(pool->crew, &job->task);
+}
+
+void jobs_drop_link(struct pool *pool, struct link *link)
+{
+    struct job *job = pool->closing ? NULL : malloc(sizeof *job);
+    if (!job)
+        return;
+    *job = (struct job){
+        .task.run = run_job, .pool = pool, .only_closes = true, .old = link_withdraw(link)};
     crew_submit(pool->crew, &job->task);
 }

@@ -36,6 +36,19 @@ static size_t count_names(const struct pool_event *event)
     return count;
 }
 
+int machine_make_room(struct pool_machine *m, size_t workers, size_t tickets, size_t members,
+                      struct error *err)
+{
+    bool failed = false;
+    workers = MAX(workers, (size_t)m->policy.pool_max_allocated);
+    m->workers = grow(m->workers, &m->worker_capacity, workers, sizeof *m->workers, &failed);
+    size_t effects = EFFECTS_PER_WORKER * m->worker_capacity + tickets + EFFECTS_SPARE;
+    m->effects = grow(m->effects, &m->effect_capacity, effects, sizeof *m->effects, &failed);
+    m->tickets = grow(m->tickets, &m->ticket_capacity, tickets, sizeof *m->tickets, &failed);
+    m->members = grow(m->members, &m->member_capacity, members, sizeof *m->members, &failed);
+    return failed ? error_no_memory(err) : 0;
+}
+
 /* All memory is taken here, for the worst that later events can do, so that no release or answer
  * is ever lost for want of it. */
 int machine_reserve(struct pool_machine *m, const struct pool_event *event, struct error *err)
@@ -48,19 +61,12 @@ int machine_reserve(struct pool_machine *m, const struct pool_event *event, stru
         members++;
     } else if (event->type == EVENT_INVENTORY) {
         workers += count_names(event);
-    } else if (event->type == EVENT_POLICY) {
+    } else if (event->type == EVENT_POLICY || event->type == EVENT_SELECT) {
         workers = MAX(workers, (size_t)event->policy->pool_max_allocated);
     } else {
         return 0;
     }
-
-    bool failed = false;
-    m->workers = grow(m->workers, &m->worker_capacity, workers, sizeof *m->workers, &failed);
-    size_t effects = EFFECTS_PER_WORKER * m->worker_capacity + tickets + EFFECTS_SPARE;
-    m->effects = grow(m->effects, &m->effect_capacity, effects, sizeof *m->effects, &failed);
-    m->tickets = grow(m->tickets, &m->ticket_capacity, tickets, sizeof *m->tickets, &failed);
-    m->members = grow(m->members, &m->member_capacity, members, sizeof *m->members, &failed);
-    return failed ? error_no_memory(err) : 0;
+    return machine_make_room(m, workers, tickets, members, err);
 }
 
 int machine_init(struct pool_machine *m, const struct pool_policy *policy, int64_t lease_ttl_ms,
@@ -68,7 +74,7 @@ int machine_init(struct pool_machine *m, const struct pool_policy *policy, int64
 {
     *m = (struct pool_machine){
         .policy = *policy,
-        .lease_ttl_ms = lease_ttl_ms,
+        .terms = {.lease_ttl_ms = lease_ttl_ms, .parked_budget = INT64_MAX},
         .clock = now_ms,
         .demand_seen_at = LONG_AGO,
         .templates = {{.name = DEFAULT_TEMPLATE}},
@@ -77,6 +83,38 @@ int machine_init(struct pool_machine *m, const struct pool_policy *policy, int64
     };
     snprintf(m->prefix, sizeof m->prefix, "%s", prefix);
     return machine_reserve(m, &(struct pool_event){.type = EVENT_POLICY, .policy = policy}, err);
+}
+
+void machine_share(struct pool_machine *m, const struct pool_terms *terms, uint64_t last_fence,
+                   bool succeeds)
+{
+    m->terms = *terms;
+    m->last_stamp = last_fence;
+    m->settled_at = succeeds ? settling_ms(m) : 0;
+}
+
+static void *copy_items(void *to, const void *from, size_t count, size_t size)
+{
+    return count ? memcpy(to, from, count * size) : to;
+}
+
+int machine_copy(struct pool_machine *to, const struct pool_machine *from, struct error *err)
+{
+    to->policy = from->policy;
+    if (machine_make_room(to, from->worker_count, from->ticket_count, from->member_count, err) < 0)
+        return -1;
+    const struct pool_machine room = *to;
+    *to = *from;
+    to->workers = copy_items(room.workers, from->workers, from->worker_count, sizeof *to->workers);
+    to->tickets = copy_items(room.tickets, from->tickets, from->ticket_count, sizeof *to->tickets);
+    to->members = copy_items(room.members, from->members, from->member_count, sizeof *to->members);
+    to->effects = room.effects;
+    to->worker_capacity = room.worker_capacity;
+    to->ticket_capacity = room.ticket_capacity;
+    to->member_capacity = room.member_capacity;
+    to->effect_capacity = room.effect_capacity;
+    to->effect_count = 0;
+    return 0;
 }
 
 void machine_free(struct pool_machine *m)
@@ -88,18 +126,30 @@ void machine_free(struct pool_machine *m)
     *m = (struct pool_machine){0};
 }
 
+struct pool_effect machine_effect_on(const struct pool_worker *worker, enum pool_effect_type type)
+{
+    struct pool_effect effect = {
+        .type = type,
+        .replica = worker->replica,
+        .fence = worker->fence,
+        .worker = worker->id,
+        .lease = worker->lease,
+        .template = worker->template,
+        .revision = worker->revision,
+        .reclaimed = type == EFFECT_GRANT && worker->reclaimed,
+        .eviction = worker->eviction,
+        .address = worker->address,
+    };
+    memcpy(effect.name, worker->name, sizeof effect.name);
+    return effect;
+}
+
 struct pool_effect *machine_emit(struct pool_machine *m, enum pool_effect_type type,
                                  const struct pool_worker *worker)
 {
     struct pool_effect *effect = &m->effects[m->effect_count++];
-    *effect = (struct pool_effect){.type = type};
-    if (worker) {
-        effect->worker = worker->id;
-        effect->lease = worker->lease;
-        effect->template = worker->template;
-        effect->revision = worker->revision;
-        memcpy(effect->name, worker->name, sizeof effect->name);
-    }
+    *effect = worker ? machine_effect_on(worker, type)
+                     : (struct pool_effect){.type = type, .replica = m->actor};
     return effect;
 }
 
@@ -146,16 +196,25 @@ static bool apply(struct pool_machine *m, const struct pool_event *event)
 {
     switch (event->type) {
     case EVENT_TICK:
+    case EVENT_GOODBYE:
         break;
     case EVENT_ACQUIRE:
         queue_add(m, event, find_template(m, event->template));
         break;
     case EVENT_HEARTBEAT:
-        return workers_heartbeat(m, event->lease);
+        return workers_heartbeat(m, event);
     case EVENT_RELEASE:
-        return workers_end_lease(m, event->lease, WORKER_USED) || queue_cancel(m, event->lease);
+        return workers_end_lease(m, event, WORKER_USED) || queue_cancel(m, event->lease);
     case EVENT_PARK:
-        return workers_end_lease(m, event->lease, WORKER_PARKED);
+        return workers_park(m, event);
+    case EVENT_TAKE_OVER:
+        return workers_take_over(m, event);
+    case EVENT_LEAVE:
+        return workers_leave(m, event);
+    case EVENT_REVOKE:
+        return workers_revoke(m, event->lease);
+    case EVENT_SELECT:
+        return presence_select(m, event);
     case EVENT_UNPARK:
         return workers_unpark(m, event->lease);
     case EVENT_CREATED:
@@ -166,7 +225,7 @@ static bool apply(struct pool_machine *m, const struct pool_event *event)
     case EVENT_INVENTORY:
         return inventory_apply(m, event);
     case EVENT_POLICY:
-        if (event->policy->version != m->policy.version + 1)
+        if (event->policy->version <= m->policy.version)
             return false;
         m->policy = *event->policy;
         break;
@@ -174,7 +233,7 @@ static bool apply(struct pool_machine *m, const struct pool_event *event)
         select_revision(m, event);
         break;
     case EVENT_DRAIN:
-        m->draining = true;
+        m->draining |= !event->replica;
         break;
     }
     return true;
@@ -195,6 +254,8 @@ static int64_t next_deadline(const struct pool_machine *m)
         next = sooner(m, next, m->demand_seen_at + cooldown);
     for (size_t i = 0; i < m->template_count; i++)
         next = sooner(m, next, m->templates[i].retry_at);
+    for (size_t i = 0; i < m->replica_count; i++)
+        next = sooner(m, next, m->replicas[i].deadline);
     for (size_t i = 0; i < m->ticket_count; i++)
         next = sooner(m, next, m->tickets[i].deadline);
     for (size_t i = 0; i < m->worker_count; i++) {
@@ -212,12 +273,15 @@ int machine_step(struct pool_machine *m, const struct pool_event *event, int64_t
     if (check_names(m, event, err) < 0 || machine_reserve(m, event, err) < 0)
         return -1;
 
-    m->time += MAX(now_ms - m->clock, 0);
+    int64_t gap_ms = MAX(now_ms - m->clock, 0);
+    m->time += gap_ms;
     m->clock = now_ms;
     if (m->in_demand)
         m->demand_seen_at = m->time;
 
     /* Deadlines come before the event, so that being late does not depend on who ticked first. */
+    if (event->replica)
+        presence_update(m, event, gap_ms);
     workers_expire(m);
     queue_expire(m);
     bool counted = apply(m, event);

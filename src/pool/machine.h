@@ -10,6 +10,9 @@
  *     CREATING ----> IDLE ----> LEASED ------> USED ----> RESETTING ----> IDLE
  *        |
  *     UNCONFIRMED ----> gone               any state ----> RETIRING ----> gone
+ *
+ * Where replicas share a machine, each event names its sender and each effect the replica that it
+ * is for. Otherwise every replica below is 0.
  */
 #pragma once
 
@@ -24,6 +27,8 @@
 #define POOL_PREFIX_SIZE 24 /* leaves room in a worker's name for a dash and any serial number */
 #define POOL_TEMPLATE_SIZE 64
 #define POOL_TEMPLATES_MAX 32
+#define POOL_REPLICAS_MAX 128
+#define POOL_PARKED_BYTES_MAX (INT64_C(1) << 44) /* a guest says how much, so sums need a bound */
 #define POOL_NO_MEMBER SIZE_MAX
 
 /* An effect that has no answer after this long is taken to have an unknown outcome. */
@@ -76,6 +81,7 @@ enum obstacle {
     OBSTACLE_CREATES_FAILING,
     OBSTACLE_NO_INVENTORY,
     OBSTACLE_DRAINING,
+    OBSTACLE_NO_COORDINATION, /* its replica lost touch with the shared state */
     OBSTACLE_COUNT,
 };
 
@@ -83,10 +89,13 @@ enum obstacle {
 struct pool_worker {
     uint64_t id;
     enum worker_state state;
-    bool dead;          /* it is evicted as soon as nobody is using or building it */
-    bool held;          /* LEASED for a time to live */
-    bool delete_failed; /* RETIRING, but its room cannot be counted on */
-    bool listed;        /* within a step: the inventory names it */
+    bool dead;              /* it is evicted as soon as nobody is using or building it */
+    bool held;              /* LEASED for a time to live */
+    bool delete_failed;     /* RETIRING, but its room cannot be counted on */
+    bool listed;            /* within a step: the inventory names it */
+    bool one_call;          /* LEASED: nobody will take it over */
+    bool reclaimed;         /* LEASED: it had been parked */
+    enum eviction eviction; /* RETIRING */
     size_t template;
     uint64_t revision;
     uint64_t stamp;      /* when it entered its state, for ordering */
@@ -95,17 +104,23 @@ struct pool_worker {
     int64_t spare_since; /* IDLE: since when the pool could have done with one worker fewer */
     uint64_t lease;      /* LEASED: its owner. PARKED: the lease that parked it. */
     size_t member;
+    int64_t parked_bytes;
+    uint64_t replica; /* that has its channel, its lease or the work on it; 0 after EVENT_LEAVE */
+    uint64_t fence;   /* of that channel or work. It only rises. */
     char name[WORKER_NAME_SIZE];
+    struct worker_address address;
 };
 
 struct pool_ticket {
     uint64_t lease;
     uint64_t reclaim;
+    uint64_t replica;
     size_t member;
     size_t template;
     int64_t deadline;
     enum obstacle obstacle;
     bool held;
+    bool one_call;
     /* It may not queue, for want of a wait or of room. It stays only while a worker is being
      * made for it, and does not count as queued. */
     bool unqueued;
@@ -128,6 +143,21 @@ struct pool_template {
     bool broken; /* creates keep failing, and none of its workers is left */
 };
 
+/* Any event of a replica's renews its presence. */
+struct pool_replica {
+    uint64_t id;
+    int64_t started; /* as it says itself; the youngest one selects */
+    int64_t deadline;
+    bool draining;
+};
+
+/* What the settings say beside the policy. */
+struct pool_terms {
+    int64_t lease_ttl_ms;
+    int64_t replica_ttl_ms; /* 0 unless the machine is shared */
+    int64_t parked_budget;  /* in bytes */
+};
+
 enum inventory_state {
     INVENTORY_AWAITED, /* nothing is created before the first inventory */
     INVENTORY_KNOWN,
@@ -136,11 +166,11 @@ enum inventory_state {
 
 enum pool_event_type {
     EVENT_TICK,
-    EVENT_ACQUIRE,   /* lease, member, template, held, reclaim */
+    EVENT_ACQUIRE,   /* lease, member, template, held, one_call, reclaim */
     EVENT_HEARTBEAT, /* lease */
     EVENT_RELEASE,   /* lease: gives up the worker, or the ticket if it still waits */
-    EVENT_PARK,      /* lease: ends it, but keeps the worker as it is */
-    EVENT_CREATED,   /* worker, outcome */
+    EVENT_PARK,      /* lease, bytes: ends it, but keeps the worker as it is */
+    EVENT_CREATED,   /* worker, outcome, address */
     EVENT_RESET,     /* worker, outcome */
     EVENT_DELETED,   /* worker, outcome */
     EVENT_DIED,      /* worker */
@@ -148,7 +178,14 @@ enum pool_event_type {
     EVENT_POLICY,    /* policy */
     EVENT_TEMPLATE,  /* template, revision: adds the template or selects its revision */
     EVENT_DRAIN,
-    EVENT_UNPARK, /* lease: gives up the worker that it parked */
+    EVENT_UNPARK,    /* lease: gives up the worker that it parked */
+    EVENT_TAKE_OVER, /* lease, reclaim: the lease `reclaim` becomes the sender's, as `lease` */
+    EVENT_LEAVE,     /* lease: it becomes nobody's, under the id `reclaim` if that is not 0 */
+    /* started, revision, policy, terms: the sender's settings, which count if it is the youngest
+     * replica that is not draining */
+    EVENT_SELECT,
+    EVENT_REVOKE,  /* lease: ends it as if it had expired, whoever holds it */
+    EVENT_GOODBYE, /* ends the sender's presence */
 };
 
 /* Zero is no evidence, so that forgetting to give any cannot pass for success. */
@@ -160,24 +197,31 @@ enum outcome {
 
 struct pool_event {
     enum pool_event_type type;
+    uint64_t replica;
     uint64_t lease;       /* chosen by the caller; never 0 and never used twice */
     const char *member;   /* NULL or empty for none */
     const char *template; /* NULL for the default */
     bool held;            /* the lease is for a time to live, not for a call */
     uint64_t reclaim;     /* asks for the worker that this lease parked, or else a clean one */
+    bool one_call;
+    int64_t bytes;
     uint64_t worker;
+    uint64_t fence; /* if not 0, an event about a worker counts only while that has this fence */
+    struct worker_address address;
     enum outcome outcome;
     uint64_t inventory;
     const char *names; /* each followed by a NUL */
     size_t names_length;
     const struct pool_policy *policy;
     uint64_t revision;
+    int64_t started;
+    const struct pool_terms *terms;
 };
 
 enum pool_effect_type {
     EFFECT_GRANT,  /* lease, worker, name, reclaimed */
     EFFECT_REFUSE, /* lease, obstacle */
-    EFFECT_REVOKE, /* lease: it has expired */
+    EFFECT_REVOKE, /* lease: it has expired, or been taken over */
     EFFECT_CREATE, /* worker, name, template, revision */
     EFFECT_RESET,  /* worker, name, template, revision */
     EFFECT_DELETE, /* worker, name, eviction */
@@ -186,6 +230,8 @@ enum pool_effect_type {
 
 struct pool_effect {
     enum pool_effect_type type;
+    uint64_t replica;
+    uint64_t fence;
     uint64_t lease;
     uint64_t worker;
     uint64_t inventory;
@@ -195,13 +241,14 @@ struct pool_effect {
     enum obstacle obstacle;
     enum eviction eviction;
     char name[WORKER_NAME_SIZE];
+    struct worker_address address;
 };
 
 struct pool_machine {
     struct pool_policy policy;
-    int64_t lease_ttl_ms;
+    struct pool_terms terms;
     char prefix[POOL_PREFIX_SIZE];
-    bool draining;
+    bool draining; /* every replica is */
 
     int64_t clock; /* the last `now` */
     int64_t time;  /* follows the clock forwards, and stands still when that jumps back */
@@ -214,6 +261,12 @@ struct pool_machine {
     enum inventory_state inventory;
     uint64_t inventory_asked; /* the stamp of the request that is out, or 0 */
     int64_t inventory_due;    /* when to ask next, or to give up on that request */
+    uint64_t inventory_replica;
+    int64_t settled_at; /* an earlier machine's creates may arrive until then */
+
+    struct pool_replica replicas[POOL_REPLICAS_MAX];
+    size_t replica_count;
+    uint64_t actor; /* within a step: the replica that gets the work */
 
     struct pool_template templates[POOL_TEMPLATES_MAX]; /* the first is the default */
     size_t template_count;
@@ -236,16 +289,32 @@ int machine_init(struct pool_machine *m, const struct pool_policy *policy, int64
                  const char *prefix, int64_t now_ms, struct error *err);
 void machine_free(struct pool_machine *m);
 
+/* Before the first step, for a machine that replicas share. Its fences start above `last_fence`.
+ * With `succeeds`, it is known to replace one whose replicas may still be at work. */
+void machine_share(struct pool_machine *m, const struct pool_terms *terms, uint64_t last_fence,
+                   bool succeeds);
+
+/* Makes room for a state of that size, and for the steps that follow. */
+int machine_make_room(struct pool_machine *m, size_t workers, size_t tickets, size_t members,
+                      struct error *err);
+/* `to` is zeroed, or a machine. */
+int machine_copy(struct pool_machine *to, const struct pool_machine *from, struct error *err);
+
 /* Applies the event and replaces the effects. Returns 1, or 0 if the event came too late to count:
- * its lease had ended, its answer had been given up on, or its policy is not the next version.
+ * its lease had ended, its answer had been given up on, or its policy is not a later version.
  *
- * Only ACQUIRE, INVENTORY, POLICY and TEMPLATE can fail, for a bad name or want of memory. They
- * then change nothing and have no effects. */
+ * Only ACQUIRE, INVENTORY, POLICY, SELECT and TEMPLATE can fail, for a bad name or want of memory.
+ * They then change nothing and have no effects. */
 int machine_step(struct pool_machine *m, const struct pool_event *event, int64_t now_ms,
                  struct error *err);
 
 /* Takes the memory that a POLICY event needs, so that the step cannot fail later. */
 int machine_reserve(struct pool_machine *m, const struct pool_event *event, struct error *err);
 
+/* An effect about the worker as it is now. */
+struct pool_effect machine_effect_on(const struct pool_worker *worker, enum pool_effect_type type);
+
+/* Returns replica_count if it is not present. */
+size_t machine_find_replica(const struct pool_machine *m, uint64_t id);
 size_t machine_count(const struct pool_machine *m, enum worker_state state);
 size_t machine_queued(const struct pool_machine *m);

@@ -1,39 +1,44 @@
-/* Parked workers: finding one, giving one up, and their budget of memory. */
+/* Leases known only by their ids: those that have parked, and those of other replicas. */
 #include "base/util.h"
 #include "pool/driver.h"
 
-void parked_keep_to_budget(struct pool *pool)
-{
-    const struct pool_machine *m = &pool->machine;
-    for (;;) {
-        const struct pool_worker *oldest = NULL;
-        int64_t total = 0;
-        for (size_t i = 0; i < m->worker_count; i++) {
-            const struct pool_worker *worker = &m->workers[i];
-            if (worker->state != WORKER_PARKED)
-                continue;
-            total += link_find(pool, worker->id)->parked_bytes;
-            if (!oldest || worker->stamp < oldest->stamp)
-                oldest = worker;
-        }
-        if (!oldest || total <= pool->parked_budget)
-            return;
-        driver_tell(pool, (struct pool_event){.type = EVENT_UNPARK, .lease = oldest->lease});
-    }
-}
-
-bool pool_is_parked(struct pool *pool, uint64_t lease)
+static bool is_in(struct pool *pool, uint64_t lease, enum worker_state state)
 {
     const struct pool_machine *m = &pool->machine;
     SCOPED_LOCK(&pool->mutex);
+    struct error ignored;
+    driver_refresh(pool, &ignored);
     for (size_t i = 0; i < m->worker_count; i++)
-        if (m->workers[i].state == WORKER_PARKED && m->workers[i].lease == lease)
+        if (m->workers[i].state == state && m->workers[i].lease == lease)
             return true;
     return false;
 }
 
+bool pool_is_leased(struct pool *pool, uint64_t lease)
+{
+    return lease && is_in(pool, lease, WORKER_LEASED);
+}
+
+bool pool_is_parked(struct pool *pool, uint64_t lease)
+{
+    return lease && is_in(pool, lease, WORKER_PARKED);
+}
+
+static void end(struct pool *pool, uint64_t lease, enum pool_event_type how)
+{
+    if (!lease)
+        return;
+    SCOPED_LOCK(&pool->mutex);
+    driver_tell(pool, (struct pool_event){.type = how, .lease = lease});
+    driver_flush(pool);
+}
+
+void pool_revoke(struct pool *pool, uint64_t lease)
+{
+    end(pool, lease, EVENT_REVOKE);
+}
+
 void pool_unpark(struct pool *pool, uint64_t lease)
 {
-    SCOPED_LOCK(&pool->mutex);
-    driver_tell(pool, (struct pool_event){.type = EVENT_UNPARK, .lease = lease});
+    end(pool, lease, EVENT_UNPARK);
 }

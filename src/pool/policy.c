@@ -139,7 +139,8 @@ json_t *policy_to_json(const struct pool_policy *policy)
     return fields_to_json(policy, UINT32_MAX);
 }
 
-int policy_save(struct records *records, const struct pool_policy *policy, struct error *err)
+int policy_save(struct records *records, const struct pool_policy *policy, const struct buf *saved,
+                struct error *err)
 {
     if (!records)
         return 0;
@@ -148,10 +149,29 @@ int policy_save(struct records *records, const struct pool_policy *policy, struc
     cleanup_buf struct buf text = {0};
     json_append(&text, file);
 
-    if (buf_check(&text, err) < 0 ||
-        records_document_put(records, POLICY_DOCUMENT, text.data, err) < 0)
+    int put = buf_check(&text, err);
+    if (put == 0 && saved)
+        put = records_document_swap(records, POLICY_DOCUMENT, saved->length ? saved->data : NULL,
+                                    text.data, err);
+    else if (put == 0)
+        put = records_document_put(records, POLICY_DOCUMENT, text.data, err) < 0 ? -1 : 1;
+    if (put < 0)
         return error_wrap(err, "the policy is unchanged, because it could not be saved");
-    return 0;
+    return put ? 0
+               : error_set(err, ERROR_CONFLICT,
+                           "another edit came first; read the policy again and repeat this one");
+}
+
+struct pool_policy policy_rebase(const struct pool_policy *policy, const struct settings *settings)
+{
+    const struct pool_policy configured = policy_from_settings(settings);
+    struct pool_policy rebased = *policy;
+    for (size_t i = 0; i < POLICY_FIELD_COUNT; i++) {
+        if (!(policy->edited & (1U << i)))
+            set_field(&rebased, &policy_fields[i], policy_get(&configured, &policy_fields[i]));
+    }
+    struct error ignored;
+    return policy_check(&rebased, &ignored) < 0 ? *policy : rebased;
 }
 
 static int overlay_saved(struct pool_policy *policy, const struct buf *text, struct error *err)
@@ -187,17 +207,25 @@ static void log_overrides(const struct pool_policy *configured, const struct poo
     }
 }
 
+int policy_read(struct records *records, const struct settings *settings, struct pool_policy *out,
+                struct buf *saved, struct error *err)
+{
+    *out = policy_from_settings(settings);
+    int found = records ? records_document_get(records, POLICY_DOCUMENT, saved, err) : 0;
+    if (found <= 0)
+        return found < 0 ? -1 : policy_check(out, err);
+    if (overlay_saved(out, saved, err) < 0)
+        return error_wrap(err, "cannot use the saved edits of the pool's policy");
+    return 0;
+}
+
 int policy_load(struct records *records, const struct settings *settings, struct pool_policy *out,
                 struct error *err)
 {
     const struct pool_policy configured = policy_from_settings(settings);
-    *out = configured;
-    cleanup_buf struct buf text = {0};
-    int saved = records ? records_document_get(records, POLICY_DOCUMENT, &text, err) : 0;
-    if (saved <= 0)
-        return saved < 0 ? -1 : policy_check(out, err);
-    if (overlay_saved(out, &text, err) < 0)
-        return error_wrap(err, "cannot use the saved edits of the pool's policy");
+    cleanup_buf struct buf saved = {0};
+    if (policy_read(records, settings, out, &saved, err) < 0)
+        return -1;
     log_overrides(&configured, out);
     return 0;
 }

@@ -55,4 +55,13 @@ json_t *policy_to_json(const struct pool_policy *policy);
  * nothing is read or written. */
 int policy_load(struct records *records, const struct settings *settings, struct pool_policy *out,
                 struct error *err);
-int policy_save(struct records *records, const struct pool_policy *policy, struct error *err);
+/* The same without a log line. `saved` gets the document, and stays empty if there is none. */
+int policy_read(struct records *records, const struct settings *settings, struct pool_policy *out,
+                struct buf *saved, struct error *err);
+/* With `saved`, from policy_read, it is ERROR_CONFLICT if the document has changed since. */
+int policy_save(struct records *records, const struct pool_policy *policy, const struct buf *saved,
+                struct error *err);
+
+/* The policy with the fields that no edit has named taken from the settings, or as it is if these
+ * would contradict the others. */
+struct pool_policy policy_rebase(const struct pool_policy *policy, const struct settings *settings);

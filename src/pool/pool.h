@@ -19,15 +19,19 @@ struct lease;
 #define POOL_MEMBER_MAX 128 /* bytes in a member's name */
 
 /* Asks the controller for its inventory and starts filling the pool. Policy edits are kept in
- * `records`, or nowhere if that is NULL. All three are borrowed until pool_close. */
+ * `records`, or nowhere if that is NULL. All three are borrowed until pool_close.
+ *
+ * With SANDBOX_LEASE_BACKEND=redis it joins the deployment's pool, now or once Valkey is up. */
 int pool_open(struct controller *controller, const struct settings *settings,
               struct records *records, struct pool **out, struct error *err);
 
-/* Waits until the minimum of workers is ready. Fails with the reason of the first failed create. */
+/* Waits until the minimum of workers is ready. Fails with the reason of the first failed create.
+ * It waits neither for a shared controller nor for a store that is down. */
 int pool_await_warm(struct pool *pool, int64_t deadline_ms, struct error *err);
 
 /* Refuses waiting and new callers with ERROR_UNAVAILABLE. Leases go on, but no worker is built or
- * deleted any more: a released one merely has its channel closed. */
+ * deleted any more: a released one merely has its channel closed. In a shared pool the other
+ * replicas go on, and do this one's work. */
 void pool_drain(struct pool *pool);
 
 /* Aborts the channel of every lease, so that its holder soon releases it. */
@@ -80,6 +84,10 @@ bool lease_reclaimed(const struct lease *lease);
  * until the parked workers' memory passes its budget. The least recently used go first. */
 void pool_park(struct lease **lease, int64_t memory_bytes);
 
+/* By any replica. While Valkey is out of reach, these two answer from the last state seen. */
+bool pool_is_leased(struct pool *pool, uint64_t lease);
 bool pool_is_parked(struct pool *pool, uint64_t lease);
+/* Ends the lease, if it is still there, whoever holds it. Its worker is deleted. */
+void pool_revoke(struct pool *pool, uint64_t lease);
 /* Gives up the worker that the lease parked, if it is still there. */
 void pool_unpark(struct pool *pool, uint64_t lease);

@@ -38,6 +38,7 @@ void queue_refuse(struct pool_machine *m, const struct pool_ticket *ticket, enum
 {
     leave(m, ticket);
     struct pool_effect *effect = machine_emit(m, EFFECT_REFUSE, NULL);
+    effect->replica = ticket->replica;
     effect->lease = ticket->lease;
     effect->obstacle = obstacle;
 }
@@ -45,15 +46,20 @@ void queue_refuse(struct pool_machine *m, const struct pool_ticket *ticket, enum
 void queue_grant(struct pool_machine *m, const struct pool_ticket *ticket,
                  struct pool_worker *worker)
 {
-    bool reclaimed = worker->state == WORKER_PARKED;
+    worker->reclaimed = worker->state == WORKER_PARKED;
     leave(m, ticket);
     worker_enter(m, worker, WORKER_LEASED);
     worker->lease = ticket->lease;
     worker->member = ticket->member;
     worker->held = ticket->held;
+    worker->one_call = ticket->one_call;
+    /* The replica that has the worker's channel goes on with it. Any other needs a new one. */
+    if (worker->replica != ticket->replica)
+        worker->fence = worker->stamp;
+    worker->replica = ticket->replica;
     if (ticket->member != POOL_NO_MEMBER)
         m->members[ticket->member].leases++;
-    machine_emit(m, EFFECT_GRANT, worker)->reclaimed = reclaimed;
+    machine_emit(m, EFFECT_GRANT, worker);
 }
 
 /* A ticket enters even a full queue: those ahead may all be at their caps, and then it is served
@@ -68,7 +74,9 @@ void queue_add(struct pool_machine *m, const struct pool_event *event, size_t te
         .member = POOL_NO_MEMBER,
         .template = template,
         .deadline = m->time + (wait_ms > 0 ? wait_ms : POOL_ANSWER_TIMEOUT_MS),
+        .replica = event->replica,
         .held = event->held,
+        .one_call = event->one_call,
         .unqueued = wait_ms == 0 || full,
     };
     if (m->inventory == INVENTORY_FAILED) {

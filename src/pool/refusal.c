@@ -42,7 +42,12 @@ int refusal_explain(const struct pool *pool, enum obstacle obstacle, struct erro
                                                        : "the controller does not answer");
     case OBSTACLE_NO_INVENTORY:
         return error_set(err, ERROR_UNAVAILABLE, "the controller cannot list its workers: %s",
-                         pool->list_error.message);
+                         pool->list_error.message[0] ? pool->list_error.message
+                                                     : "it has not answered yet");
+    case OBSTACLE_NO_COORDINATION:
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "this call's place in the queue was lost, because Valkey was out of reach "
+                         "or lost the pool's state; try again");
     default:
         return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
     }

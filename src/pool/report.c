@@ -23,10 +23,15 @@ const char *const eviction_names[EVICTION_COUNT] = {
 };
 
 const char *const obstacle_names[OBSTACLE_COUNT] = {
-    [OBSTACLE_STARTING] = "starting",         [OBSTACLE_CEILING] = "ceiling",
-    [OBSTACLE_MEMBER_CAP] = "member_cap",     [OBSTACLE_HOLD_LIMIT] = "hold_limit",
-    [OBSTACLE_QUEUE_FULL] = "queue_full",     [OBSTACLE_CREATES_FAILING] = "creates_failing",
-    [OBSTACLE_NO_INVENTORY] = "no_inventory", [OBSTACLE_DRAINING] = "draining",
+    [OBSTACLE_STARTING] = "starting",
+    [OBSTACLE_CEILING] = "ceiling",
+    [OBSTACLE_MEMBER_CAP] = "member_cap",
+    [OBSTACLE_HOLD_LIMIT] = "hold_limit",
+    [OBSTACLE_QUEUE_FULL] = "queue_full",
+    [OBSTACLE_CREATES_FAILING] = "creates_failing",
+    [OBSTACLE_NO_INVENTORY] = "no_inventory",
+    [OBSTACLE_DRAINING] = "draining",
+    [OBSTACLE_NO_COORDINATION] = "no_coordination",
 };
 
 static const enum shown_state shown_as[WORKER_STATE_COUNT] = {

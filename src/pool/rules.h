@@ -25,8 +25,13 @@ struct pool_worker *worker_of_lease(struct pool_machine *m, enum worker_state st
 void workers_expire(struct pool_machine *m);
 /* Evicts those that are free but dead or of an old revision. */
 void workers_sweep(struct pool_machine *m);
-bool workers_heartbeat(struct pool_machine *m, uint64_t lease);
-bool workers_end_lease(struct pool_machine *m, uint64_t lease, enum worker_state next);
+bool workers_heartbeat(struct pool_machine *m, const struct pool_event *event);
+bool workers_end_lease(struct pool_machine *m, const struct pool_event *event,
+                       enum worker_state next);
+bool workers_park(struct pool_machine *m, const struct pool_event *event);
+bool workers_take_over(struct pool_machine *m, const struct pool_event *event);
+bool workers_leave(struct pool_machine *m, const struct pool_event *event);
+bool workers_revoke(struct pool_machine *m, uint64_t lease);
 bool workers_unpark(struct pool_machine *m, uint64_t lease);
 bool workers_answer(struct pool_machine *m, const struct pool_event *event);
 
@@ -39,6 +44,20 @@ void queue_expire(struct pool_machine *m);
 void queue_grant(struct pool_machine *m, const struct pool_ticket *ticket,
                  struct pool_worker *worker);
 void queue_refuse(struct pool_machine *m, const struct pool_ticket *ticket, enum obstacle obstacle);
+
+/* presence.c: the replicas that share the machine */
+
+/* Renews or ends the sender's presence, and gives up on the dead. `gap_ms` have passed since the
+ * last step. */
+void presence_update(struct pool_machine *m, const struct pool_event *event, int64_t gap_ms);
+bool presence_is_draining(const struct pool_machine *m, uint64_t replica);
+bool presence_select(struct pool_machine *m, const struct pool_event *event);
+
+/* A replica sends no create once half its presence has passed without word from the state. */
+static inline int64_t settling_ms(const struct pool_machine *m)
+{
+    return m->terms.replica_ttl_ms * 3 / 4;
+}
 
 /* inventory.c: reconciliation with the controller's list */
 

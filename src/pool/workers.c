@@ -26,18 +26,22 @@ void worker_enter(struct pool_machine *m, struct pool_worker *worker, enum worke
     worker->since = m->time;
     worker->spare_since = m->time;
 
-    if (state == WORKER_LEASED)
-        worker->deadline = m->time + m->lease_ttl_ms;
-    else if (state == WORKER_CREATING || state == WORKER_RESETTING || state == WORKER_RETIRING)
+    if (state == WORKER_LEASED) {
+        worker->deadline = m->time + m->terms.lease_ttl_ms;
+    } else if (state == WORKER_CREATING || state == WORKER_RESETTING || state == WORKER_RETIRING) {
         worker->deadline = m->time + POOL_ANSWER_TIMEOUT_MS;
-    else
+        worker->replica = m->actor;
+        worker->fence = worker->stamp;
+    } else {
         worker->deadline = NEVER;
+    }
 }
 
 void worker_retire(struct pool_machine *m, struct pool_worker *worker, enum eviction reason)
 {
     worker_enter(m, worker, WORKER_RETIRING);
-    machine_emit(m, EFFECT_DELETE, worker)->eviction = reason;
+    worker->eviction = reason;
+    machine_emit(m, EFFECT_DELETE, worker);
 }
 
 struct pool_worker *worker_of_lease(struct pool_machine *m, enum worker_state state, uint64_t lease)
@@ -66,6 +70,13 @@ static void back_off(struct pool_machine *m, const struct pool_worker *failed)
     pause_creates(m, failed->template, MIN(delay, POOL_BACKOFF_MAX_MS));
 }
 
+/* A controller across a network may be out of reach, and callers should soon be told that. */
+static void suspect_controller(struct pool_machine *m)
+{
+    if (m->replica_count > 0 && !m->inventory_asked && m->inventory == INVENTORY_KNOWN)
+        m->inventory_due = MIN(m->inventory_due, m->time + POOL_RETRY_MS / 2);
+}
+
 static void finish_create(struct pool_machine *m, struct pool_worker *worker, enum outcome outcome)
 {
     if (outcome == OUTCOME_DONE) {
@@ -74,6 +85,7 @@ static void finish_create(struct pool_machine *m, struct pool_worker *worker, en
         return;
     }
     back_off(m, worker);
+    suspect_controller(m);
     if (outcome == OUTCOME_FAILED) {
         worker_remove(m, worker);
         return;
@@ -101,6 +113,7 @@ static void finish_delete(struct pool_machine *m, struct pool_worker *worker, en
     }
     worker->delete_failed = true;
     worker->deadline = m->time + POOL_RETRY_MS;
+    suspect_controller(m);
 }
 
 bool workers_answer(struct pool_machine *m, const struct pool_event *event)
@@ -112,33 +125,104 @@ bool workers_answer(struct pool_machine *m, const struct pool_event *event)
         return false;
 
     struct pool_worker *worker = &m->workers[index];
-    if (event->type == EVENT_CREATED && worker->state == WORKER_CREATING)
-        finish_create(m, worker, event->outcome);
-    else if (event->type == EVENT_RESET && worker->state == WORKER_RESETTING)
-        finish_reset(m, worker, event->outcome);
-    else if (event->type == EVENT_DELETED && worker->state == WORKER_RETIRING)
-        finish_delete(m, worker, event->outcome);
-    else if (event->type == EVENT_DIED)
-        worker->dead = true;
-    else
+    if (event->fence && event->fence != worker->fence)
         return false;
+    if (event->type == EVENT_CREATED && worker->state == WORKER_CREATING) {
+        worker->address = event->address;
+        finish_create(m, worker, event->outcome);
+    } else if (event->type == EVENT_RESET && worker->state == WORKER_RESETTING) {
+        worker->address = event->address;
+        finish_reset(m, worker, event->outcome);
+    } else if (event->type == EVENT_DELETED && worker->state == WORKER_RETIRING) {
+        finish_delete(m, worker, event->outcome);
+    } else if (event->type == EVENT_DIED) {
+        worker->dead = true;
+    } else {
+        return false;
+    }
     return true;
 }
 
-bool workers_heartbeat(struct pool_machine *m, uint64_t lease)
+/* The worker of the event's lease, if that is the sender's. */
+static struct pool_worker *owned(struct pool_machine *m, const struct pool_event *event)
 {
-    struct pool_worker *worker = worker_of_lease(m, WORKER_LEASED, lease);
+    struct pool_worker *worker = worker_of_lease(m, WORKER_LEASED, event->lease);
+    return worker && worker->replica == event->replica ? worker : NULL;
+}
+
+bool workers_heartbeat(struct pool_machine *m, const struct pool_event *event)
+{
+    struct pool_worker *worker = owned(m, event);
     if (worker)
-        worker->deadline = m->time + m->lease_ttl_ms;
+        worker->deadline = m->time + m->terms.lease_ttl_ms;
     return worker != NULL;
 }
 
-bool workers_end_lease(struct pool_machine *m, uint64_t lease, enum worker_state next)
+bool workers_end_lease(struct pool_machine *m, const struct pool_event *event,
+                       enum worker_state next)
 {
-    struct pool_worker *worker = worker_of_lease(m, WORKER_LEASED, lease);
+    struct pool_worker *worker = owned(m, event);
     if (worker)
         worker_enter(m, worker, next);
     return worker != NULL;
+}
+
+static void keep_to_budget(struct pool_machine *m)
+{
+    for (;;) {
+        struct pool_worker *oldest = NULL;
+        int64_t total = 0;
+        for (size_t i = 0; i < m->worker_count; i++) {
+            struct pool_worker *worker = &m->workers[i];
+            if (worker->state != WORKER_PARKED)
+                continue;
+            total += worker->parked_bytes;
+            if (!oldest || worker->stamp < oldest->stamp)
+                oldest = worker;
+        }
+        if (!oldest || total <= m->terms.parked_budget)
+            return;
+        worker_enter(m, oldest, WORKER_USED);
+    }
+}
+
+bool workers_park(struct pool_machine *m, const struct pool_event *event)
+{
+    struct pool_worker *worker = owned(m, event);
+    if (!worker)
+        return false;
+    worker_enter(m, worker, WORKER_PARKED);
+    worker->parked_bytes = MIN(MAX(event->bytes, 0), POOL_PARKED_BYTES_MAX);
+    keep_to_budget(m);
+    return true;
+}
+
+bool workers_take_over(struct pool_machine *m, const struct pool_event *event)
+{
+    struct pool_worker *worker = worker_of_lease(m, WORKER_LEASED, event->reclaim);
+    if (!worker)
+        return false;
+    machine_emit(m, EFFECT_REVOKE, worker);
+    worker->lease = event->lease;
+    worker->replica = event->replica;
+    worker->fence = ++m->last_stamp;
+    worker->deadline = m->time + m->terms.lease_ttl_ms;
+    worker->one_call = false;
+    worker->reclaimed = false;
+    machine_emit(m, EFFECT_GRANT, worker);
+    return true;
+}
+
+bool workers_leave(struct pool_machine *m, const struct pool_event *event)
+{
+    struct pool_worker *worker = owned(m, event);
+    if (!worker)
+        return false;
+    worker->lease = event->reclaim ? event->reclaim : event->lease;
+    worker->replica = 0;
+    worker->fence = ++m->last_stamp;
+    worker->one_call = false;
+    return true;
 }
 
 bool workers_unpark(struct pool_machine *m, uint64_t lease)
@@ -163,6 +247,14 @@ static void expire(struct pool_machine *m, struct pool_worker *worker)
         worker->delete_failed = true;
         worker_retire(m, worker, EVICTION_NONE);
     }
+}
+
+bool workers_revoke(struct pool_machine *m, uint64_t lease)
+{
+    struct pool_worker *revoked = worker_of_lease(m, WORKER_LEASED, lease);
+    if (revoked)
+        expire(m, revoked);
+    return revoked != NULL;
 }
 
 void workers_expire(struct pool_machine *m)

@@ -1,4 +1,4 @@
-/* The pool with its real threads and channels. The three controller_ functions here take the place
+/* The pool with its real threads and channels. The controller_ functions here take the place
  * of the client's at link time, so that creates can be made to fail or hang. */
 #include <setjmp.h>
 #include <signal.h>
@@ -112,6 +112,31 @@ int controller_list(struct controller *controller, struct buf *names, struct err
         buf_append(names, name, name[0] ? strlen(name) + 1 : 0);
     }
     return buf_check(names, err);
+}
+
+bool controller_is_shared(const struct controller *controller)
+{
+    (void)controller;
+    return false;
+}
+
+bool controller_resets_in_place(const struct controller *controller)
+{
+    (void)controller;
+    return false;
+}
+
+int controller_dial(struct controller *controller, const char *name,
+                    const struct worker_address *address, uint64_t fence, struct error *err)
+{
+    (void)controller, (void)name, (void)address, (void)fence;
+    return error_set(err, ERROR_GONE, "no door");
+}
+
+int controller_reset(struct controller *controller, const struct worker_order *order,
+                     const struct worker_address *address, struct error *err)
+{
+    return controller_dial(controller, order->name, address, order->fence, err);
 }
 
 static void kill_guests(struct controller *controller)

@@ -108,10 +108,10 @@ static void after_a_restart_edits_win_and_other_fields_follow_the_environment(vo
 {
     struct fixture *f = *state;
     assert_int_equal(edit(f, "{\"warm_pool_min\":5}"), 0);
-    assert_int_equal(policy_save(f->scratch.records, &f->policy, &f->err), 0);
+    assert_int_equal(policy_save(f->scratch.records, &f->policy, NULL, &f->err), 0);
     assert_int_equal(load(f, NULL), 0);
     assert_int_equal(edit(f, "{\"acquire_queue_max\":9}"), 0);
-    assert_int_equal(policy_save(f->scratch.records, &f->policy, &f->err), 0);
+    assert_int_equal(policy_save(f->scratch.records, &f->policy, NULL, &f->err), 0);
 
     assert_int_equal(load(f, "SANDBOX_WARM_POOL_MIN=7"), 0);
     assert_int_equal(f->policy.version, 3);
