@@ -21,9 +21,10 @@ int guest_attach(struct guest *guest, struct wire_stream *stream, json_t *reques
     const char *id = json_get_text(request, "sandbox");
     int64_t generation = json_get_integer(request, "generation");
     SCOPED_LOCK(&workspace->mutex);
-    bool expected = json_is_true(json_object_get(request, "resume"))
-                        ? strcmp(workspace->id, id) == 0 && workspace->generation == generation
-                        : !*workspace->id;
+    bool resume = json_is_true(json_object_get(request, "resume"));
+    bool expected = resume ? strcmp(workspace->id, id) == 0 &&
+                                 workspace->generation == generation && !workspace->unrestored
+                           : !*workspace->id;
     if (!expected)
         return error_set(err, ERROR_CONFLICT,
                          "the worker holds another sandbox, or another snapshot");
@@ -33,6 +34,7 @@ int guest_attach(struct guest *guest, struct wire_stream *stream, json_t *reques
     snprintf(workspace->id, sizeof workspace->id, "%s", id);
     workspace->epoch = json_get_integer(request, "epoch");
     workspace->generation = generation;
+    workspace->unrestored = !resume && generation > 0;
     if (freezer_thaw(&workspace->freezer))
         message_send_notice(stream, "A process woke itself while the sandbox was frozen, so all "
                                     "its processes were killed.");

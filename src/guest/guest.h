@@ -21,6 +21,7 @@ struct workspace {
     char id[64];
     int64_t epoch;
     int64_t generation; /* of the last snapshot that was restored or committed here */
+    bool unrestored;    /* that snapshot is not all here: the channel may have ended on the way */
     struct layers layers;
     struct scan scan;
     struct freezer freezer;

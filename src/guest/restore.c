@@ -232,5 +232,6 @@ int guest_restore(struct guest *guest, struct wire_stream *stream, json_t *reque
     if (restore.bytes >= WORTH_SETTLING_BYTES)
         usleep(TICK_US);
     scan_settle(&workspace->scan);
+    workspace->unrestored = false;
     return message_send_json(stream, MESSAGE_DONE, json_object(), NO_DEADLINE, err);
 }

@@ -86,9 +86,13 @@ class Guest:
         self.send(operation, request)
         return self.finish()
 
-    def run(self, code, language="python"):
+    def start(self, code, language):
         limits = {"timeout_ms": 50000, "output_bytes": 1 << 20, "result_bytes": 1 << 20}
-        return self.call("run", language=language, code=code, checkpoint_seconds=50, **limits)
+        self.send("run", {"language": language, "code": code, "checkpoint_seconds": 50} | limits)
+
+    def run(self, code, language="python"):
+        self.start(code, language)
+        return self.finish()
 
     def output(self, code, language="python"):
         done = self.run(code, language)

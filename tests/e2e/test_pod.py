@@ -6,9 +6,14 @@ import re
 from pathlib import Path
 
 import pytest
+
+from harness import wait_for
 from pods import PORT, Pod, Refused, build_image, jail
 
 WRITABLE = ["/home", "/tmp", "/var/tmp", "/var/lib/berth", "/dev/shm", "/mnt/one more"]
+# Plain files where a container has its cgroup's, since hosts differ in which cgroups can be made.
+COUNTERS = """mount -t tmpfs -o mode=755 tmpfs sys; mkdir -p sys/fs/cgroup
+echo 'oom_kill 0' >sys/fs/cgroup/memory.events; echo 'max 0' >sys/fs/cgroup/pids.events"""
 LIBC = "import ctypes, errno, os, socket\nlibc = ctypes.CDLL(None, use_errno=True)\n"
 
 
@@ -26,7 +31,7 @@ def pod(image):
 @pytest.fixture(scope="module")
 def other_pod(image):
     """For tests that leave nothing in another's way, and so need no reset."""
-    with Pod(image) as pod:
+    with Pod(image, before=COUNTERS) as pod:
         yield pod
 
 
@@ -86,6 +91,23 @@ def test_limits_are_named(guest):
     guest.output("rm /tmp/big", "bash")
     assert "1024 MiB of memory" in guest.notices[0]
     assert "disk of 48 MiB" in guest.notices[1]
+
+
+def test_the_containers_counters_name_its_limits(other_pod, guest):
+    guest.start("touch /tmp/begun; sleep 999", "bash")
+    wait_for(other_pod.path("/tmp/begun").exists)
+    other_pod.path("/sys/fs/cgroup/pids.events").write_text("max 1\n")
+    other_pod.path("/sys/fs/cgroup/memory.events").write_text("oom_kill 1\n")
+    assert "passed its memory limit of 1024 MiB" in json.dumps([guest.finish(), guest.notices])
+    assert any("podPidsLimit" in notice for notice in guest.notices)
+
+
+def test_a_sandbox_whose_restore_was_cut_off_is_not_resumed(other_pod):
+    with other_pod.dial() as guest:
+        guest.call("attach", sandbox="one", epoch=1, generation=1)
+        guest.send("restore", {})
+    with other_pod.dial() as guest, pytest.raises(Refused, match="another snapshot"):
+        guest.call("attach", sandbox="one", epoch=2, generation=1, resume=True)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +189,6 @@ subprocess.Popen("trap '' TERM; sleep 999 & kill -STOP $$", shell=True, start_ne
 one, other = socket.socketpair()
 server = socket.create_server(("127.0.0.1", 8000))
 socket.send_fds(one, [b"x"], [one.fileno(), other.fileno(), server.fileno()])
-sum(range(10**7))
 """
 
 LOOK = f"""{LIBC}import json, sys
@@ -199,7 +220,6 @@ def test_the_next_member_finds_nothing_of_the_last(pod):
         assert (fresh["warm"], fresh["processes"], fresh["ipc"]) == (True, 2, [1, 1, 1])
         guest.call("attach", sandbox="last-member", epoch=9)
         guest.output(PLANT)
-        spent = guest.call("usage")["cpu_ms"]
         assert any(b"last-member" in part for part in memory_of(pod.pid))
 
     with pod.reset() as guest:
@@ -207,8 +227,11 @@ def test_the_next_member_finds_nothing_of_the_last(pod):
         assert (steps["processes"]["removed"], steps["ipc"]["removed"]) == (3, 3)
         assert steps["files"]["removed"] > 5000
         assert not any(b"last-member" in part for part in memory_of(pod.pid))
+        used_ms = guest.call("usage")["cpu_ms"]
+        assert used_ms <= int(
+            guest.output("print(round(sum(__import__('os').times()[:4]) * 1000))")
+        )
         assert json.loads(guest.output(LOOK)) == fresh
-        assert guest.call("usage")["cpu_ms"] < 2 * spent
         guest.call("attach", sandbox="next", epoch=1)
 
 
@@ -230,6 +253,7 @@ def test_a_snapshot_parks_the_workload_and_outlives_a_reset(pod):
     with pod.reset() as guest:
         guest.restore(snapshot)
         assert guest.notices == []
+        guest.call("attach", sandbox="one", epoch=2, generation=1, resume=True)
         assert guest.output("print(number)") == "42\n"
         assert guest.output("ls /tmp; stat -c '%a %h' twin; ls /var/tmp", "bash") == "0 2\nkept\n"
     modes = [pod.path(f"/home/user/{name}").stat().st_mode & 0o777 for name in ("shut", "shut/in")]
@@ -265,9 +289,9 @@ def test_a_wipe_that_cannot_succeed_gives_no_proof_and_the_fence_outlives_a_rese
             unlisted = "libc.mq_open(b'/queue', os.O_CREAT, 0, None)"
             assert guest.output(f"{LIBC}print({unlisted})") == "-1\n"
         pod.path("/dev/shm/of-root").touch()
-        with pytest.raises(Refused, match="damaged: .* clean of files: /dev/shm: remove"):
+        with pytest.raises(Refused, match=r"damaged: .* clean of files: /dev/shm: remove"):
             pod.reset(fence=5)
-        with pytest.raises(Refused, match="other: "):
+        with pytest.raises(Refused, match="has a newer owner"):
             pod.dial(fence=4)
         with pod.dial(fence=5) as guest, pytest.raises(Refused, match="not proved clean"):
             guest.run("true", "bash")
