@@ -1,32 +1,16 @@
 /* berth serve */
-#include <signal.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
 
 #include "auth/key.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/command.h"
+#include "cli/daemon.h"
 #include "http/certificate.h"
 #include "http/listen.h"
 #include "sandbox/sandboxes.h"
 #include "server/service.h"
 #include "server/state_dir.h"
-
-static int watch_stop_signals(struct error *err)
-{
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGINT);
-    sigaddset(&stop, SIGTERM);
-    /* A blocked signal is delivered even if ignored, which would defeat nohup. */
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&stop, SIGHUP);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
-    int fd = signalfd(-1, &stop, SFD_CLOEXEC);
-    return fd < 0 ? error_errno(err, "watch for signals") : fd;
-}
 
 static int find_admin_key(const struct settings *settings, const struct state_dir *state,
                           struct buf *key, struct error *err)
@@ -43,18 +27,6 @@ struct entrance {
     struct http_address address;
     struct buf url; /* for clients */
 };
-
-static int load_certificate(const struct settings *settings, SSL_CTX **out, struct error *err)
-{
-    if (!*settings->tls_cert_file && !*settings->tls_key_file)
-        return 0;
-    if (!*settings->tls_cert_file || !*settings->tls_key_file)
-        return error_set(err, ERROR_INVALID,
-                         "set both SANDBOX_TLS_CERT_FILE and SANDBOX_TLS_KEY_FILE, or neither");
-    if (certificate_load(settings->tls_cert_file, settings->tls_key_file, out, err) < 0)
-        return error_wrap(err, "SANDBOX_TLS_CERT_FILE and SANDBOX_TLS_KEY_FILE");
-    return 0;
-}
 
 static const char *scheme_of(const struct entrance *entrance)
 {
@@ -109,7 +81,7 @@ static int open_entrance(const struct settings *settings, const struct state_dir
                          struct entrance *entrance, struct service_access *access,
                          struct error *err)
 {
-    if (load_certificate(settings, &entrance->certificate, err) < 0)
+    if (daemon_load_certificate(settings, &entrance->certificate, err) < 0)
         return -1;
     bool tls = entrance->certificate != NULL;
     char name[HTTP_LOCAL_NAME_SIZE];
@@ -139,14 +111,18 @@ static int serve(struct service *service, struct state_dir *state, struct entran
 {
     cleanup_buf struct buf admin_key = {0};
     char local_key[KEY_SIZE];
-    cleanup_close int stop = watch_stop_signals(err);
+    cleanup_close int stop = daemon_watch_signals(err);
     if (stop < 0 || state_dir_open(state, settings, service_user_id(settings), err) < 0 ||
         find_admin_key(settings, state, &admin_key, err) < 0 || key_generate(local_key, err) < 0)
         return -1;
     struct service_access access = {
         .data_dir = state->data, .admin_key = admin_key.data, .local_key = local_key};
-    if (open_entrance(settings, state, entrance, &access, err) < 0 ||
-        service_start(service, &access, err) < 0)
+    if (open_entrance(settings, state, entrance, &access, err) < 0)
+        return -1;
+    cleanup_buf struct buf bound = {0};
+    http_address_url(&entrance->address, scheme_of(entrance), &bound);
+    access.url = buf_text(&bound);
+    if (service_start(service, &access, err) < 0)
         return -1;
     greet(settings, state, entrance, admin_key.data);
     return service_wait(service, stop, err);

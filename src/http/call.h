@@ -24,6 +24,8 @@ struct http_call {
     json_t *query;
     json_t *quotas; /* the names under which it is counted */
     bool anonymous;
+    void *hold;              /* the dispatcher's */
+    struct forward *forward; /* if another process serves it */
 
     /* Under the server's mutex. */
     const char *name;
@@ -77,6 +79,15 @@ void call_reply_error(struct http_call *call, const struct error *failure, const
 /* server.c. Closing a socket with unread data resets it, and a client that is still sending would
  * then lose our answer. This reads on for a moment. */
 void call_linger(int fd);
+
+/* server.c. Makes a TLS connection of `socket`, as tls_front_dial does. */
+int call_dial_tls(struct http_call *call, int socket, const char *fingerprint, struct error *err);
+
+bool call_has_body(const struct http_call *call);
+
+/* forward.c. The second accepts NULL. */
+int forward_handle(struct http_call *call, struct error *err);
+void forward_free(struct forward *forward);
 
 /* route.c. Fills call->mount, route, params and query. If only the method is wrong, `allow` gets
  * the right ones. */

@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -82,4 +83,14 @@ void certificate_host(SSL_CTX *context, struct buf *out)
     }
     buf_puts(out, best ? best : "");
     GENERAL_NAMES_free(names);
+}
+
+void certificate_fingerprint(const X509 *certificate, char out[FINGERPRINT_SIZE])
+{
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned length = 0;
+    *out = '\0';
+    if (certificate && X509_digest(certificate, EVP_sha256(), digest, &length) == 1)
+        for (size_t i = 0; i < length; i++)
+            snprintf(out + 2 * i, FINGERPRINT_SIZE - 2 * i, "%02x", digest[i]);
 }

@@ -12,6 +12,10 @@ int certificate_load(const char *chain_file, const char *key_file, SSL_CTX **out
 void certificate_free(SSL_CTX **context);
 #define cleanup_certificate __attribute__((cleanup(certificate_free)))
 
+/* The SHA-256 of a certificate, in hex; "" for NULL. */
+#define FINGERPRINT_SIZE 65
+void certificate_fingerprint(const X509 *certificate, char out[FINGERPRINT_SIZE]);
+
 bool certificate_covers(SSL_CTX *context, const char *address);
 
 /* Appends a host name that it is valid for, or nothing. A wildcard comes first, as it is written.

@@ -1,7 +1,8 @@
-/* Opening the service's listening sockets. */
+/* Opening the service's listening sockets, and connecting to those of its peers. */
 #pragma once
 
 #include <netdb.h>
+#include <stdint.h>
 
 #include "base/buf.h"
 
@@ -14,6 +15,9 @@ struct http_address {
 
 /* `address` is HOST:PORT, [IPV6]:PORT, or a bare port on loopback. Returns the socket. */
 int http_listen(const char *address, struct http_address *bound, struct error *err);
+
+/* Returns a socket that does not block. ERROR_GONE means that nothing listens at `address`. */
+int http_connect_to(const char *address, int64_t deadline_ms, struct error *err);
 
 void http_address_url(const struct http_address *address, const char *scheme, struct buf *out);
 

@@ -118,7 +118,8 @@ static void end_events_with_error(struct http_call *call, const struct error *fa
 void call_handle(struct http_call *call)
 {
     struct error err;
-    if (call->route->handle(call->mount->context, call, &err) == 0)
+    if ((call->forward ? forward_handle(call, &err)
+                       : call->route->handle(call->mount->context, call, &err)) == 0)
         return;
     pthread_mutex_lock(&call->mutex);
     call->handler_failed = true;

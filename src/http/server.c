@@ -19,6 +19,7 @@
 struct http_server {
     struct MHD_Daemon *daemon;
     struct tls_front *tls;
+    struct tls_front *outgoing; /* with a dispatcher */
     struct http_config config;
     pthread_mutex_t mutex;
     pthread_cond_t idle;
@@ -35,6 +36,17 @@ static int too_large(const struct http_call *call, struct error *err)
                      call->config->body_max_bytes);
 }
 
+static int dispatch(struct http_call *call, struct error *err)
+{
+    const struct http_dispatcher *dispatcher = call->config->dispatcher;
+    cleanup_buf struct buf subject = {0};
+    if (dispatcher && call->mount->face->subject)
+        call->mount->face->subject(call->mount->context, call, &subject);
+    if (!subject.length || subject.failed)
+        return buf_check(&subject, err);
+    return dispatcher->dispatch(dispatcher->context, call, subject.data, &call->hold, err);
+}
+
 static int admit(struct http_call *call, struct buf *allow, struct error *err)
 {
     const struct http_config *config = call->config;
@@ -43,8 +55,9 @@ static int admit(struct http_call *call, struct buf *allow, struct error *err)
          call->mount->face->authorize(call->mount->context, call, call->route->access,
                                       &call->identity, err) < 0))
         return -1;
-    const char *length =
-        call->route->style == HTTP_STREAMS ? NULL : http_header(call, "Content-Length");
+    if (call->route->style == HTTP_STREAMS)
+        return dispatch(call, err);
+    const char *length = http_header(call, "Content-Length");
     return length && strtoull(length, NULL, 10) > config->body_max_bytes ? too_large(call, err) : 0;
 }
 
@@ -128,7 +141,7 @@ void http_interrupt_named(struct http_call *call, const char *name)
     }
 }
 
-static bool has_body(const struct http_call *call)
+bool call_has_body(const struct http_call *call)
 {
     const char *length = http_header(call, "Content-Length");
     return (length && strtoull(length, NULL, 10)) || http_header(call, "Transfer-Encoding");
@@ -152,7 +165,8 @@ static bool start_upload(struct http_call *call)
 
 static enum MHD_Result send_response(struct http_call *call)
 {
-    if (call->mount->face->add_headers)
+    /* A reply that is passed on has them already. */
+    if (call->mount->face->add_headers && !(call->forward && call->streaming))
         call->mount->face->add_headers(call->mount->context, call);
     return call->response ? MHD_queue_response(call->connection, call->status, call->response)
                           : MHD_NO;
@@ -192,7 +206,7 @@ static enum MHD_Result on_headers(struct http_server *server, struct http_call *
     cleanup_buf struct buf allow = {0};
     if (admit(call, &allow, &err) < 0)
         call_reply_error(call, &err, allow.data);
-    else if (call->route->style != HTTP_STREAMS || !has_body(call) || start_upload(call))
+    else if (call->route->style != HTTP_STREAMS || !call_has_body(call) || start_upload(call))
         return MHD_YES;
     call->answered_early = true;
     return send_response(call);
@@ -238,10 +252,12 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                                                                   : MHD_YES;
     }
 
+    if (!call->refused && call->route->style != HTTP_STREAMS)
+        call->refused = dispatch(call, &call->refusal) < 0;
     call->wants_events = accepts_events(call);
     if (call->refused) {
         call_reply_error(call, &call->refusal, NULL);
-    } else if (call->wants_events || call->route->style == HTTP_STREAMS) {
+    } else if (call->wants_events || call->forward || call->route->style == HTTP_STREAMS) {
         if (!call->has_thread)
             stream_start_handler(call);
         stream_await_response(call);
@@ -272,9 +288,12 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         return;
     if (how != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         shutdown(call->client_fd, SHUT_RDWR); /* This is how a running handler learns of it. */
-    else if (call->answered_early && has_body(call))
+    else if (call->answered_early && call_has_body(call))
         call_linger(call->client_fd);
     stream_await_handler(call);
+    forward_free(call->forward);
+    if (call->hold)
+        call->config->dispatcher->release(call->hold);
     if (call->identity && !call->anonymous && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         call_set_patience(call, KEEP_ALIVE_SECONDS);
 
@@ -318,6 +337,9 @@ int http_server_start(int listener, const struct http_config *config, struct htt
     *server = (struct http_server){
         .config = *config, .mutex = PTHREAD_MUTEX_INITIALIZER, .quotas = quotas};
     clock_cond_init(&server->idle);
+    if (config->dispatcher &&
+        tls_front_start(-1, &(struct tls_config){0}, &server->outgoing, err) < 0)
+        return -1;
 
     /* clang-format off */
     server->daemon = MHD_start_daemon(
@@ -333,8 +355,11 @@ int http_server_start(int listener, const struct http_config *config, struct htt
         MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
         MHD_OPTION_END);
     /* clang-format on */
-    if (!server->daemon)
-        return error_errno(err, "start the HTTP server");
+    if (!server->daemon) {
+        error_format_errno(err, "start the HTTP server");
+        tls_front_stop(server->outgoing);
+        return -1;
+    }
     json_incref(quotas);
     *out = TAKE(server);
     return 0;
@@ -355,6 +380,11 @@ int http_server_add_tls(struct http_server *server, int listener, SSL_CTX *certi
     return tls_front_start(listener, &config, &server->tls, err);
 }
 
+int call_dial_tls(struct http_call *call, int socket, const char *fingerprint, struct error *err)
+{
+    return tls_front_dial(call->server->outgoing, socket, fingerprint, err);
+}
+
 bool http_server_await_idle(struct http_server *server, int64_t deadline_ms)
 {
     SCOPED_LOCK(&server->mutex);
@@ -369,6 +399,7 @@ void http_server_stop(struct http_server *server)
         return;
     tls_front_stop(server->tls);
     MHD_stop_daemon(server->daemon);
+    tls_front_stop(server->outgoing);
     json_decref(server->quotas);
     free(server);
 }

@@ -49,6 +49,9 @@ struct http_face {
     void (*refuse)(struct http_call *call, unsigned status, const struct error *failure);
     /* If set, it may call http_reply_header for each reply, streams and refusals too. */
     void (*add_headers)(void *context, struct http_call *call);
+    /* If set, it appends the name of what the call is about, if that lives in one process only. It
+     * is called after `authorize`, and unless the route streams, with the body. */
+    void (*subject)(void *context, const struct http_call *call, struct buf *subject);
 };
 
 struct http_mount {
@@ -56,11 +59,22 @@ struct http_mount {
     void *context; /* for the face's functions and handlers */
 };
 
+/* Decides which process serves a call that has a subject. */
+struct http_dispatcher {
+    /* Returns 1 if it is this one, and 0 after http_forward_to. `release` gets *hold, if that is
+     * set, when the call has ended. */
+    int (*dispatch)(void *context, struct http_call *call, const char *subject, void **hold,
+                    struct error *err);
+    void (*release)(void *hold);
+    void *context;
+};
+
 struct http_config {
     /* Borrowed. The first face that claims a request gets it, and the last claims all. */
     const struct http_mount *mounts;
     size_t body_max_bytes;
     unsigned max_connections;
+    const struct http_dispatcher *dispatcher; /* borrowed, or NULL */
 };
 
 /* Takes `listener`, also on failure. */

@@ -24,7 +24,7 @@ static int client_gone(struct error *err)
 
 static bool is_sse(const struct http_call *call)
 {
-    return call->route->style == HTTP_SSE;
+    return call->route->style == HTTP_SSE && !call->forward;
 }
 
 static const char *keepalive(const struct http_call *call)

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "http/certificate.h"
 
 #define HANDSHAKE_MS 10000
 /* For the client to take the rest, once the server has closed or we are stopping. */
@@ -22,6 +23,7 @@
 
 struct tls_front {
     struct tls_config config;
+    SSL_CTX *dialling; /* if there is no listener */
     int listener;
     int stop; /* an eventfd, readable for good once it is set */
     pthread_t acceptor;
@@ -37,6 +39,7 @@ struct flow {
     bool ended;
 };
 
+/* In one that we have dialled, the `client` is the peer, and the `server` is our own end. */
 struct connection {
     struct tls_front *front;
     SSL *tls;
@@ -72,7 +75,7 @@ static enum outcome await_server(struct connection *connection, short event)
 static bool shake_hands(struct connection *connection)
 {
     int64_t deadline = clock_now_ms() + HANDSHAKE_MS;
-    for (int result; (result = SSL_accept(connection->tls)) != 1;) {
+    for (int result; (result = SSL_do_handshake(connection->tls)) != 1;) {
         connection->client_events = 0;
         if (await_client(connection, result) == FAILED)
             return false;
@@ -158,7 +161,7 @@ static void carry(struct connection *connection)
             (fds[0].revents && !connection->client_events))
             return;
         if (!closing && fds[1].revents & POLLHUP)
-            deadline = clock_now_ms() + CLOSING_MS;
+            deadline = clock_now_ms() + (connection->front->dialling ? STOPPING_MS : CLOSING_MS);
         if (fds[2].revents) {
             stopping = true;
             deadline = clock_now_ms() + STOPPING_MS;
@@ -172,8 +175,10 @@ static void serve(struct connection *connection)
     const struct tls_config *config = &connection->front->config;
     int pair[2];
     setsockopt(connection->client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (!(connection->tls = SSL_new(config->certificate)) ||
-        SSL_set_fd(connection->tls, connection->client) != 1 || !shake_hands(connection) ||
+    if (!(connection->tls = SSL_new(config->certificate)))
+        return;
+    SSL_set_accept_state(connection->tls);
+    if (SSL_set_fd(connection->tls, connection->client) != 1 || !shake_hands(connection) ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
         return;
     connection->server = pair[0];
@@ -181,15 +186,23 @@ static void serve(struct connection *connection)
     carry(connection);
 }
 
-static void *connection_main(void *argument)
+static void connection_free(struct connection **pointer)
 {
-    struct connection *connection = argument;
-    struct tls_front *front = connection->front;
-    serve(connection);
+    struct connection *connection = TAKE(*pointer);
+    if (!connection)
+        return;
     SSL_free(connection->tls);
     close_fd(&connection->client);
     close_fd(&connection->server);
     free(connection);
+}
+
+static void *connection_main(void *argument)
+{
+    struct connection *connection = argument;
+    struct tls_front *front = connection->front;
+    (front->dialling ? carry : serve)(connection);
+    connection_free(&connection);
     /* Left to the thread's end, it could meet OpenSSL's own tidying at exit. */
     OPENSSL_thread_stop();
 
@@ -215,6 +228,38 @@ static void start_connection(struct tls_front *front, int client)
     }
 }
 
+int tls_front_dial(struct tls_front *front, int socket, const char *fingerprint, struct error *err)
+{
+    cleanup_close int owned = socket;
+    __attribute__((cleanup(connection_free))) struct connection *connection =
+        malloc(sizeof *connection);
+    if (!connection)
+        return error_no_memory(err);
+    *connection = (struct connection){
+        .front = front, .tls = SSL_new(front->dialling), .client = take_fd(&owned), .server = -1};
+    if (!connection->tls || SSL_set_fd(connection->tls, socket) != 1)
+        return error_no_memory(err);
+    SSL_set_connect_state(connection->tls);
+    if (!shake_hands(connection))
+        return error_set(err, ERROR_UNAVAILABLE, "the TLS handshake failed");
+    char shown[FINGERPRINT_SIZE];
+    certificate_fingerprint(SSL_get0_peer_certificate(connection->tls), shown);
+    if (!*shown || strcmp(shown, fingerprint) != 0)
+        return error_set(err, ERROR_UNAVAILABLE, "it shows another certificate than it announced");
+
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "make a socket pair");
+    connection->server = pair[0];
+    cleanup_close int plain = pair[1];
+    SCOPED_LOCK(&front->mutex);
+    if (thread_start(NULL, connection_main, connection, err) < 0)
+        return -1;
+    connection = NULL;
+    front->connections++;
+    return take_fd(&plain);
+}
+
 static void *acceptor_main(void *argument)
 {
     struct tls_front *front = argument;
@@ -238,14 +283,16 @@ int tls_front_start(int listener, const struct tls_config *config, struct tls_fr
     cleanup_close int owned = listener;
     cleanup_close int stop = eventfd(0, EFD_CLOEXEC);
     cleanup_free struct tls_front *front = malloc(sizeof *front);
-    if (!front || stop < 0 || fcntl(listener, F_SETFL, O_NONBLOCK) < 0)
+    if (!front || stop < 0 || (listener >= 0 && fcntl(listener, F_SETFL, O_NONBLOCK) < 0))
         return error_errno(err, "prepare for TLS connections");
     *front = (struct tls_front){.config = *config,
                                 .listener = listener,
                                 .stop = stop,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                                 .emptied = PTHREAD_COND_INITIALIZER};
-    if (thread_start(&front->acceptor, acceptor_main, front, err) < 0)
+    if (listener < 0 && !(front->dialling = SSL_CTX_new(TLS_client_method())))
+        return error_no_memory(err);
+    if (listener >= 0 && thread_start(&front->acceptor, acceptor_main, front, err) < 0)
         return -1;
     take_fd(&owned);
     take_fd(&stop);
@@ -258,12 +305,14 @@ void tls_front_stop(struct tls_front *front)
     if (!front)
         return;
     eventfd_write(front->stop, 1);
-    pthread_join(front->acceptor, NULL);
-    close(front->listener);
+    if (!front->dialling)
+        pthread_join(front->acceptor, NULL);
+    close_fd(&front->listener);
     pthread_mutex_lock(&front->mutex);
     while (front->connections)
         pthread_cond_wait(&front->emptied, &front->mutex);
     pthread_mutex_unlock(&front->mutex);
     close(front->stop);
+    SSL_CTX_free(front->dialling);
     free(front);
 }

@@ -20,8 +20,11 @@ struct tls_config {
     void *context;
 };
 
-/* Takes `listener`, also on failure. */
+/* Takes `listener`, also on failure. With -1 and an empty `config`, the front only dials. */
 int tls_front_start(int listener, const struct tls_config *config, struct tls_front **out,
                     struct error *err);
+/* The other way round: takes a connected socket, also on failure, and returns a plain one that is
+ * carried over it. The peer must show the very certificate that has this fingerprint. */
+int tls_front_dial(struct tls_front *front, int socket, const char *fingerprint, struct error *err);
 /* Gives what the server has written a moment to go out, and ends every connection. Accepts NULL. */
 void tls_front_stop(struct tls_front *front);

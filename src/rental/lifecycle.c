@@ -38,6 +38,10 @@ static int make_record(const struct rental_order *order, const char *id, const c
 static int enrol(struct rentals *rentals, const struct rental_order *order, const char *owner,
                  struct sandbox **sandbox, struct rental_record *out, struct error *err)
 {
+    cleanup_home struct home *home = NULL;
+    int here = home_enter(rentals->replicas, rental_subject(backend_id(*sandbox)).text, &home, err);
+    if (here <= 0)
+        return here ? -1 : home_refuse_moved(err);
     cleanup_rental struct rental *rental = NULL;
     if (rental_lock_id(rentals, backend_id(*sandbox), true, &rental, err) < 0 ||
         make_record(order, rental->id, owner, &rental->record, err) < 0)
@@ -76,7 +80,7 @@ int rental_start(struct rentals *rentals, const struct rental_order *order, cons
         return 0;
 
     struct error ignored;
-    if (sandbox || sandbox_id)
+    if ((sandbox || sandbox_id) && !(result < 0 && records_in_doubt(err)))
         backend_kill(rentals->sandboxes, sandbox ? backend_id(sandbox) : sandbox_id, &ignored);
     backend_close(&sandbox);
     if (result == 0 && (result = find_twin(rentals, order, caller->owner, out, err)) == 0)

@@ -5,6 +5,7 @@
 #include "rental/live.h"
 
 #define PAGE 128
+#define SEARCH_MAX_RENTALS 4096
 
 static bool has_worker(struct rentals *rentals, const char *id)
 {
@@ -18,6 +19,9 @@ static int settle_view(struct rentals *rentals, struct rental_record *record, st
 {
     if (record->paused || !record->unsaved || has_worker(rentals, record->id))
         return 1;
+    int elsewhere = home_is_elsewhere(rentals->replicas, rental_subject(record->id).text, err);
+    if (elsewhere)
+        return elsewhere;
     /* A first pause may have come between the record and the look at its worker. */
     char id[RECORD_ID_SIZE];
     memcpy(id, record->id, sizeof id);
@@ -91,8 +95,8 @@ int rental_terms(struct rentals *rentals, const char *id, json_t **terms, struct
     return 0;
 }
 
-json_t *rentals_find(struct rentals *rentals, bool (*match)(void *context, const json_t *terms),
-                     void *context)
+static json_t *find_here(struct rentals *rentals, bool (*match)(void *context, const json_t *terms),
+                         void *context)
 {
     SCOPED_LOCK(&rentals->mutex);
     for (struct rental *rental = LIST_FIRST(&rentals->live); rental;
@@ -100,4 +104,21 @@ json_t *rentals_find(struct rentals *rentals, bool (*match)(void *context, const
         if (rental->running_terms && match(context, rental->running_terms))
             return json_incref(rental->running_terms);
     return NULL;
+}
+
+json_t *rentals_find(struct rentals *rentals, bool (*match)(void *context, const json_t *terms),
+                     void *context)
+{
+    json_t *terms = find_here(rentals, match, context);
+    cleanup_buf struct buf running = {0};
+    struct error ignored;
+    if (!terms && rentals->replicas)
+        records_rental_list_running(rentals->records, SEARCH_MAX_RENTALS, &running, &ignored);
+    for (size_t i = 0; i < BUF_COUNT(&running, struct rental_record); i++) {
+        struct rental_record *record = &BUF_ITEMS(&running, struct rental_record)[i];
+        if (!terms && match(context, record->terms))
+            terms = json_incref(record->terms);
+        rental_record_free(record);
+    }
+    return terms;
 }

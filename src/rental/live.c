@@ -105,6 +105,8 @@ int rental_load(struct rental *rental, struct error *err)
 {
     if (rental->sandbox && !backend_is_lost(rental->sandbox))
         return 0;
+    if (rental_check_home(rental, err) < 0)
+        return -1;
     rental_end_stays(rental);
     backend_close(&rental->sandbox);
 

@@ -10,6 +10,7 @@
 #include <sys/queue.h>
 
 #include "rental/rental.h"
+#include "replica/home.h"
 #include "sandbox/held.h"
 
 struct rental {
@@ -33,6 +34,7 @@ struct rentals {
     const struct settings *settings;
     struct records *records;
     struct sandboxes *sandboxes;
+    struct replicas *replicas; /* or NULL */
 
     pthread_mutex_t mutex;
     LIST_HEAD(, rental) live;
@@ -91,6 +93,15 @@ int rental_destroy(struct rental *rental, struct error *err);
 int rental_start_from_seed(struct rentals *rentals, const struct rental_order *order,
                            const struct caller *caller, struct rental_record *out,
                            struct error *err);
+
+/* homes.c. All but the first are for the lock's holder. */
+void rentals_become_tenant(struct rentals *rentals);
+/* Fails unless it is certain that no other replica has taken it over. */
+int rental_check_home(struct rental *rental, struct error *err);
+/* Lets go of its worker, which goes on running. */
+void rental_leave_worker(struct rental *rental);
+/* Has another replica go on with it. */
+int rental_hand_on(struct rental *rental, struct error *err);
 
 /* timer.c */
 void rentals_note_deadline(struct rentals *rentals, int64_t end_at);

@@ -18,10 +18,14 @@
 #define RENTAL_FORKS_MAX 100
 #define RENTAL_ENV_MAX_BYTES (256 * KIB) /* as JSON */
 
-/* Borrows all three. */
+struct replicas;
+
+/* Borrows all. With `replicas`, a call that names a rental must hold that one's home. */
 int rentals_open(const struct settings *settings, struct records *records,
-                 struct sandboxes *sandboxes, struct rentals **out, struct error *err);
-/* Ends every stay, and commits every running rental. Accepts NULL, as does rentals_close. */
+                 struct sandboxes *sandboxes, struct replicas *replicas, struct rentals **out,
+                 struct error *err);
+/* Ends every stay, and commits every running rental, which goes on at another replica if there is
+ * one. Accepts NULL, as does rentals_close. */
 void rentals_shut_down(struct rentals *rentals);
 /* Shuts down if that has not been done. No call may be in progress. */
 void rentals_close(struct rentals *rentals);

@@ -82,7 +82,7 @@ int rental_make_seed(struct rentals *rentals, const char *owner, const char *id,
                                           "env", json_object_get(rental->record.terms, "env"));
     int result = records_seed_put(rentals->records, owner, seed, id, &replaced, err);
     struct error ignored; /* The reaper takes what this leaves. */
-    if (result < 0 || replaced)
+    if (result < 0 ? !records_in_doubt(err) : replaced != NULL)
         backend_kill(rentals->sandboxes, result < 0 ? copy : json_get_text(replaced, "sandbox_id"),
                      &ignored);
     return result < 0 ? -1 : 0;

@@ -22,14 +22,20 @@ struct rental;
  *     request               a digest of the request that made it
  *     files_only            whether its last pause was without memory */
 
+/* What replica/home.h calls it. */
+struct rental_subject {
+    char text[sizeof "rental/" + BACKEND_ID_SIZE];
+};
+struct rental_subject rental_subject(const char *id);
+
 /* The caller owns *terms. A rental that does not exist is ERROR_NOT_FOUND. It wakes nothing. */
 int rental_terms(struct rentals *rentals, const char *id, json_t **terms, struct error *err);
 
 /* ERROR_GONE unless it counts as running. It waits for nothing and wakes nothing. */
 int rental_check_running(struct rentals *rentals, const char *id, struct error *err);
 
-/* The terms of a running rental that `match` accepts, for the caller to own; or NULL. `match` is
- * called under a lock. */
+/* The terms of a rental that runs at any replica and that `match` accepts, for the caller to own;
+ * or NULL. `match` may be called under a lock. */
 json_t *rentals_find(struct rentals *rentals, bool (*match)(void *context, const json_t *terms),
                      void *context);
 

@@ -47,6 +47,9 @@ static int expire(struct rental *rental, struct error *err)
         return err->kind == ERROR_NOT_FOUND ? 0 : -1;
     if (rental->record.paused || rental->record.end_at > clock_wall_ms())
         return 0;
+    /* Its new home may have put the deadline off. */
+    if (rental_check_home(rental, err) < 0)
+        return -1;
     return json_is_true(json_object_get(rental->record.terms, "auto_pause"))
                ? pause_at_deadline(rental, err)
                : rental_destroy(rental, err);
@@ -90,7 +93,9 @@ static int64_t start_due(struct rentals *rentals)
             return MIN(next, deadline->end_at);
         next = now + RETRY_MS;
         struct rental *rental = NULL;
-        if (rental_lock_id(rentals, deadline->id, false, &rental, &err) < 0 || !rental)
+        cleanup_home struct home *home = NULL;
+        if (home_enter(rentals->replicas, rental_subject(deadline->id).text, &home, &err) <= 0 ||
+            rental_lock_id(rentals, deadline->id, false, &rental, &err) < 0 || !rental)
             continue;
         count_expiring(rentals, 1, false);
         if (thread_start(NULL, expire_main, rental, &err) < 0) {
@@ -133,9 +138,11 @@ static void stop_threads(struct rentals *rentals)
 }
 
 int rentals_open(const struct settings *settings, struct records *records,
-                 struct sandboxes *sandboxes, struct rentals **out, struct error *err)
+                 struct sandboxes *sandboxes, struct replicas *replicas, struct rentals **out,
+                 struct error *err)
 {
-    if (records_rentals_delete_unstored(records, err) < 0)
+    /* Among replicas they may well be running, and whoever adopts one finds out. */
+    if (!replicas && records_rentals_delete_unstored(records, err) < 0)
         return -1;
     cleanup_free struct rentals *rentals = malloc(sizeof *rentals);
     if (!rentals)
@@ -143,8 +150,10 @@ int rentals_open(const struct settings *settings, struct records *records,
     *rentals = (struct rentals){.settings = settings,
                                 .records = records,
                                 .sandboxes = sandboxes,
+                                .replicas = replicas,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&rentals->timer_changed);
+    rentals_become_tenant(rentals);
     void *(*const mains[])(void *) = {timer_main, rentals_sampler_main};
     for (size_t i = 0; i < ARRAY_SIZE(mains); i++, rentals->thread_count++) {
         if (thread_start(&rentals->threads[i], mains[i], rentals, err) < 0) {
@@ -163,12 +172,14 @@ void rentals_shut_down(struct rentals *rentals)
     stop_threads(rentals);
     cleanup_buf struct buf ids = {0};
     rentals_list_running(rentals, &ids);
+    bool hand_on = ids.length && replicas_have_successor(rentals->replicas);
     for (size_t at = 0; at < ids.length; at += RECORD_ID_SIZE) {
         struct error err;
         cleanup_rental struct rental *rental = NULL;
         if (rental_lock(rentals, NULL, ids.data + at, &rental, &err) < 0)
             continue;
-        if (rental_put_away(rental, true, &err) < 0)
+        if ((hand_on && rental->sandbox ? rental_hand_on(rental, &err)
+                                        : rental_put_away(rental, true, &err)) < 0)
             log_warn("the sandbox %s loses its work: %s", rental->id, err.message);
         backend_close(&rental->sandbox);
     }

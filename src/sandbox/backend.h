@@ -61,6 +61,8 @@ struct sandbox_info {
     char id[BACKEND_ID_SIZE];
     enum sandbox_state state;
     bool uncommitted; /* running but not open: kept after a failed commit, or never committed */
+    bool opened_since_commit; /* by anybody */
+    bool never_committed;
     int64_t bytes;
     int64_t created_at;
 };

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "sandbox/state.h"
+#include "sandbox/takeover.h"
 #include "wire/messages.h"
 
 bool native_is_lost(struct sandbox *handle)
@@ -46,13 +47,25 @@ int sandbox_attach(struct native_sandbox *sandbox, bool resume, struct error *er
                           deadline, err);
 }
 
-static void enlist(struct native_sandbox *sandbox)
+int sandbox_enlist(struct native *all, const struct sandbox_record *record, struct lease **lease,
+                   struct native_sandbox **out, struct error *err)
 {
-    SCOPED_LOCK(&sandbox->all->mutex);
-    LIST_INSERT_HEAD(&sandbox->all->running, sandbox, entry);
+    struct native_sandbox *sandbox = malloc(sizeof *sandbox);
+    if (!sandbox)
+        return error_no_memory(err);
+    *sandbox = (struct native_sandbox){.base = {&native_provider, sandbox->record.id},
+                                       .all = all,
+                                       .record = *record,
+                                       .lease = TAKE(*lease),
+                                       .notices = json_array()};
+    sandbox->record.lease = (int64_t)lease_id(sandbox->lease);
+    SCOPED_LOCK(&all->mutex);
+    LIST_INSERT_HEAD(&all->running, sandbox, entry);
+    *out = sandbox;
+    return 0;
 }
 
-static void let_go(struct native_sandbox **pointer)
+void sandbox_let_go(struct native_sandbox **pointer)
 {
     struct native_sandbox *sandbox = TAKE(*pointer);
     if (!sandbox)
@@ -63,11 +76,9 @@ static void let_go(struct native_sandbox **pointer)
     sandbox_free(sandbox);
 }
 
-#define cleanup_sandbox __attribute__((cleanup(let_go)))
-
 void native_close(struct sandbox *handle)
 {
-    let_go(&(struct native_sandbox *){native_sandbox_of(handle)});
+    sandbox_let_go(&(struct native_sandbox *){native_sandbox_of(handle)});
 }
 
 /* Takes a lease for it, and puts it in the list. */
@@ -77,20 +88,12 @@ static int begin(struct native *all, const struct sandbox_record *record, struct
     cleanup_lease struct lease *lease = NULL;
     if (how.files_only)
         pool_unpark(all->pool, (uint64_t)record->parked);
-    if (sandboxes_acquire(all, caller, how.files_only ? 0 : (uint64_t)record->parked, how.held,
-                          &lease, err) < 0)
+    struct pool_request ticket = {.held = how.held,
+                                  .reclaim = how.files_only ? 0 : (uint64_t)record->parked};
+    if (sandboxes_acquire(all, caller, ticket, &lease, err) < 0 ||
+        sandbox_enlist(all, record, &lease, out, err) < 0)
         return -1;
-    struct native_sandbox *sandbox = malloc(sizeof *sandbox);
-    if (!sandbox)
-        return error_no_memory(err);
-    *sandbox = (struct native_sandbox){.base = {&native_provider, sandbox->record.id},
-                                       .all = all,
-                                       .record = *record,
-                                       .lease = TAKE(lease),
-                                       .files_only = how.files_only,
-                                       .notices = json_array()};
-    enlist(sandbox);
-    *out = sandbox;
+    (*out)->files_only = how.files_only;
     return 0;
 }
 
@@ -100,8 +103,10 @@ static int create(struct native *all, struct opening how, const struct caller *c
     /* The record comes after the lease, so that a refused caller leaves none. */
     cleanup_sandbox struct native_sandbox *sandbox = NULL;
     struct sandbox_record record = {.parked = 0};
-    if (begin(all, &record, how, caller, &sandbox, err) < 0 ||
-        records_sandbox_create(all->records, caller->owner, all->base.settings->deployment_id,
+    if (begin(all, &record, how, caller, &sandbox, err) < 0)
+        return -1;
+    record.lease = sandbox->record.lease;
+    if (records_sandbox_create(all->records, caller->owner, all->base.settings->deployment_id,
                                clock_wall_ms(), &record, err) < 0)
         return -1;
     pthread_mutex_lock(&all->mutex);
@@ -133,7 +138,7 @@ static void tell_what_a_restore_lost(struct native_sandbox *sandbox)
 }
 
 /* Returns 1, or 0 if the parked worker turns out not to match the record. */
-static int take_over(struct native_sandbox *sandbox, const struct buf *manifest, struct error *err)
+static int bring_back(struct native_sandbox *sandbox, const struct buf *manifest, struct error *err)
 {
     struct records *records = sandbox->all->records;
     bool was_parked = lease_reclaimed(sandbox->lease);
@@ -150,7 +155,7 @@ static int take_over(struct native_sandbox *sandbox, const struct buf *manifest,
     return was_parked ? 0 : error_wrap(err, "restore the sandbox");
 }
 
-/* Returns as take_over does. A worker that does not match has been discarded. */
+/* Returns as bring_back does. A worker that does not match has been discarded. */
 static int resume(struct native *all, const char *id, struct opening how,
                   const struct caller *caller, struct sandbox **out, struct error *err)
 {
@@ -164,7 +169,7 @@ static int resume(struct native *all, const char *id, struct opening how,
     cleanup_sandbox struct native_sandbox *sandbox = NULL;
     int result = begin(all, &record, how, caller, &sandbox, err) < 0
                      ? -1
-                     : take_over(sandbox, &manifest, err);
+                     : bring_back(sandbox, &manifest, err);
     if (result > 0)
         *out = &TAKE(sandbox)->base;
     else if (err->kind == ERROR_NOT_FOUND)
@@ -173,7 +178,7 @@ static int resume(struct native *all, const char *id, struct opening how,
     return result;
 }
 
-static struct native_sandbox *take_kept(struct native *all, const char *id)
+struct native_sandbox *sandbox_take_kept(struct native *all, const char *id)
 {
     SCOPED_LOCK(&all->mutex);
     struct native_sandbox *sandbox = sandboxes_find(all, id);
@@ -190,12 +195,12 @@ int sandbox_open(struct native *all, const char *id, struct opening how,
         return create(all, how, caller, out, err);
 
     /* This needs nothing of the records, which may be the very thing that is failing. */
-    cleanup_sandbox struct native_sandbox *kept = take_kept(all, id);
+    cleanup_sandbox struct native_sandbox *kept = sandbox_take_kept(all, id);
     if (kept && sandbox_attach(kept, true, err) == 0) {
         *out = &TAKE(kept)->base;
         return 0;
     }
-    let_go(&kept);
+    sandbox_let_go(&kept);
 
     /* The first try's claim has cleared the record's parked worker, so there is no third. */
     int result = resume(all, id, how, caller, out, err);
@@ -216,7 +221,15 @@ static void keep(struct native_sandbox **pointer, int64_t seconds)
     if (!(*pointer)->killed)
         TAKE(*pointer)->keep_until_ms = clock_now_ms() + seconds * 1000;
     pthread_mutex_unlock(&all->mutex);
-    let_go(pointer);
+    sandbox_let_go(pointer);
+}
+
+void sandbox_keep(struct sandbox **handle)
+{
+    struct native_sandbox *sandbox = native_sandbox_of(TAKE(*handle));
+    const struct settings *settings = sandbox->all->base.settings;
+    keep(&sandbox, settings->workspace_persist ? settings->failed_commit_keep_seconds
+                                               : settings->session_timeout_seconds);
 }
 
 void sandbox_park(struct native_sandbox *sandbox, int64_t memory_bytes)

@@ -24,7 +24,7 @@ void sandbox_free(struct native_sandbox *sandbox)
 {
     if (!sandbox)
         return;
-    pool_release(&sandbox->lease);
+    (sandbox->disowned ? pool_leave : pool_release)(&sandbox->lease);
     json_decref(sandbox->notices);
     free(sandbox);
 }
@@ -87,7 +87,7 @@ static int start(const struct sandboxes_config *config, struct sandboxes **out, 
                            .pool = config->pool,
                            .records = config->records,
                            .blobs = config->blobs,
-                           .template_revision = template_revision(),
+                           .template_revision = template_revision(config->settings),
                            .mutex = PTHREAD_MUTEX_INITIALIZER,
                            .has_janitor = config->records != NULL};
     clock_cond_init(&all->closing_changed);
@@ -116,32 +116,43 @@ static void stop(struct sandboxes *provider)
     free(all);
 }
 
-static int kill_sandbox(struct sandboxes *provider, const char *id, struct error *err)
+bool sandboxes_cut_off(struct native *all, const char *id, bool disown)
 {
-    struct native *all = native_of(provider);
-    int64_t parked;
-    if (records_sandbox_delete(all->records, id, &parked, err) < 0)
-        return -1;
-
     pthread_mutex_lock(&all->mutex);
     struct native_sandbox *sandbox = sandboxes_find(all, id);
     struct native_sandbox *unused = sandbox && sandbox->keep_until_ms ? sandbox : NULL;
+    bool found = sandbox != NULL;
     if (sandbox) {
         sandbox->killed = true;
+        sandbox->disowned = disown;
         wire_abort(lease_channel(sandbox->lease));
     }
     if (unused)
         LIST_REMOVE(unused, entry);
     pthread_mutex_unlock(&all->mutex);
-
     sandbox_free(unused);
-    pool_unpark(all->pool, (uint64_t)parked);
+    return found;
+}
+
+static int kill_sandbox(struct sandboxes *provider, const char *id, struct error *err)
+{
+    struct native *all = native_of(provider);
+    int64_t lease;
+    if (records_sandbox_delete(all->records, id, &lease, err) < 0)
+        return -1;
+    bool ran_here = sandboxes_cut_off(all, id, false);
+    pool_unpark(all->pool, (uint64_t)lease);
+    if (!ran_here && records_are_shared(all->records))
+        pool_revoke(all->pool, (uint64_t)lease);
     return 0;
 }
 
 static struct sandbox_info info_of(struct native *all, const struct sandbox_record *record)
 {
-    struct sandbox_info info = {.bytes = record->bytes, .created_at = record->created_at};
+    struct sandbox_info info = {.opened_since_commit = record->unsaved,
+                                .never_committed = !record->generation,
+                                .bytes = record->bytes,
+                                .created_at = record->created_at};
     memcpy(info.id, record->id, sizeof record->id);
     SCOPED_LOCK(&all->mutex);
     const struct native_sandbox *running = sandboxes_find(all, record->id);

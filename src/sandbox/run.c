@@ -12,15 +12,13 @@ static void on_queued(void *context, size_t position)
                                                     (json_int_t)position));
 }
 
-int sandboxes_acquire(struct native *all, const struct caller *caller, uint64_t reclaim, bool held,
+int sandboxes_acquire(struct native *all, const struct caller *caller, struct pool_request ticket,
                       struct lease **lease, struct error *err)
 {
-    struct pool_request ticket = {.member = caller->names_member ? caller->owner : NULL,
-                                  .cancel_fd = caller->cancel_fd,
-                                  .on_queued = on_queued,
-                                  .context = (void *)caller,
-                                  .held = held,
-                                  .reclaim = reclaim};
+    ticket.member = caller->names_member ? caller->owner : NULL;
+    ticket.cancel_fd = caller->cancel_fd;
+    ticket.on_queued = on_queued;
+    ticket.context = (void *)caller;
     return pool_acquire(all->pool, &ticket, lease, err);
 }
 
@@ -47,7 +45,8 @@ int native_run_once(struct sandboxes *provider, const struct run_request *reques
     char id[SANDBOX_ID_SIZE];
     cleanup_lease struct lease *lease = NULL;
     if (random_hex(id, sizeof id, err) < 0 ||
-        sandboxes_acquire(native_of(provider), caller, 0, false, &lease, err) < 0 ||
+        sandboxes_acquire(native_of(provider), caller, (struct pool_request){.one_call = true},
+                          &lease, err) < 0 ||
         run_on(lease_channel(lease), request, caller, reply, err) < 0)
         return -1;
     json_t *identity = json_pack("{s:s, s:b}", "sandbox_id", id, "committed", false);

@@ -25,6 +25,7 @@ struct native_sandbox {
     json_t *notices;
     int64_t keep_until_ms; /* 0 while it is open */
     bool killed;
+    bool disowned; /* killed for us alone: its worker goes on */
 };
 
 struct native {
@@ -67,12 +68,15 @@ int native_remove_file(struct sandbox *handle, const char *path, struct error *e
 int native_suspend(struct sandbox *handle, bool keep_memory, json_t *notices, struct error *err);
 void native_close(struct sandbox *handle);
 
-/* `reclaim` is the lease that parked the worker wanted, or 0. */
-int sandboxes_acquire(struct native *all, const struct caller *caller, uint64_t reclaim, bool held,
+/* Fills in what the caller decides of `ticket`. */
+int sandboxes_acquire(struct native *all, const struct caller *caller, struct pool_request ticket,
                       struct lease **lease, struct error *err);
 
 /* With the mutex held. */
 struct native_sandbox *sandboxes_find(struct native *all, const char *id);
+
+/* Makes its operations fail, and lets go of it if it is only kept. Returns whether it ran here. */
+bool sandboxes_cut_off(struct native *all, const char *id, bool disown);
 
 /* For one that is no longer in the list. */
 void sandbox_free(struct native_sandbox *sandbox);
@@ -88,6 +92,13 @@ struct opening {
 
 int sandbox_open(struct native *all, const char *id, struct opening how,
                  const struct caller *caller, struct sandbox **out, struct error *err);
+/* Takes the lease, and puts a sandbox on it in the list. */
+int sandbox_enlist(struct native *all, const struct sandbox_record *record, struct lease **lease,
+                   struct native_sandbox **out, struct error *err);
+void sandbox_let_go(struct native_sandbox **pointer);
+#define cleanup_sandbox __attribute__((cleanup(sandbox_let_go)))
+/* Opens one that is kept here, or returns NULL. */
+struct native_sandbox *sandbox_take_kept(struct native *all, const char *id);
 /* With `resume`, it thaws the workload. */
 int sandbox_attach(struct native_sandbox *sandbox, bool resume, struct error *err);
 /* Takes the handle. */
@@ -105,4 +116,4 @@ int sandbox_restore(struct native_sandbox *sandbox, const struct buf *manifest, 
                     struct error *err);
 
 /* template.c: changes when what lies under a snapshot does. */
-int64_t template_revision(void);
+int64_t template_revision(const struct settings *settings);

@@ -1,17 +1,19 @@
-/* The revision of the one template, which is the host's /usr. */
+/* The revision of the one template, which is the workers' image, or else the host's /usr. */
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/util.h"
 #include "sandbox/state.h"
 
-int64_t template_revision(void)
+int64_t template_revision(const struct settings *settings)
 {
     static const char *const witnesses[] = {"/var/lib/dpkg/status",
                                             "/usr/lib/sysimage/rpm/rpmdb.sqlite",
                                             "/usr/bin/python3", "/usr/bin/node"};
-    uint64_t hash = HASH_START;
-    for (size_t i = 0; i < ARRAY_SIZE(witnesses); i++) {
+    uint64_t hash = hash_bytes(HASH_START, settings->worker_image, strlen(settings->worker_image));
+    /* The machines of several replicas differ, and none of them need be the controller's. */
+    for (size_t i = 0; !*settings->controller_url && i < ARRAY_SIZE(witnesses); i++) {
         struct stat status = {0};
         stat(witnesses[i], &status);
         const int64_t facts[] = {status.st_size, status.st_mtim.tv_sec};

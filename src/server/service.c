@@ -2,15 +2,13 @@
 #include "server/service.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/util.h"
 #include "controller/launch.h"
 #include "delegate/delegate.h"
 #include "rental/rental.h"
+#include "replica/replicas.h"
 #include "server/e2b/e2b.h"
 #include "tools/upstream/upstream.h"
 
@@ -27,38 +25,17 @@ struct service {
     struct http_server *http;
 };
 
-static void log_weaknesses(const struct controller_report *report)
-{
-    if (!report->cgroup_version)
-        log_warn(
-            "no cgroup, so limits fall back to rlimits, and CPU and the total are not bounded: "
-            "%s (`berth doctor` has the remedy)",
-            report->why_no_cgroup.message);
-    else if (!report->cpu_limited)
-        log_warn("the cpu controller is not delegated, so SANDBOX_WORKER_CPUS is not enforced");
-    if (report->privileged && !report->features.sudo)
-        log_warn("sudo will not work in sandboxes: %s", report->features.why_no_sudo.message);
-}
-
 static int launch_controller(const struct settings *settings, struct controller **out,
                              struct error *err)
 {
     if (*settings->controller_url)
         return controller_connect(settings, out, err);
-    struct controller_report report;
-    if (controller_launch(settings, out, &report, err) < 0)
-        return error_wrap(err, "cannot isolate code on this host (`berth doctor` has remedies)");
-    log_weaknesses(&report);
-    return 0;
+    return controller_launch_aloud(settings, out, err);
 }
 
 int service_prepare(const struct settings *settings, struct service **out, struct error *err)
 {
-    /* Each connection and each worker takes a few descriptors. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    signal(SIGPIPE, SIG_IGN);
+    controller_prepare_process();
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size should fail a commit, not end the service. */
 
     struct controller *controller = NULL;
@@ -85,15 +62,6 @@ uid_t service_user_id(const struct settings *settings)
     return geteuid() == 0 ? (uid_t)settings->id_base : geteuid();
 }
 
-static int drop_root(const struct settings *settings, struct error *err)
-{
-    if (geteuid() == 0 && creds_become(service_user_id(settings), err) < 0)
-        return -1;
-    if (creds_set_caps(0, 0, 0, err) < 0)
-        return -1;
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? error_errno(err, "set no_new_privs") : 0;
-}
-
 static int open_parts(struct service *service, const struct service_access *access,
                       struct error *err)
 {
@@ -104,7 +72,11 @@ static int open_parts(struct service *service, const struct service_access *acce
          blobs_open(settings, access->data_dir, &service->blobs, err) < 0 ||
          blobs_bind(service->blobs, api->records, err) < 0))
         return -1;
-    if ((service->controller &&
+    const struct replica_config replica = {settings,          api->records,
+                                           access->url,       access->certificate,
+                                           access->admin_key, access->local_key};
+    if (replicas_open(&replica, &api->replicas, err) < 0 ||
+        (service->controller &&
          pool_open(service->controller, settings, access->pool_from_settings ? NULL : api->records,
                    &api->pool, err) < 0) ||
         sandboxes_open(
@@ -114,9 +86,10 @@ static int open_parts(struct service *service, const struct service_access *acce
     if (!api->records)
         return 0;
     service->e2b = (struct e2b){.api = api, .settings = settings};
-    if (sessions_open(settings, api->records, api->sandboxes, &api->sessions, err) < 0 ||
-        (api->pool &&
-         rentals_open(settings, api->records, api->sandboxes, &service->e2b.rentals, err) < 0))
+    if (sessions_open(settings, api->records, api->sandboxes, api->replicas, &api->sessions, err) <
+            0 ||
+        (api->pool && rentals_open(settings, api->records, api->sandboxes, api->replicas,
+                                   &service->e2b.rentals, err) < 0))
         return -1;
     return reaper_open(settings, api->records, service->blobs, api->sandboxes, api->sessions,
                        &api->reaper, err);
@@ -162,14 +135,16 @@ int service_start(struct service *service, const struct service_access *access, 
     struct api *api = &service->api;
     api->admin_key = key_digest(access->admin_key);
     api->local_key = key_digest(access->local_key);
-    if (drop_root(api->settings, err) < 0 || open_parts(service, access, err) < 0 ||
+    if (controller_drop_root(api->settings, err) < 0 || open_parts(service, access, err) < 0 ||
         open_tools(service, err) < 0 || mount_faces(service, err) < 0 ||
         (api->pool && pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0))
         return -1;
     struct http_config config = {.mounts = BUF_ITEMS(&service->mounts, struct http_mount),
                                  .body_max_bytes = (size_t)api->settings->request_max_bytes,
-                                 .max_connections = (unsigned)api->settings->max_connections};
-    if (http_server_start(take_fd(&listener), &config, &service->http, err) < 0)
+                                 .max_connections = (unsigned)api->settings->max_connections,
+                                 .dispatcher = replicas_dispatcher(api->replicas)};
+    if (replicas_start(api->replicas, err) < 0 ||
+        http_server_start(take_fd(&listener), &config, &service->http, err) < 0)
         return -1;
     return access->certificate ? http_server_add_tls(service->http, take_fd(&tls_listener),
                                                      access->certificate, err)
@@ -193,6 +168,7 @@ void service_stop(struct service *service, int64_t grace_ms)
     if (!service)
         return;
     struct api *api = &service->api;
+    replicas_drain(api->replicas);
     if (api->pool)
         pool_drain(api->pool);
     bool idle = !service->http || http_server_await_idle(service->http, clock_now_ms() + grace_ms);
@@ -204,10 +180,12 @@ void service_stop(struct service *service, int64_t grace_ms)
         !http_server_await_idle(service->http, clock_now_ms() + (interrupted ? grace_ms : 0))) {
         if (api->pool)
             pool_abort_leases(api->pool);
+        replicas_end_forwards(api->replicas);
         /* So that their callers hear why. */
         http_server_await_idle(service->http, clock_now_ms() + ABORT_PATIENCE_MS);
     }
     http_server_stop(service->http);
+    replicas_stop(api->replicas);
     buf_free(&service->mounts);
     delegator_close(service->delegator);
     toolbox_close(&api->toolbox);
@@ -219,6 +197,7 @@ void service_stop(struct service *service, int64_t grace_ms)
     pool_close(api->pool);
     controller_stop(service->controller);
     blobs_close(service->blobs);
+    replicas_close(api->replicas);
     records_close(api->records);
     free(service);
 }

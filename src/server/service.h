@@ -17,8 +17,9 @@ int service_prepare(const struct settings *settings, struct service **out, struc
 uid_t service_user_id(const struct settings *settings);
 
 struct service_access {
-    int listener; /* taken, also on failure */
-    int data_dir; /* borrowed; -1 to keep nothing */
+    int listener;    /* taken, also on failure */
+    int data_dir;    /* borrowed; -1 to keep nothing */
+    const char *url; /* that it listens on, or NULL if that is a private socket */
     const char *admin_key;
     const char *local_key;
     bool pool_from_settings; /* pays no heed to saved edits of the policy */

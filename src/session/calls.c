@@ -98,10 +98,12 @@ static int abandon_own_turn(struct visit *visit, struct error *err)
     struct error ignored;
     if (visit->own_turn)
         finish_own_turn(visit, false, true, reply, &ignored);
+    else if (err->kind == ERROR_LOST || err->kind == ERROR_CONFLICT)
+        live_is_ours(visit->live);
     append_notices(err, json_object_get(reply, "notices"));
     SCOPED_LOCK(&visit->sessions->mutex);
     if (visit->live->deleted)
-        return live_refuse_deleted(err);
+        return live_refuse_deleted(visit->live, err);
     return visit->interrupted && err->kind == ERROR_CANCELLED ? refuse_interrupted(err) : -1;
 }
 
@@ -176,7 +178,7 @@ int session_leave(struct visit *given, int result, json_t *reply, struct error *
             turn_describe(visit, reply);
         /* A delete interrupts the call before it kills the worker, so the call may end first. */
         SCOPED_LOCK(&visit->sessions->mutex);
-        return visit->live->deleted ? live_refuse_deleted(err) : 0;
+        return visit->live->deleted ? live_refuse_deleted(visit->live, err) : 0;
     }
     /* Even if the worker was lost in the commit, the caller gets its output, and is told. */
     return finish_own_turn(visit, true, true, reply, err) < 0 && err->kind == ERROR_GONE ? -1 : 0;
@@ -194,6 +196,7 @@ int session_begin_turn(struct sessions *sessions, const char *name, bool open, c
         visit_take_turn(visit, err) < 0)
         return -1;
     if ((open && turn_use_sandbox(visit, true, caller, err) < 0) ||
+        live_note_turn(visit->live, id, tools, err) < 0 ||
         records_session_set_turn(sessions->records, record.id, id, step, TURN_OPEN, clock_wall_ms(),
                                  err) < 0)
         return abandon_own_turn(visit, err);

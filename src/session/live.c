@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "replica/home.h"
 
 #define LINE_MAX_VISITS 256
 #define CANCEL_CHECK_MS 100
@@ -26,8 +27,12 @@ int session_check_name(const char *name, struct error *err)
                              SESSION_NAME_MAX);
 }
 
-int live_refuse_deleted(struct error *err)
+int live_refuse_deleted(const struct live *live, struct error *err)
 {
+    if (live->moved)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "another replica took the session over during this call, which may or may "
+                         "not have taken effect");
     return error_set(err, ERROR_GONE, "the session was deleted during this call");
 }
 
@@ -39,10 +44,14 @@ struct live *live_find(struct sessions *sessions, const char *id)
     return live;
 }
 
-bool session_is_busy(struct sessions *sessions, const char *id)
+bool session_is_busy(struct sessions *sessions, const struct session_record *record)
 {
+    struct error ignored;
+    if (home_is_elsewhere(sessions->replicas, session_subject(record->owner, record->name).text,
+                          &ignored))
+        return true;
     SCOPED_LOCK(&sessions->mutex);
-    return live_find(sessions, id) != NULL;
+    return live_find(sessions, record->id) != NULL;
 }
 
 void visit_join(struct visit *visit, struct sessions *sessions, struct live *live)
@@ -64,8 +73,8 @@ void visit_part(struct visit *visit)
     free(live);
 }
 
-static struct live *find_or_add(struct sessions *sessions, const char *owner,
-                                const struct session_record *record)
+struct live *live_find_or_add(struct sessions *sessions, const char *owner,
+                              const struct session_record *record)
 {
     struct live *live = live_find(sessions, record->id);
     if (live || !(live = calloc(1, sizeof *live)))
@@ -123,7 +132,7 @@ int visit_begin(struct sessions *sessions, const char *name, bool must_exist,
     SCOPED_LOCK(&sessions->mutex);
     if (sessions->closing)
         return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
-    struct live *live = visit ? find_or_add(sessions, caller->owner, record) : NULL;
+    struct live *live = visit ? live_find_or_add(sessions, caller->owner, record) : NULL;
     if (!live)
         return error_no_memory(err);
     visit_join(visit, sessions, live);
@@ -184,7 +193,7 @@ static int check_line(const struct visit *visit, int64_t deadline_ms, struct err
     const struct turn *turn = &visit->live->turn;
     size_t ahead = count_ahead(visit);
     if (visit->live->deleted)
-        return live_refuse_deleted(err);
+        return live_refuse_deleted(visit->live, err);
     if (visit->sessions->closing)
         return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
     if (!turn->open && !ahead)

@@ -44,6 +44,7 @@ struct live {
     char owner[OWNER_SIZE];
     char name[SESSION_NAME_MAX + 1];
     bool deleted;
+    bool moved; /* to another replica; here it counts as deleted, but nothing of it is destroyed */
     struct turn turn;
     TAILQ_HEAD(, visit)
     visits; /* in order of arrival; each keeps this alive, as an open turn does */
@@ -55,6 +56,7 @@ struct sessions {
     const struct settings *settings;
     struct records *records;
     struct sandboxes *sandboxes;
+    struct replicas *replicas; /* or NULL */
 
     pthread_mutex_t mutex;
     pthread_cond_t closing_changed;
@@ -82,6 +84,8 @@ int visit_take_turn(struct visit *visit, struct error *err);
 
 /* Locked. */
 struct live *live_find(struct sessions *sessions, const char *id);
+struct live *live_find_or_add(struct sessions *sessions, const char *owner,
+                              const struct session_record *record);
 
 enum interruption {
     INTERRUPT_CODE,
@@ -92,7 +96,18 @@ enum interruption {
 
 /* Locked. Returns how many visits it interrupted. */
 int live_interrupt(struct live *live, enum interruption whom);
-int live_refuse_deleted(struct error *err);
+int live_refuse_deleted(const struct live *live, struct error *err);
+
+/* sessions.c: ends the turn of a session that counts as deleted, and waits for its calls. */
+void sessions_see_out(struct sessions *sessions, const char *id);
+
+/* homes.c */
+void sessions_become_tenant(struct sessions *sessions);
+/* These two tell a replica that may have to adopt the session what it holds. */
+int live_note_turn(const struct live *live, const char *id, const json_t *tools, struct error *err);
+void live_note_end(const struct live *live, bool kept);
+/* Whether it is certain that no other replica has taken it over. Sets `moved` if one has. */
+bool live_is_ours(struct live *live);
 
 /* ledger.c: puts the log of a turn that is ending into the ledger. */
 void ledger_settle(struct visit *visit, json_t *log, bool files_held);

@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "replica/home.h"
+#include "session/live.h"
 #include "store/blobs.h"
 
 struct reaper {
@@ -61,7 +63,7 @@ static int retire_idle(const struct sweep *sweep, struct error *err)
 
     for (size_t i = 0; i < BUF_COUNT(&idle, struct session_record) && !is_closing(reaper); i++) {
         const struct session_record *session = &BUF_ITEMS(&idle, struct session_record)[i];
-        if (session_is_busy(reaper->sessions, session->id))
+        if (session_is_busy(reaper->sessions, session))
             continue;
         int retired = sweep->dry_run ? 1 : retire(reaper, session, err);
         if (retired < 0)
@@ -150,6 +152,16 @@ static bool await_next(struct reaper *reaper)
     return !reaper->closing;
 }
 
+/* Returns 1 if this replica is the one to sweep now. One sweep may outlast the interval. */
+static int claim_sweep(const struct reaper *reaper, struct home **home, struct error *err)
+{
+    struct replicas *replicas = reaper->sessions->replicas;
+    /* A little short, or the replica that swept last would just miss its next turn. */
+    int64_t period_ms = reaper->settings->session_reap_interval_seconds * 900;
+    int due = replicas_claim_duty(replicas, REAPER_SUBJECT, period_ms, err);
+    return due <= 0 ? due : home_enter(replicas, REAPER_SUBJECT, home, err);
+}
+
 /* It sweeps at the start too, or a service restarted more often than the interval never would. */
 static void *schedule_main(void *argument)
 {
@@ -157,7 +169,9 @@ static void *schedule_main(void *argument)
     do {
         cleanup_json json_t *report = json_object();
         struct error err;
-        if (reaper_sweep(reaper, false, report, &err) < 0)
+        cleanup_home struct home *home = NULL;
+        int ours = claim_sweep(reaper, &home, &err);
+        if (ours < 0 || (ours && reaper_sweep(reaper, false, report, &err) < 0))
             log_warn("the reaper: %s", err.message);
         size_t sessions = json_array_size(json_object_get(report, "sessions"));
         size_t orphans = json_array_size(json_object_get(report, "orphans"));

@@ -6,6 +6,8 @@
 #include "session/session.h"
 
 #define REAP_MAX_PER_PASS 500
+/* Among replicas, whoever sweeps must hold the home of this. */
+#define REAPER_SUBJECT "reaper"
 
 struct blobs;
 struct reaper;

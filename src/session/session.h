@@ -9,11 +9,13 @@
 
 _Static_assert(BACKEND_ID_SIZE == SESSION_SANDBOX_ID_SIZE, "a record holds any provider's id");
 
+struct replicas;
 struct sessions;
 
-/* Borrows all three. */
+/* Borrows all. With `replicas`, a call that names a session must hold that one's home. */
 int sessions_open(const struct settings *settings, struct records *records,
-                  struct sandboxes *sandboxes, struct sessions **out, struct error *err);
+                  struct sandboxes *sandboxes, struct replicas *replicas, struct sessions **out,
+                  struct error *err);
 /* Interrupts every call, and commits every open turn. Returns whether there was a call.
  * Accepts NULL, as does sessions_close. */
 bool sessions_shut_down(struct sessions *sessions);
@@ -21,6 +23,12 @@ bool sessions_shut_down(struct sessions *sessions);
 void sessions_close(struct sessions *sessions);
 
 int session_check_name(const char *name, struct error *err);
+
+/* What replica/home.h calls it. The name must have been checked. */
+struct session_subject {
+    char text[sizeof "session/" + OWNER_SIZE + SESSION_NAME_MAX];
+};
+struct session_subject session_subject(const char *owner, const char *name);
 
 /* A visit is one call's use of the session's sandbox. */
 struct visit;
@@ -100,5 +108,5 @@ int session_list(struct sessions *sessions, const char *owner, const char *after
 int session_adopt(struct sessions *sessions, const char *owner, const char *name,
                   const char *sandbox_id, struct error *err);
 
-/* Whether a call or a turn is using the session of that record. */
-bool session_is_busy(struct sessions *sessions, const char *id);
+/* Whether a call or a turn is using the session, at any replica; or that cannot be told. */
+bool session_is_busy(struct sessions *sessions, const struct session_record *record);

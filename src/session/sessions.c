@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "replica/home.h"
 #include "session/live.h"
 
 #define TIMER_INTERVAL_MS 500
@@ -22,7 +23,7 @@ static void end_for_owner(struct sessions *sessions, struct live *live)
     struct error err;
     if (turn_finish(&ours, (struct turn_ending){true, true, true, TURN_TIMED_OUT}, unused, &err) <
             0 &&
-        err.kind != ERROR_GONE)
+        err.kind != ERROR_GONE && !live->moved)
         log_warn("a turn that was left open could not be committed: %s", err.message);
     pthread_mutex_lock(&sessions->mutex);
     visit_part(&ours);
@@ -76,7 +77,8 @@ static void *timer_main(void *argument)
 }
 
 int sessions_open(const struct settings *settings, struct records *records,
-                  struct sandboxes *sandboxes, struct sessions **out, struct error *err)
+                  struct sandboxes *sandboxes, struct replicas *replicas, struct sessions **out,
+                  struct error *err)
 {
     cleanup_free struct sessions *sessions = malloc(sizeof *sessions);
     if (!sessions)
@@ -84,10 +86,12 @@ int sessions_open(const struct settings *settings, struct records *records,
     *sessions = (struct sessions){.settings = settings,
                                   .records = records,
                                   .sandboxes = sandboxes,
+                                  .replicas = replicas,
                                   .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&sessions->closing_changed);
     if (thread_start(&sessions->timer, timer_main, sessions, err) < 0)
         return -1;
+    sessions_become_tenant(sessions);
     *out = TAKE(sessions);
     return 0;
 }
@@ -121,6 +125,22 @@ static int find_record(struct sessions *sessions, const char *owner, const char 
                : records_session_get(sessions->records, owner, name, record, err);
 }
 
+/* The records show what another replica is doing, for as long as it is the session's home. */
+static int view_from_afar(struct sessions *sessions, struct session_view *view, struct error *err)
+{
+    const struct session_record *record = &view->record;
+    bool in_turn = record->turn_state == TURN_OPEN;
+    bool opened = view->has_sandbox && view->sandbox.opened_since_commit;
+    int elsewhere = in_turn || opened
+                        ? home_is_elsewhere(sessions->replicas,
+                                            session_subject(record->owner, record->name).text, err)
+                        : 0;
+    view->turn_open = elsewhere > 0 && in_turn;
+    if (elsewhere > 0 && opened)
+        view->sandbox.state = SANDBOX_RUNNING;
+    return elsewhere;
+}
+
 static int complete_view(struct sessions *sessions, struct session_view *view, struct error *err)
 {
     view->has_sandbox = *view->record.sandbox_id;
@@ -130,6 +150,9 @@ static int complete_view(struct sessions *sessions, struct session_view *view, s
             return -1;
         view->has_sandbox = false;
     }
+    int elsewhere = view_from_afar(sessions, view, err);
+    if (elsewhere)
+        return elsewhere < 0 ? -1 : 0;
     SCOPED_LOCK(&sessions->mutex);
     const struct live *live = live_find(sessions, view->record.id);
     view->turn_open = live && *live->turn.id;
@@ -213,7 +236,7 @@ static void mark_deleted(struct sessions *sessions, const char *id)
     }
 }
 
-static void see_out(struct sessions *sessions, const char *id)
+void sessions_see_out(struct sessions *sessions, const char *id)
 {
     SCOPED_LOCK(&sessions->mutex);
     struct live *live = live_find(sessions, id);
@@ -243,6 +266,6 @@ int session_delete(struct sessions *sessions, const char *owner, const char *nam
         return -1;
     mark_deleted(sessions, record.id);
     int result = *sandbox_id ? backend_kill(sessions->sandboxes, sandbox_id, err) : 0;
-    see_out(sessions, record.id);
+    sessions_see_out(sessions, record.id);
     return result;
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/util.h"
+#include "sandbox/takeover.h"
 #include "session/live.h"
 
 /* Idle time runs from the end of a call. A short one is spared the second write. */
@@ -31,6 +32,13 @@ static void destroy(struct sessions *sessions, struct sandbox **sandbox)
     kill_sandbox(sessions, id);
 }
 
+static void leave(struct sessions *sessions, struct sandbox **sandbox)
+{
+    if (*sandbox)
+        sandbox_disown(sessions->sandboxes, backend_id(*sandbox));
+    backend_close(sandbox);
+}
+
 /* Fills in the sandbox, `created` and `replaced` of *opened. */
 static int open_sandbox(struct visit *visit, const struct caller *caller, struct turn *opened,
                         struct error *err)
@@ -40,7 +48,7 @@ static int open_sandbox(struct visit *visit, const struct caller *caller, struct
     struct session_record record;
     int found = records_session_get(sessions->records, live->owner, live->name, &record, err);
     if (found < 0 ? err->kind == ERROR_NOT_FOUND : strcmp(record.id, live->id) != 0)
-        return live_refuse_deleted(err);
+        return live_refuse_deleted(live, err);
     if (found < 0)
         return -1;
 
@@ -91,7 +99,7 @@ int turn_use_sandbox(struct visit *visit, bool may_open, const struct caller *ca
         pthread_cond_broadcast(&live->changed);
     }
     if (live->deleted)
-        return live_refuse_deleted(err);
+        return live_refuse_deleted(live, err);
     if (result == 0 && backend_is_lost(turn->sandbox))
         return error_set(err, ERROR_CONFLICT,
                          "the turn's worker was lost, with all work since the last commit; end the "
@@ -131,9 +139,12 @@ static void forget_sandbox(struct visit *visit, const char *id, struct sandbox *
 {
     /* The id first. If we stop in between, the sandbox is an orphan and not a false promise. */
     struct error ignored;
-    store_sandbox_id(visit, "", &ignored);
+    bool ours = live_is_ours(visit->live);
+    if (ours)
+        store_sandbox_id(visit, "", &ignored);
     backend_close(sandbox);
-    kill_sandbox(visit->sessions, id);
+    if (ours)
+        kill_sandbox(visit->sessions, id);
     json_object_set_new(reply, "kept", json_false());
 }
 
@@ -206,6 +217,29 @@ static void await_calls(struct visit *visit, bool interrupt)
         pthread_cond_wait(&live->changed, &visit->sessions->mutex);
 }
 
+/* Returns whether the session has gone to another replica. A single call that went well is spared
+ * the question, since its commit was fenced. */
+static bool has_moved(struct live *live, bool ask)
+{
+    if (ask)
+        live_is_ours(live);
+    SCOPED_LOCK(&live->sessions->mutex);
+    return live->moved;
+}
+
+static void record_end(struct visit *visit, const struct turn *turn, enum turn_state state,
+                       bool kept)
+{
+    const struct live *live = visit->live;
+    struct error ignored; /* A late call is then told that the turn's work may be lost. */
+    if (*turn->id)
+        records_session_set_turn(visit->sessions->records, live->id, turn->id, turn->step, state,
+                                 clock_wall_ms(), &ignored);
+    else if (clock_now_ms() - turn->began_ms >= LONG_CALL_MS)
+        session_touch(visit->sessions, live->owner, live->name, &ignored);
+    live_note_end(live, kept);
+}
+
 int turn_finish(struct visit *visit, struct turn_ending how, json_t *given, struct error *err)
 {
     cleanup_json json_t *reply = given ? json_incref(given) : json_object();
@@ -223,26 +257,25 @@ int turn_finish(struct visit *visit, struct turn_ending how, json_t *given, stru
     pthread_mutex_unlock(&sessions->mutex);
 
     int result = 0;
-    if (turn.sandbox && deleted)
+    if (has_moved(live, *turn.id))
+        leave(sessions, &turn.sandbox);
+    else if (turn.sandbox && deleted)
         destroy(sessions, &turn.sandbox);
     else if (turn.sandbox)
         result = settle_sandbox(visit, turn.sandbox, turn.created, how, reply, err);
     else
         json_object_set_new(reply, "committed", json_boolean(!has_uncommitted_work(visit)));
     bool commit_failed = json_object_get(reply, "commit_error") != NULL;
-    ledger_settle(visit, log, !commit_failed);
     if (how.state == TURN_TIMED_OUT && commit_failed)
         how.state = TURN_UNCOMMITTED;
-
-    struct error ignored; /* A late call is then told that the turn's work may be lost. */
-    if (*turn.id)
-        records_session_set_turn(sessions->records, live->id, turn.id, turn.step,
-                                 result < 0 ? TURN_LOST : how.state, clock_wall_ms(), &ignored);
-    else if (clock_now_ms() - turn.began_ms >= LONG_CALL_MS)
-        session_touch(sessions, live->owner, live->name, &ignored);
+    bool committed = json_is_true(json_object_get(reply, "committed"));
+    if (!has_moved(live, commit_failed)) {
+        ledger_settle(visit, log, !commit_failed);
+        record_end(visit, &turn, result < 0 ? TURN_LOST : how.state, result == 0 && !committed);
+    }
     SCOPED_LOCK(&sessions->mutex);
     live->turn = (struct turn){0};
     visit->own_turn = false;
     pthread_cond_broadcast(&live->changed);
-    return live->deleted ? live_refuse_deleted(err) : result;
+    return live->deleted ? live_refuse_deleted(live, err) : result;
 }

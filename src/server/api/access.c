@@ -43,6 +43,13 @@ int api_authorize(void *context, const struct http_call *call, enum http_access 
     return api_authorize_key(context, call, http_bearer(call), access, identity, err);
 }
 
+void api_session_subject(const struct http_call *call, const char *name, struct buf *subject)
+{
+    struct error ignored; /* The handler says so. */
+    if (session_check_name(name, &ignored) == 0)
+        buf_puts(subject, session_subject(json_get_text(http_identity(call), "owner"), name).text);
+}
+
 struct caller api_caller(struct http_call *call)
 {
     const json_t *identity = http_identity(call);

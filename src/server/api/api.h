@@ -20,6 +20,8 @@ struct api {
     struct records *records;
     struct sessions *sessions;
     struct reaper *reaper;
+
+    struct replicas *replicas; /* NULL unless the records are shared */
 };
 
 extern const struct http_face api_face;
@@ -31,6 +33,9 @@ int api_authorize(void *context, const struct http_call *call, enum http_access 
 /* The same for a face that carries the key elsewhere. */
 int api_authorize_key(const struct api *api, const struct http_call *call, const char *key,
                       enum http_access access, json_t **identity, struct error *err);
+
+/* For a face's `subject`: appends that of the caller's session, unless `name` cannot be one. */
+void api_session_subject(const struct http_call *call, const char *name, struct buf *subject);
 
 struct caller api_caller(struct http_call *call);
 

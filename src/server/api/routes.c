@@ -1,5 +1,10 @@
 /* The table of routes, and who may call them. */
+#include <string.h>
+
 #include "base/embed.h"
+#include "base/json_scan.h"
+#include "base/utf8.h"
+#include "replica/replicas.h"
 #include "server/api/api.h"
 
 extern const struct embedded_file openapi_file[];
@@ -9,6 +14,12 @@ static int health(void *context, struct http_call *call, struct error *err)
     (void)context;
     cleanup_json json_t *body = json_pack("{s:s, s:s}", "status", "ok", "version", BERTH_VERSION);
     return http_reply_json(call, 200, body, err);
+}
+
+static int ready(void *context, struct http_call *call, struct error *err)
+{
+    const struct api *api = context;
+    return replicas_check_ready(api->replicas, err) < 0 ? -1 : api_ready(context, call, err);
 }
 
 static int openapi(void *context, struct http_call *call, struct error *err)
@@ -23,7 +34,7 @@ static int openapi(void *context, struct http_call *call, struct error *err)
 
 static const struct http_route routes[] = {
     {"GET", "/healthz", HTTP_PUBLIC, health, HTTP_PLAIN},
-    {"GET", "/readyz", HTTP_PUBLIC, api_ready, HTTP_PLAIN},
+    {"GET", "/readyz", HTTP_PUBLIC, ready, HTTP_PLAIN},
     {"GET", "/openapi.json", HTTP_PUBLIC, openapi, HTTP_PLAIN},
     {"GET", "/metrics", HTTP_KEY, api_metrics, HTTP_PLAIN},
     {"POST", "/v1/run", HTTP_RUN, api_run, HTTP_EVENTS},
@@ -60,4 +71,33 @@ static const struct http_route routes[] = {
     {0},
 };
 
-const struct http_face api_face = {.routes = routes, .authorize = api_authorize};
+/* The body is only scanned, since it may be large and the handler parses it. */
+static void subject_of_run(const struct http_call *call, struct buf *subject)
+{
+    struct span body = span_of(http_body(call));
+    size_t mark = utf8_bom_length(body.data, body.length);
+    struct json_walk walk =
+        json_walk_of(json_scan_first((struct span){body.data + mark, body.length - mark}));
+    struct span given = {0};
+    /* Of two, the last counts. */
+    for (struct span key, value; json_walk_next(&walk, &key, &value);)
+        given = json_scan_equals(key, "session") ? value : given;
+    cleanup_buf struct buf name = {0};
+    json_scan_unescape(&name, given);
+    api_session_subject(call, buf_text(&name), subject);
+}
+
+static void name_subject(void *context, const struct http_call *call, struct buf *subject)
+{
+    (void)context;
+    const char *path = http_path(call);
+    if (strcmp(path, "/v1/run") == 0)
+        subject_of_run(call, subject);
+    else if (strcmp(path, "/v1/reap") == 0)
+        buf_puts(subject, REAPER_SUBJECT);
+    else if (strncmp(path, "/v1/sessions/", strlen("/v1/sessions/")) == 0)
+        api_session_subject(call, http_param(call, "name"), subject);
+}
+
+const struct http_face api_face = {
+    .routes = routes, .authorize = api_authorize, .subject = name_subject};

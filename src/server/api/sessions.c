@@ -142,7 +142,7 @@ int api_fork(void *context, struct http_call *call, struct error *err)
                    : -1;
     struct error ignored;
     if (session_adopt(api->sessions, owner, name, copy, err) < 0) {
-        if (*copy)
+        if (*copy && !records_in_doubt(err))
             backend_kill(api->sandboxes, copy, &ignored);
         return -1;
     }

@@ -50,6 +50,9 @@ bool e2b_has_token(const struct http_call *call, const char *header, const json_
 int e2b_authorize_daemon(void *context, const struct http_call *call, enum http_access access,
                          json_t **identity, struct error *err);
 
+/* The `subject` of every face whose identity is a sandbox's terms. */
+void e2b_subject(void *context, const struct http_call *call, struct buf *subject);
+
 /* A `refuse` that answers {code: STATUS, message}. ERROR_GONE becomes the 502 by which the SDKs
  * know a sandbox that is not running. */
 void e2b_refuse(struct http_call *call, unsigned status, const struct error *failure);

@@ -88,6 +88,13 @@ int e2b_authorize_daemon(void *context, const struct http_call *call, enum http_
     return 0;
 }
 
+void e2b_subject(void *context, const struct http_call *call, struct buf *subject)
+{
+    (void)context;
+    if (http_identity(call))
+        buf_puts(subject, rental_subject(json_get_text(http_identity(call), "id")).text);
+}
+
 void e2b_refuse(struct http_call *call, unsigned status, const struct error *failure)
 {
     /* The SDKs look for these very words. */
@@ -153,6 +160,15 @@ static int health(void *context, struct http_call *call, struct error *err)
     return http_reply_empty(call, 204, err);
 }
 
+/* Without the token, the records have the answer. */
+static void subject_of_health(void *context, const struct http_call *call, struct buf *subject)
+{
+    cleanup_json json_t *terms = NULL;
+    struct error ignored;
+    if (e2b_authorize_daemon(context, call, HTTP_RUN, &terms, &ignored) == 0)
+        buf_puts(subject, rental_subject(json_get_text(terms, "id")).text);
+}
+
 static bool claims_daemon(void *context, const struct http_call *call)
 {
     (void)context;
@@ -163,4 +179,5 @@ const struct http_face e2b_daemon_face = {
     .claims = claims_daemon,
     .routes = (const struct http_route[]){{"GET", "/health", HTTP_PUBLIC, health, HTTP_PLAIN}, {0}},
     .refuse = e2b_refuse,
+    .subject = subject_of_health,
 };

@@ -107,6 +107,23 @@ static int post(void *context, struct http_call *call, struct error *err)
     return send_answer(&request, &answer, err);
 }
 
+/* Without a session, a client's requests still meet at one replica, where one can cancel another.
+ */
+static void name_subject(void *context, const struct http_call *call, struct buf *subject)
+{
+    (void)context;
+    const char *client = http_header(call, MCP_CLIENT_HEADER);
+    if (!http_identity(call))
+        return;
+    api_session_subject(call, http_param(call, "name"), subject);
+    if (subject->length || !client)
+        return;
+    struct key_digest digest = key_digest(client);
+    buf_printf(subject, "mcp/%s/", json_get_text(http_identity(call), "owner"));
+    for (size_t i = 0; i < CLIENT_ID_SIZE / 2; i++)
+        buf_printf(subject, "%02x", digest.bytes[i]);
+}
+
 /* GET and DELETE get 405, which tells a client that there is no stream to hold, and nothing to end.
  */
 static const struct http_route routes[] = {
@@ -119,4 +136,5 @@ const struct http_face mcp_face = {.claims = claims,
                                    .routes = routes,
                                    .authorize = authorize,
                                    .refuse = refuse,
-                                   .add_headers = mcp_add_cors};
+                                   .add_headers = mcp_add_cors,
+                                   .subject = name_subject};

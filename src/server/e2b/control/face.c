@@ -63,6 +63,14 @@ const char *control_owner(const struct http_call *call)
     return json_get_text(http_identity(call), "owner");
 }
 
+static void name_subject(void *context, const struct http_call *call, struct buf *subject)
+{
+    (void)context;
+    const char *id = http_param(call, "id");
+    if (strlen(id) == SANDBOX_ID_SIZE - 1 && !id[strspn(id, "0123456789abcdef")])
+        buf_puts(subject, rental_subject(id).text);
+}
+
 #define SANDBOX "/sandboxes/{id}"
 
 static const struct http_route routes[] = {
@@ -87,5 +95,8 @@ static const struct http_route routes[] = {
     {0},
 };
 
-const struct http_face e2b_control_face = {
-    .claims = claims, .routes = routes, .authorize = authorize, .refuse = e2b_refuse};
+const struct http_face e2b_control_face = {.claims = claims,
+                                           .routes = routes,
+                                           .authorize = authorize,
+                                           .refuse = e2b_refuse,
+                                           .subject = name_subject};

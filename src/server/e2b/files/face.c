@@ -59,5 +59,8 @@ static const struct http_route routes[] = {
     {0},
 };
 
-const struct http_face e2b_files_face = {
-    .claims = claims, .routes = routes, .authorize = files_authorize, .refuse = refuse};
+const struct http_face e2b_files_face = {.claims = claims,
+                                         .routes = routes,
+                                         .authorize = files_authorize,
+                                         .refuse = refuse,
+                                         .subject = e2b_subject};

@@ -242,5 +242,8 @@ static const struct http_route routes[] = {
     {0},
 };
 
-const struct http_face e2b_filesystem_face = {
-    .claims = claims, .routes = routes, .authorize = e2b_authorize_daemon, .refuse = rpc_refuse};
+const struct http_face e2b_filesystem_face = {.claims = claims,
+                                              .routes = routes,
+                                              .authorize = e2b_authorize_daemon,
+                                              .refuse = rpc_refuse,
+                                              .subject = e2b_subject};

@@ -71,5 +71,8 @@ static const struct http_route routes[] = {
     {0},
 };
 
-const struct http_face e2b_interpreter_face = {
-    .claims = claims, .routes = routes, .authorize = authorize, .refuse = refuse};
+const struct http_face e2b_interpreter_face = {.claims = claims,
+                                               .routes = routes,
+                                               .authorize = authorize,
+                                               .refuse = refuse,
+                                               .subject = e2b_subject};

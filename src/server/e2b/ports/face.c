@@ -1,6 +1,6 @@
 /* Traffic to a sandbox's ports: who may send it, and how much at one time. */
 #include "base/util.h"
-#include "server/e2b/ports/relay.h"
+#include "server/e2b/ports/link.h"
 
 /* Each connection takes one of its sandbox's 256 streams, and commands and files need some too. */
 #define SANDBOX_MAX_CONNECTIONS 192U
@@ -68,7 +68,7 @@ static int pass_on(const struct e2b *e2b, const struct port_request *request, st
     bool begun;
     if (admit(request->call, err) < 0 || e2b_stay(e2b, request->call, &stay, err) < 0)
         return -1;
-    if (stay_end(&stay, relay_request(request, stay.channel, &begun, err), err) == 0)
+    if (stay_end(&stay, link_relay(request, stay.channel, &begun, err), err) == 0)
         return 0;
     if (begun) /* The client gets what has come, and then the connection is cut. */
         return error_set(err, ERROR_CANCELLED, "the reply has broken off");
@@ -94,4 +94,5 @@ const struct http_face e2b_ports_face = {
     .routes = (const struct http_route[]){{"*", "/{*}", HTTP_RUN, handle, HTTP_STREAMS}, {0}},
     .authorize = authorize,
     .refuse = e2b_refuse,
+    .subject = e2b_subject,
 };

@@ -13,13 +13,9 @@
 #define PORT_MARK "${PORT}"
 
 /* These lists hold patterns, and end with NULL. */
-static const char *const hop_by_hop[] = {
-    "Connection", "Content-Length",    "Keep-Alive", "Proxy-*", "TE",
-    "Trailer",    "Transfer-Encoding", "Upgrade",    NULL};
-
 static const char *const not_for_the_server[] = {
-    "Berth-Member",   "E2b-Sandbox-*", "E2B-Traffic-Access-Token", "Expect", "Host",
-    "HTTP2-Settings", "X-API-KEY",     "X-Access-Token",           NULL};
+    "Berth-Hops", "Berth-Member",   "E2b-Sandbox-*", "E2B-Traffic-Access-Token", "Expect",
+    "Host",       "HTTP2-Settings", "X-API-KEY",     "X-Access-Token",           NULL};
 
 /* They reach beyond the origin, or give orders to a proxy in front of us. */
 static const char *const never_for_the_client[] = {"Alt-Svc",
@@ -83,7 +79,7 @@ static int pass_to_server(void *context, const char *name, const char *value, st
         return error_set(err, ERROR_INVALID, "Transfer-Encoding can only be \"chunked\"");
     request->chunked |= is_named(name, "Transfer-Encoding");
 
-    if (!is_among(name, hop_by_hop) && !is_among(name, not_for_the_server) &&
+    if (!relay_is_hop_by_hop(name) && !is_among(name, not_for_the_server) &&
         !syntax_list_has(http_header(request->call, "Connection"), name) &&
         !(is_named(name, "Cookie") && !request->target.by_host) &&
         !(is_named(name, "Authorization") && holds_our_secret(writer, value)))
@@ -172,13 +168,6 @@ static void remove_items(char *list, char separator, const char *name)
     *kept = '\0';
 }
 
-static void add(struct client_headers *headers, const char *name, const char *value)
-{
-    headers->list[headers->length++] = name;
-    headers->list[headers->length++] = value;
-    headers->list[headers->length] = NULL;
-}
-
 void headers_for_client(const struct port_request *request, struct reply_head *head,
                         struct client_headers *out)
 {
@@ -190,7 +179,7 @@ void headers_for_client(const struct port_request *request, struct reply_head *h
     for (size_t i = 0; i < head->count; i++) {
         const char *name = head->fields[i].name;
         char *value = head->fields[i].value;
-        if (is_among(name, hop_by_hop) || is_among(name, never_for_the_client) ||
+        if (relay_is_hop_by_hop(name) || is_among(name, never_for_the_client) ||
             syntax_list_has(connection, name) ||
             (!shareable && is_among(name, for_shared_caches)) ||
             (!own_origin && is_among(name, for_an_origin)))
@@ -202,16 +191,16 @@ void headers_for_client(const struct port_request *request, struct reply_head *h
             remove_items(value, ',', "s-maxage");
             value += strspn(value, ", \t");
         }
-        add(out, name, value);
+        client_headers_add(out, name, value);
     }
 
     if (head->status == 101) {
-        add(out, "Upgrade", syntax_find_field(head, "Upgrade"));
+        client_headers_add(out, "Upgrade", syntax_find_field(head, "Upgrade"));
     } else if (!own_origin) {
-        add(out, "Cache-Control", "no-store");
-        add(out, "Content-Security-Policy", "sandbox; default-src 'none'");
-        add(out, "X-Content-Type-Options", "nosniff");
+        client_headers_add(out, "Cache-Control", "no-store");
+        client_headers_add(out, "Content-Security-Policy", "sandbox; default-src 'none'");
+        client_headers_add(out, "X-Content-Type-Options", "nosniff");
     } else if (!shareable) {
-        add(out, "Cache-Control", "private");
+        client_headers_add(out, "Cache-Control", "private");
     }
 }

@@ -1,8 +1,8 @@
 /* Which headers pass between a client and a sandbox's server. */
 #pragma once
 
+#include "http/relay.h"
 #include "server/e2b/e2b.h"
-#include "server/e2b/ports/syntax.h"
 
 /* A request for a port, as it will be passed on. */
 struct port_request {
@@ -17,12 +17,6 @@ struct port_request {
 /* Checks the call, and fills `request`, whose head the caller frees whatever the result. */
 int headers_for_server(const struct e2b *e2b, struct http_call *call, struct port_request *request,
                        struct error *err);
-
-/* Names and values in turn, ended by NULL. */
-struct client_headers {
-    const char *list[2 * (HEAD_MAX_FIELDS + 4) + 1];
-    size_t length;
-};
 
 /* Changes values in `head`, and `out` points into it. */
 void headers_for_client(const struct port_request *request, struct reply_head *head,

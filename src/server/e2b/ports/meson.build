@@ -1,1 +1,1 @@
-e2b_sources += files('face.c', 'headers.c', 'link.c', 'relay.c', 'syntax.c')
+e2b_sources += files('face.c', 'headers.c', 'link.c')

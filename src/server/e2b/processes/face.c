@@ -197,5 +197,8 @@ static bool claims(void *context, const struct http_call *call)
     return e2b_is_for(call, E2B_DAEMON_PORT, PREFIX);
 }
 
-const struct http_face e2b_process_face = {
-    .claims = claims, .routes = routes, .authorize = e2b_authorize_daemon, .refuse = rpc_refuse};
+const struct http_face e2b_process_face = {.claims = claims,
+                                           .routes = routes,
+                                           .authorize = e2b_authorize_daemon,
+                                           .refuse = rpc_refuse,
+                                           .subject = e2b_subject};

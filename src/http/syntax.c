@@ -1,5 +1,5 @@
 /* Reading and checking the parts of an HTTP message. */
-#include "server/e2b/ports/syntax.h"
+#include "http/syntax.h"
 
 #include <ctype.h>
 #include <stdlib.h>

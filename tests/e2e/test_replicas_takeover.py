@@ -1,0 +1,201 @@
+"""Replicas that die, stall and stop, and PostgreSQL that goes away."""
+
+import signal
+
+import pytest
+
+from conversations import Session, answer, await_no_leases, background, process_named
+from harness import wait_for
+from rentals import Rental
+from replicas import Cluster
+from running import refusal
+from services import Postgres, Valkey
+
+SHORT = {"SANDBOX_REPLICA_TTL_SECONDS": 2}
+
+
+@pytest.fixture(scope="module")
+def cluster(user, shared_server):
+    servers = shared_server(Valkey), shared_server(Postgres)
+    with Cluster(
+        user, *servers, replicas=1, SANDBOX_SESSION_REAP_IDLE_SECONDS=1, **SHORT
+    ) as running:
+        yield running
+
+
+@pytest.fixture
+def heir(cluster):
+    return cluster.replicas[0]
+
+
+@pytest.fixture
+def home(cluster, heir):
+    replica = cluster.add_replica()
+    yield replica
+    replica.resume()
+    if replica.alive:
+        assert replica.stop() == 0, replica.log
+    await_no_leases(heir)
+
+
+class Work:
+    """A turn and an E2B sandbox with an uncommitted file, variable and process each."""
+
+    def __init__(self, cluster, replica, **options):
+        self.name = Session(replica).name
+        session = Session(replica, self.name)
+        self.turn = session.begin()["turn"]
+        session.output(f"echo kept >/tmp/f; {background(self.name)}", turn=self.turn)
+        session.run("v = 6", "python", turn=self.turn)
+        rental = Rental(replica, **options)
+        self.access = rental.access
+        rental.output(f"echo kept >/tmp/f; {background(rental.id)}")
+        rental.execute("v = 6")
+        self.processes = [process_named(cluster.controller, one) for one in (self.name, rental.id)]
+
+    def check_turn(self, replica):
+        session = Session(replica, self.name)
+        assert session.output("cat /tmp/f", turn=self.turn) == "kept\n"
+        assert session.value("v * 7", turn=self.turn) == "42"
+        assert self.processes[0].alive
+
+    def check_rental(self, replica):
+        rental = Rental(replica, self.access)
+        assert rental.state() == "running"
+        assert rental.output("cat /tmp/f") == "kept\n"
+        assert "42" in [line.get("text") for line in rental.execute("v * 7")]
+        assert self.processes[1].alive
+
+    def finish(self, replica):
+        self.check_turn(replica)
+        self.check_rental(replica)
+        assert Session(replica, self.name).end(self.turn)["committed"]
+        assert Rental(replica, self.access).control("DELETE").status == 204
+
+
+def holders(cluster):
+    return cluster.postgres.query("SELECT subject, replica FROM homes ORDER BY subject")
+
+
+def test_a_killed_replicas_turn_and_sandbox_go_on_with_their_uncommitted_state(cluster, home, heir):
+    work = Work(cluster, home)
+    home.kill()
+    work.finish(heir)
+
+
+def test_a_call_in_flight_gets_503_and_is_not_run_again(cluster, home, heir):
+    session = Session(home)
+    turn = session.begin(open=True)["turn"]
+    afar = Session(heir, session.name)
+    call = afar.start(f"echo ran >>log; (exec -a {session.name} sleep 600)", turn=turn)
+    process_named(cluster.controller, session.name)
+    home.kill()
+    status, reply = answer(call)
+    assert status == 503 and "may or may not have taken effect" in reply["error"]["message"]
+    assert afar.read("log", turn=turn) == b"ran\n"
+    afar.end(turn)
+
+
+def test_a_single_call_that_dies_with_its_replica_leaves_the_last_commit(home, heir):
+    session = Session(home)
+    session.output("echo acknowledged >f")
+    with session.busy("echo half-done >f"):
+        home.kill()
+    await_no_leases(heir)
+    assert Session(heir, session.name).output("cat f") == "acknowledged\n"
+
+
+def test_a_turn_whose_worker_went_too_gets_409(cluster, home, heir):
+    session = Session(home)
+    turn = session.begin()["turn"]
+    session.output(background(session.name), turn=turn)
+    process = process_named(cluster.controller, session.name)
+    home.pause()
+    cluster.controller.stop()
+    wait_for(lambda: not process.alive, "the worker to end")
+    home.kill()
+    cluster.controller.start()
+    response = Session(heir, session.name).attempt("true", turn=turn)
+    assert "lost its worker" in refusal(response, 409, "conflict")
+
+
+def test_deadlines_of_a_dead_replica_are_kept_though_nobody_calls(cluster, heir):
+    home = cluster.add_replica(SANDBOX_SESSION_TIMEOUT_SECONDS=4)
+    rental = Rental(home, autoPause=True)
+    rental.output("echo kept >f")
+    session = Session(home)
+    session.output("echo kept >f", turn=session.begin()["turn"])
+    assert rental.control("POST", "timeout", {"timeout": 2}).status == 204
+    home.kill()
+    await_no_leases(heir)
+    assert Session(heir, session.name).read("f") == b"kept\n"
+    with Rental(heir, rental.access) as rental:
+        wait_for(lambda: rental.state() == "paused")
+        assert rental.control("POST", "connect", {"timeout": 60}).status == 201
+        assert rental.output("cat f") == "kept\n"
+
+
+def test_a_worker_that_is_kept_after_a_failed_commit_is_adopted(cluster, heir):
+    home = cluster.add_replica(SANDBOX_WORKSPACE_MAX_BYTES="1M")
+    session = Session(home)
+    assert not session.run("echo kept >f; head -c 2M /dev/urandom >big")["committed"]
+    home.kill()
+    reply = Session(heir, session.name).run("rm big; cat f")
+    assert (reply["stdout"], reply["committed"]) == ("kept\n", True)
+
+
+def test_a_stalled_replica_is_replaced_and_harms_nothing_when_it_wakes(cluster, home, heir):
+    work = Work(cluster, home)
+    home.pause()
+    response = Session(heir, work.name).attempt("true", turn=work.turn)
+    assert "has been silent" in refusal(response, 503, "unavailable")
+    work.check_turn(heir)
+    work.check_rental(heir)
+    home.resume()
+    work.finish(home)
+
+
+def test_sigterm_commits_open_turns_and_hands_e2b_sandboxes_on_alive(cluster, heir):
+    home = cluster.add_replica(SANDBOX_DRAIN_SECONDS=600)
+    work = Work(cluster, home)
+    other = Session(home)
+    with other.busy():
+        home.process.send_signal(signal.SIGTERM)
+        wait_for(lambda: not home.ready, "readiness to fail")
+        assert home.request("GET", "/healthz").status == 200
+        assert Session(home).output("echo passed on") == "passed on\n"
+    assert home.process.wait() == 0, home.log
+    session = Session(heir, work.name)
+    assert "suspended for you" in refusal(session.attempt("1", turn=work.turn), 409, "conflict")
+    assert session.value("v") == "6"
+    work.check_rental(heir)
+    Rental(heir, work.access).control("DELETE")
+
+
+def test_an_outage_of_postgresql_moves_no_home(cluster, home, heir):
+    work = Work(cluster, home)
+    wait_for(lambda: len(holders(cluster)) == 2, "the idle homes to be released")
+    before = holders(cluster)
+    cluster.postgres.stop()
+    wait_for(lambda: not home.ready and not heir.ready, "readiness to fail")
+    assert home.request("GET", "/healthz").status == 200
+    assert Rental(home, work.access).output("sleep 2; cat /tmp/f") == "kept\n"
+    cluster.postgres.start()
+    wait_for(lambda: home.ready and heir.ready, "readiness")
+    work.check_turn(heir)
+    work.check_rental(heir)
+    assert holders(cluster) == before
+    work.finish(heir)
+
+
+def test_the_reaper_spares_a_session_that_is_busy_at_another_replica(home, heir):
+    busy, idle = Session(home), Session(home)
+    turn = busy.begin()["turn"]
+    idle.output("true")
+
+    def reaped():
+        report = heir.request("POST", "/v1/reap", {}).json
+        return idle.name in [one["name"] for one in report["sessions"]]
+
+    wait_for(reaped, "the idle session to be retired")
+    assert busy.output("echo alive", turn=turn) == "alive\n"
