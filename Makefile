@@ -7,7 +7,7 @@ RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
-.PHONY: all run test test-sanitized test-cluster test-sim bench lint format docs clean help
+.PHONY: all run test test-sanitized test-cluster test-kubernetes test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
 	@ninja -C $(BUILD) berth
@@ -30,11 +30,18 @@ test: ## install what is missing and run the tests; ARGS goes to pytest
 test-sanitized: ## the same under AddressSanitizer and UndefinedBehaviorSanitizer
 	@$(MAKE) --no-print-directory test BUILD=build-sanitized MESON_FLAGS=-Db_sanitize=address,undefined
 
-test-cluster: ## replicas under load and faults, and the chart on Kubernetes; ARGS goes to pytest
+test-cluster: ## replicas under load and faults; ARGS goes to pytest
 	@scripts/install-deps.sh build sandbox test
 	@$(MAKE) --no-print-directory all
 	BERTH_BUILD=$(abspath $(BUILD)) tests/sdk/loopback-only.sh \
-		$(PYTHON) -m pytest -o testpaths=tests/cluster $(ARGS)
+		$(PYTHON) -m pytest -o testpaths=tests/cluster --ignore=tests/cluster/kubernetes $(ARGS)
+
+# Not on loopback alone, as the images are built with apt. The cluster has a network of its own.
+test-kubernetes: ## the images, and the chart on a Kubernetes of one node; ARGS goes to pytest
+	@scripts/install-deps.sh build test kubernetes
+	@$(MAKE) --no-print-directory all
+	@ninja -C $(BUILD) src/jail/pod-filter
+	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -o testpaths=tests/cluster/kubernetes $(ARGS)
 
 test-sim: all ## a hundred million steps of the pool's simulation
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)

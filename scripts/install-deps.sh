@@ -32,7 +32,7 @@ packages_of() {
 is_installed() {
     # Some names are only provided by another package, as pkg-config is by pkgconf.
     dpkg-query -W -f '${db:Status-Status} ${Package}, ${Provides},\n' |
-        grep -E "^installed( .*,)? $1( \\(.*\\))?," >/dev/null
+        grep -E "^installed( .*,)? ${1//+/\\+}( \\(.*\\))?," >/dev/null
 }
 
 install_packages() {

@@ -1,17 +1,15 @@
 """The images are built once, and each file of tests gets a node of its own."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("images", "one_node")
 
+from harness import BUILD, require  # noqa: E402
 from images import Images  # noqa: E402
 from one_node import Node, require_programs  # noqa: E402
-
-from harness import require  # noqa: E402
 
 HIERARCHIES = ("cpu", "cpuacct", "cpuset", "memory", "devices", "freezer", "blkio", "pids")
 
@@ -20,8 +18,7 @@ HIERARCHIES = ("cpu", "cpuacct", "cpuset", "memory", "devices", "freezer", "blki
 def images():
     require(os.geteuid() == 0, "needs root")
     require_programs("buildah", "skopeo", "mmdebstrap", "docker-registry", "helm")
-    with tempfile.TemporaryDirectory(prefix="berth-images-") as folder:
-        yield Images(Path(folder))
+    return Images(BUILD / "images")
 
 
 @pytest.fixture(scope="module")

@@ -2,11 +2,11 @@
 
 import os
 import platform
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-from one_node import HERE, REGISTRY, network, registry, run
-
 from harness import BUILD, ROOT
+from one_node import HERE, REGISTRY, network, registry, run
 
 REPOSITORY = f"{REGISTRY}/berth"
 BUILD_SECONDS = 1800
@@ -15,11 +15,18 @@ FULL = bool(os.environ.get("BERTH_FULL_IMAGES"))
 
 
 class Images:
-    """Builds REPOSITORY/worker:1 and REPOSITORY/service:1 into a registry's folder."""
+    """Builds REPOSITORY/worker:1 and REPOSITORY/service:1 into a registry's folder.
+
+    A later run in the same `folder` builds only the layers that have changed.
+    """
 
     def __init__(self, folder):
         self.folder = folder
         self.registry_folder = folder / "registry"
+        # skopeo looks only there.
+        registries = folder / ".config/containers/registries.conf"
+        registries.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(HERE / "registries.conf", registries)
         (folder / "storage.conf").write_text(
             f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/store"\n'
             f'runroot = "{folder}/run"\n'
@@ -27,16 +34,19 @@ class Images:
         self.env = {
             "BUILDAH_ISOLATION": "chroot",
             "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
-            "CONTAINERS_REGISTRIES_CONF": str(HERE / "registries.conf"),
+            "CONTAINERS_REGISTRIES_CONF": str(registries),
+            "HOME": str(folder),
         }
         self.options = ["--pull-never", "--build-arg=BASE=localhost/base"]
         if not FULL:
+            shutil.rmtree(folder / "staged", ignore_errors=True)
             run(ROOT / "deploy/stage.sh", BUILD, folder / "staged")
             self.options += [
                 f"--build-context=staged={folder}/staged",
                 "--build-arg=PACKAGES=python3-ipython python3-cloudpickle",
             ]
-        self._build_base()
+        if self.run("buildah", "inspect", f"{REGISTRY}/pause:1", check=False).returncode:
+            self._build_base()
         with ThreadPoolExecutor() as threads:
             list(threads.map(self.build, ("worker", "service")))
         with network(), registry(self.registry_folder):
@@ -45,12 +55,12 @@ class Images:
 
     def run(self, *command, env=None, **options):
         """In a mount namespace of its own, which takes buildah's and mmdebstrap's mounts along."""
-        env = self.env | (env or {})
+        env = (env or {}) | self.env
         return run("unshare", "--mount", *command, env=env, timeout=BUILD_SECONDS, **options)
 
     def _build_base(self):
         context = self.folder / "base"
-        context.mkdir()
+        context.mkdir(exist_ok=True)
         # The host's own release, whose libraries the binary was linked with.
         release = platform.freedesktop_os_release()["VERSION_CODENAME"]
         self.run(
