@@ -217,18 +217,36 @@ static int write_commit(struct db *db, const struct sandbox_record *sandbox,
     return 0;
 }
 
-int records_commit(struct records *records, struct sandbox_record *sandbox,
-                   const struct commit_record *commit, struct error *err)
+/* Once the lock is free, the commit is over one way or the other. */
+static int check_committed(struct db *db, struct sandbox_record sandbox, struct error *err)
+{
+    sandbox.generation++;
+    db_lock_owner(db, sandbox.owner);
+    return check_fence(db, &sandbox, err);
+}
+
+static int commit_and_settle(struct records *records, const struct sandbox_record *sandbox,
+                             const struct commit_record *commit, struct error *err)
 {
     size_t collected = 0;
     struct error ignored;
+    if (DB_TRANSACTION(records, DB_SYNCED, err, write_commit, sandbox, commit, &collected, err) ==
+        0)
+        return 0;
+    /* Or a worker whose commit did get through would fail the fence at its next one. */
+    if (records_in_doubt(err))
+        return DB_TRANSACTION(records, DB_WRITE, &ignored, check_committed, *sandbox, &ignored);
+    if (collected)
+        DB_TRANSACTION(records, DB_WRITE, &ignored, trash_again, commit->pinned);
+    return -1;
+}
+
+int records_commit(struct records *records, struct sandbox_record *sandbox,
+                   const struct commit_record *commit, struct error *err)
+{
     if (buf_check(commit->pinned, err) < 0 || buf_check(commit->dropped, err) < 0 ||
-        DB_TRANSACTION(records, DB_SYNCED, err, write_commit, sandbox, commit, &collected, err) <
-            0) {
-        if (collected)
-            DB_TRANSACTION(records, DB_WRITE, &ignored, trash_again, commit->pinned);
+        commit_and_settle(records, sandbox, commit, err) < 0)
         return -1;
-    }
     sandbox->generation++;
     sandbox->bytes = commit->bytes;
     sandbox->processes = commit->processes;
