@@ -35,6 +35,12 @@ struct settings {
     bool zygote;
     const char *python_preload;
 
+    const char *allow;
+    bool allow_internet;
+    int64_t egress_connections;
+    int64_t egress_connections_per_sandbox;
+    int64_t egress_idle_seconds;
+
     int64_t warm_pool_min;
     int64_t pool_max_allocated;
     int64_t pool_target_idle;

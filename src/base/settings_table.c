@@ -64,6 +64,18 @@ const struct setting settings_table[] = {
      "numpy,pandas,matplotlib.pyplot", 0, 0,
      "Modules imported ahead of the call, separated by commas. Missing ones are passed over."},
 
+    {"Egress", "SANDBOX_ALLOW", SETTING_TEXT, AT(allow), "", 0, 0,
+     "What sandboxes may reach, separated by commas: names, wildcards, addresses and ranges, each "
+     "perhaps with a port, and the presets pypi, npm, apt and github. Empty means nothing."},
+    {"Egress", "SANDBOX_ALLOW_INTERNET", SETTING_BOOL, AT(allow_internet), "false", 0, 0,
+     "Let sandboxes reach every public address. Private ones still need SANDBOX_ALLOW."},
+    {"Egress", "SANDBOX_EGRESS_CONNECTIONS", SETTING_COUNT, AT(egress_connections), "1024", 1,
+     65536, "Most outbound connections of all sandboxes together."},
+    {"Egress", "SANDBOX_EGRESS_CONNECTIONS_PER_SANDBOX", SETTING_COUNT,
+     AT(egress_connections_per_sandbox), "64", 1, 128, "Most outbound connections of one sandbox."},
+    {"Egress", "SANDBOX_EGRESS_IDLE_SECONDS", SETTING_COUNT, AT(egress_idle_seconds), "600", 1, DAY,
+     "Time after which a silent outbound connection is closed."},
+
     {"Pool", "SANDBOX_WARM_POOL_MIN", SETTING_COUNT, AT(warm_pool_min), "3", 0, 4000,
      "Fewest workers to keep allocated."},
     {"Pool", "SANDBOX_POOL_MAX_ALLOCATED", SETTING_COUNT, AT(pool_max_allocated), "32", 1, 4000,

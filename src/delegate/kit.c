@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/list.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "delegate/binding.h"
@@ -73,11 +74,10 @@ static const struct {
 static int gather_patterns(struct kit *kit, json_t *named, json_t *patterns, struct error *err)
 {
     json_array_extend(patterns, named);
-    for (const char *at = kit->scope.box->settings->core_tools; *(at += strspn(at, ", "));) {
-        size_t length = strcspn(at, ", ");
-        json_array_append_new(patterns, json_text(at, length));
-        at += length;
-    }
+    const char *core = kit->scope.box->settings->core_tools;
+    size_t length;
+    for (const char *pattern; (pattern = list_next(&core, &length));)
+        json_array_append_new(patterns, json_text(pattern, length));
     cleanup_json json_t *for_turn = visit_memo_get(scope_visit(&kit->scope), MEMO_TURN_TOOLS);
     json_array_extend(patterns, for_turn);
     return memory_disclosed_tools(&kit->scope, patterns, err);

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "base/settings.h"
 #include "base/util.h"
 #include "server/mcp/mcp.h"
@@ -11,13 +12,11 @@
 
 static bool is_listed(const char *list, const char *text, size_t length)
 {
-    while (*(list += strspn(list, ", "))) {
-        size_t item = strcspn(list, ", ");
+    size_t size;
+    for (const char *item; (item = list_next(&list, &size));)
         /* An origin copied from the address bar ends in a slash. */
-        if (item - (list[item - 1] == '/') == length && strncasecmp(list, text, length) == 0)
+        if (size - (item[size - 1] == '/') == length && strncasecmp(item, text, length) == 0)
             return true;
-        list += item;
-    }
     return false;
 }
 

@@ -2,26 +2,15 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "base/util.h"
 #include "server/e2b/control/control.h"
 
 #define BUILT_IN_TEMPLATES "base,code-interpreter-v1"
-#define SEPARATORS ", "
 #define METADATA_MAX_BYTES (64 * KIB)
 #define VARIABLE_MAX_BYTES (128 * KIB) /* what execve takes, as NAME=VALUE and a NUL */
 #define RULES_MAX_BYTES (64 * KIB)
 #define HOST_MAX_BYTES 255
-
-static bool list_has(const char *list, const char *name)
-{
-    while (*(list += strspn(list, SEPARATORS))) {
-        size_t length = strcspn(list, SEPARATORS);
-        if (strlen(name) == length && strncmp(list, name, length) == 0)
-            return true;
-        list += length;
-    }
-    return false;
-}
 
 bool template_is_known(const struct settings *settings, const char *name)
 {
