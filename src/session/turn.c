@@ -11,9 +11,10 @@
 /* Idle time runs from the end of a call. A short one is spared the second write. */
 #define LONG_CALL_MS 1000
 
-static int store_sandbox_id(const struct visit *visit, const char *id, struct error *err)
+static int store_sandbox_id(const struct visit *visit, const char *expected, const char *id,
+                            struct error *err)
 {
-    return records_session_set_sandbox(visit->sessions->records, visit->live->id, id,
+    return records_session_set_sandbox(visit->sessions->records, visit->live->id, expected, id,
                                        clock_wall_ms(), err);
 }
 
@@ -65,7 +66,7 @@ static int open_sandbox(struct visit *visit, const struct caller *caller, struct
     if (backend_open(sessions->sandboxes, NULL, caller, &opened->sandbox, err) < 0)
         return -1;
     opened->created = true;
-    if (store_sandbox_id(visit, backend_id(opened->sandbox), err) >= 0)
+    if (store_sandbox_id(visit, record.sandbox_id, backend_id(opened->sandbox), err) >= 0)
         return 0;
     destroy(sessions, &opened->sandbox);
     return -1;
@@ -141,7 +142,7 @@ static void forget_sandbox(struct visit *visit, const char *id, struct sandbox *
     struct error ignored;
     bool ours = live_is_ours(visit->live);
     if (ours)
-        store_sandbox_id(visit, "", &ignored);
+        store_sandbox_id(visit, id, "", &ignored);
     backend_close(sandbox);
     if (ours)
         kill_sandbox(visit->sessions, id);

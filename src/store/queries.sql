@@ -48,7 +48,9 @@ FROM sessions WHERE retiring_at IS NULL AND updated_at < ?1 ORDER BY updated_at 
 -- name: session_set_sandbox
 UPDATE sessions SET sandbox_id = ?2,
     updated_at = CASE WHEN ?3 > updated_at THEN ?3 ELSE updated_at + 1 END
-WHERE id = ?1 AND retiring_at IS NULL;
+WHERE id = ?1 AND retiring_at IS NULL AND sandbox_id = ?4;
+-- name: session_is_live
+SELECT 1 FROM sessions WHERE id = ?1 AND retiring_at IS NULL;
 -- name: session_set_turn
 UPDATE sessions SET turn = ?2, step = ?3, turn_state = ?4,
     updated_at = CASE WHEN ?5 > updated_at THEN ?5 ELSE updated_at + 1 END

@@ -88,9 +88,9 @@ int records_session_list(struct records *records, const char *owner, const char 
                          int64_t limit, struct buf *out, struct error *err);
 int records_session_list_idle(struct records *records, int64_t before, int64_t limit,
                               struct buf *out, struct error *err);
-/* Synced. */
-int records_session_set_sandbox(struct records *records, const char *id, const char *sandbox_id,
-                                int64_t now, struct error *err);
+/* Synced. ERROR_CONFLICT unless its sandbox is still `expected`, which may be "". */
+int records_session_set_sandbox(struct records *records, const char *id, const char *expected,
+                                const char *sandbox_id, int64_t now, struct error *err);
 int records_session_set_turn(struct records *records, const char *id, const char *turn,
                              const char *step, enum turn_state state, int64_t now,
                              struct error *err);

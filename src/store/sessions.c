@@ -104,12 +104,19 @@ int records_session_list_idle(struct records *records, int64_t before, int64_t l
     return buf_check(out, err);
 }
 
-int records_session_set_sandbox(struct records *records, const char *id, const char *sandbox_id,
-                                int64_t now, struct error *err)
+int records_session_set_sandbox(struct records *records, const char *id, const char *expected,
+                                const char *sandbox_id, int64_t now, struct error *err)
 {
-    return or_gone(db_once(records, DB_SYNCED, "session_set_sandbox",
-                           VALUES(TEXT(id), TEXT(sandbox_id), INT(now)), NULL, NULL, err),
-                   err);
+    int changed =
+        db_once(records, DB_SYNCED, "session_set_sandbox",
+                VALUES(TEXT(id), TEXT(sandbox_id), INT(now), TEXT(expected)), NULL, NULL, err);
+    if (changed)
+        return changed;
+    if (or_gone(db_once(records, DB_READ, "session_is_live", VALUES(TEXT(id)), NULL, NULL, err),
+                err) < 0)
+        return -1;
+    return error_set(err, ERROR_CONFLICT,
+                     "another replica has given the session another sandbox; try again");
 }
 
 int records_session_set_turn(struct records *records, const char *id, const char *turn,

@@ -5,12 +5,13 @@ import select
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import pytest
 
 from conversations import Session
 from harness import PATIENCE
+from replicas import Cluster
 from running import QUICK, quick_service, refusal
 from services import PASSWORD, free_port
 
@@ -131,13 +132,13 @@ def test_a_commit_that_stalls_halfway_loses_its_locks_and_the_next_one_stores_th
         assert stalled.read("f") == b"kept\n"
 
 
-def test_services_start_together_on_an_empty_database_but_not_on_a_newer_one(account, postgres):
-    with ExitStack() as stack, ThreadPoolExecutor() as threads:
-        settings = {**postgres.settings(), "SANDBOX_WARM_POOL_MIN": 0}
-        starts = [threads.submit(quick_service, account, **settings) for _ in range(3)]
-        services = [stack.enter_context(one.result()) for one in starts if not one.exception()]
-        assert [one.exception() for one in starts] == [None] * 3
-        assert {one.request("GET", "/v1/sessions").status for one in services} == {200}
+def test_replicas_start_together_on_an_empty_database_but_not_on_a_newer_one(
+    account, valkey, postgres
+):
+    with ThreadPoolExecutor() as threads, Cluster(account, valkey, postgres, replicas=0) as cluster:
+        starts = [threads.submit(cluster.add_replica, ready=False) for _ in range(3)]
+        assert [start.exception() for start in starts] == [None] * 3
+        assert [one.request("GET", "/v1/sessions").status for one in cluster.replicas] == [200] * 3
     postgres.query("INSERT INTO berth_format VALUES (99)")
     assert "has format 99, from a newer Berth" in refused_start(account, postgres.url)
 

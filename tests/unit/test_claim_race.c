@@ -82,11 +82,24 @@ static void a_claim_can_be_taken_again_and_shuts_out_every_write(void **state)
     for (int pass = 0; pass < 2; pass++)
         assert_int_equal(records_session_claim(records, listed.id, listed.updated_at, NOW, &err),
                          1);
-    assert_int_equal(records_session_set_sandbox(records, listed.id, "new", NOW, &err), -1);
+    assert_int_equal(records_session_set_sandbox(records, listed.id, "", "new", NOW, &err), -1);
     assert_int_equal(err.kind, ERROR_GONE);
     assert_int_equal(records_session_set_turn(records, listed.id, "t", "s", TURN_OPEN, NOW, &err),
                      -1);
     assert_int_equal(err.kind, ERROR_GONE);
+}
+
+static void a_sandbox_replaces_only_the_one_that_its_maker_saw(void **state)
+{
+    struct records *records = records_of(state);
+    struct error err;
+    struct session_record session;
+    assert_int_equal(records_session_use(records, OWNER, NAME, NOW, &session, &err), 1);
+    assert_int_equal(records_session_set_sandbox(records, session.id, "", "first", NOW, &err), 1);
+    assert_int_equal(records_session_set_sandbox(records, session.id, "", "late", NOW, &err), -1);
+    assert_int_equal(err.kind, ERROR_CONFLICT);
+    assert_int_equal(records_session_get(records, OWNER, NAME, &session, &err), 1);
+    assert_string_equal(session.sandbox_id, "first");
 }
 
 static void touching_creates_no_session(void **state)
@@ -105,6 +118,7 @@ int main(void)
         SCRATCH_TEST(exactly_one_of_the_user_and_the_reaper_wins),
         SCRATCH_TEST(a_claim_can_be_taken_again_and_shuts_out_every_write),
         SCRATCH_TEST(touching_creates_no_session),
+        SCRATCH_TEST(a_sandbox_replaces_only_the_one_that_its_maker_saw),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
