@@ -13,9 +13,10 @@ import e2b_sdk
 import fresh
 import receipts
 import sessions
+import shared_pool
 from measure import CORES, row
 
-PARTS = ["fresh", "pool", "sessions", "many", "receipts", "delegation", "e2b"]
+PARTS = ["fresh", "pool", "shared", "sessions", "many", "receipts", "delegation", "e2b"]
 
 
 def pool(build: Path) -> None:
@@ -50,6 +51,8 @@ def main() -> None:
         fresh.main(build)
     if "pool" in parts:
         pool(build)
+    if "shared" in parts:
+        shared_pool.main(build)
     if "sessions" in parts:
         sessions.main(build)
     if "many" in parts:

@@ -281,6 +281,12 @@ static bool serve(struct plan *plan, struct pool_ticket *ticket, bool is_new)
     if (try_grant(plan, ticket))
         return false;
 
+    /* A shared controller may be gone for long, and no worker comes free without it. */
+    if (ticket->replica && m->inventory == INVENTORY_FAILED) {
+        queue_refuse(m, ticket, OBSTACLE_NO_INVENTORY);
+        return false;
+    }
+
     bool claimed = claim(plan, ticket->template, is_new && ticket->unqueued);
     ticket->obstacle = shortage(plan, ticket->template);
     if (!claimed && m->templates[ticket->template].broken) {

@@ -118,7 +118,9 @@ static void check_grant(struct sim *sim, const struct pool_effect *effect)
     REQUIRE(sim, under_cap(model, &usage, caller), "the member cap holds");
     REQUIRE(sim, may_hold(model, &usage, caller), "held leases leave two workers for calls");
     REQUIRE(sim, model->in[OWNED] < model->policy.pool_max_allocated, "the ceiling holds");
-    REQUIRE(sim, !model->draining, "a draining pool admits nobody");
+    REQUIRE(sim, !model->draining && !model->replicas[caller->replica].draining,
+            "a draining pool admits nobody");
+    REQUIRE(sim, effect->replica == caller->replica, "a grant goes to the caller's replica");
     REQUIRE(sim, caller->step != sim->step || !model->inventory_failed,
             "nobody is admitted without an inventory");
     if (effect->reclaimed)
@@ -141,7 +143,8 @@ static void check_refusal(struct sim *sim, const struct pool_effect *effect)
     const struct template_model *template = &model->templates[caller->template];
     bool is_new = caller->step == sim->step;
     sim->reached[PATH_REFUSAL + effect->obstacle]++;
-    if (model->draining || (is_new && model->inventory_failed) || caller->deadline <= sim->now)
+    if (model->draining || model->replicas[caller->replica].draining ||
+        ((is_new || caller->replica) && model->inventory_failed) || caller->deadline <= sim->now)
         return;
 
     if (caller->may_queue) {
@@ -221,6 +224,8 @@ static void check_delete(struct sim *sim, const struct pool_effect *effect)
 
 void check_effect(struct sim *sim, const struct pool_effect *effect)
 {
+    if (effect->worker && effect->worker == sim->model.taken_over)
+        return;
     if (effect->type == EFFECT_GRANT) {
         check_grant(sim, effect);
     } else if (effect->type == EFFECT_REFUSE) {

@@ -34,6 +34,9 @@ static const char *const path_names[PATH_REFUSAL] = {
     [PATH_CLOCK_FORWARD] = "clock jumps forward",
     [PATH_RESTART] = "service restarts",
     [PATH_CONVERGED] = "convergence",
+    [PATH_REPLICA_DIED] = "replica given up on",
+    [PATH_TAKE_OVER] = "lease taken over",
+    [PATH_OVER_BUDGET] = "parked worker over the budget",
 };
 
 void sim_fail(const struct sim *sim, const char *rule)
@@ -57,9 +60,12 @@ static void trace_event(const struct sim *sim, const struct pool_event *event)
 {
     static const char *const types[] = {"tick",    "acquire",  "heartbeat", "release", "park",
                                         "created", "reset",    "deleted",   "died",    "inventory",
-                                        "policy",  "template", "drain",     "unpark"};
+                                        "policy",  "template", "drain",     "unpark",  "take over",
+                                        "leave",   "select",   "revoke",    "goodbye"};
     static const char *const outcomes[] = {"unknown", "failed", "done"};
     printf("%" PRIu64 " at %" PRId64 " ms: %s", sim->step, sim->now, types[event->type]);
+    if (event->replica)
+        printf(" replica=%" PRIu64, event->replica);
     if (event->lease)
         printf(" lease=%" PRIu64, event->lease);
     if (event->member)
@@ -93,7 +99,10 @@ void sim_send(struct sim *sim, struct pool_event event)
 {
     struct pool_machine *m = &sim->machine;
     int64_t clock = sim->now + sim->skew;
-    bool early_tick = event.type == EVENT_TICK && clock < m->wake_at;
+    if (!event.replica)
+        event.replica = replica_any(sim);
+    bool joins = event.replica && !sim->model.replicas[event.replica].present;
+    bool early_tick = event.type == EVENT_TICK && clock < m->wake_at && !joins;
     sim->step++;
     if (sim->trace)
         trace_event(sim, &event);
@@ -106,6 +115,7 @@ void sim_send(struct sim *sim, struct pool_event event)
     for (size_t i = 0; i < m->effect_count; i++) {
         if (sim->trace)
             trace_effect(&m->effects[i]);
+        check_replica_effect(sim, &m->effects[i]);
         check_effect(sim, &m->effects[i]);
         model_effect(sim, &m->effects[i]);
         world_carry_out(sim, &m->effects[i]);

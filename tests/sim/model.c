@@ -12,7 +12,7 @@
 
 void model_start(struct sim *sim, const struct pool_policy *policy)
 {
-    sim->model = (struct model){.policy = *policy};
+    sim->model = (struct model){.policy = *policy, .started_at = sim->now};
     for (size_t i = 0; i < TEMPLATES; i++)
         sim->model.templates[i].troubled_at = LONG_AGO;
 }
@@ -61,6 +61,7 @@ static struct record *add_record(struct sim *sim, uint64_t key, enum phase phase
     struct record *record = &model->records[model->record_count++];
     *record = (struct record){.key = key, .phase = phase};
     model->in[phase]++;
+    model->has_had_workers = true;
     enter(sim, record, phase);
     return record;
 }
@@ -128,11 +129,50 @@ static void on_acquire(struct sim *sim, const struct pool_event *event)
         .reclaim = event->reclaim,
         .member = number_of(event->member),
         .template = number_of(event->template),
+        .replica = event->replica,
         .held = event->held,
+        .one_call = event->one_call,
         .may_queue = wait_ms > 0 && queued < model->policy.acquire_queue_max,
         .step = sim->step,
         .deadline = sim->now + (wait_ms > 0 ? wait_ms : POOL_ANSWER_TIMEOUT_MS),
     };
+}
+
+static void keep_to_budget(struct sim *sim)
+{
+    struct model *model = &sim->model;
+    if (!sim->world.shared || model->in[PARKED] <= PARKED_BUDGET)
+        return;
+    struct record *oldest = model->records;
+    for (size_t i = 0; i < model->record_count; i++) {
+        struct record *record = &model->records[i];
+        if (record->phase == PARKED && (oldest->phase != PARKED || record->step < oldest->step))
+            oldest = record;
+    }
+    enter(sim, oldest, RETURNED);
+    sim->reached[PATH_OVER_BUDGET]++;
+}
+
+static bool on_claim(struct sim *sim, const struct pool_event *event)
+{
+    uint64_t wanted = event->type == EVENT_REVOKE ? event->lease : event->reclaim;
+    for (size_t i = 0; i < sim->model.record_count; i++) {
+        struct record *record = &sim->model.records[i];
+        if (record->phase != OWNED || record->owner.lease != wanted)
+            continue;
+        if (event->type == EVENT_REVOKE) {
+            enter(sim, record, EXPIRED);
+            return true;
+        }
+        record->owner.lease = event->lease;
+        record->owner.one_call = false;
+        record->replica = 0;
+        record->deadline = sim->now + LEASE_TTL_MS;
+        sim->model.taken_over = record->worker;
+        sim->reached[PATH_TAKE_OVER]++;
+        return true;
+    }
+    return false;
 }
 
 static bool on_lease_event(struct sim *sim, const struct pool_event *event)
@@ -143,10 +183,17 @@ static bool on_lease_event(struct sim *sim, const struct pool_event *event)
         if (record->phase != (event->type == EVENT_UNPARK ? PARKED : OWNED) ||
             record->owner.lease != event->lease)
             continue;
-        if (event->type == EVENT_HEARTBEAT)
+        if (event->type != EVENT_UNPARK && record->replica != event->replica)
+            return false;
+        if (event->type == EVENT_HEARTBEAT) {
             record->deadline = sim->now + LEASE_TTL_MS;
-        else
+        } else if (event->type == EVENT_LEAVE) {
+            record->replica = 0;
+            record->owner.one_call = false;
+        } else {
             enter(sim, record, event->type == EVENT_PARK ? PARKED : RETURNED);
+        }
+        keep_to_budget(sim);
         return true;
     }
     if (event->type != EVENT_RELEASE)
@@ -182,7 +229,7 @@ static bool on_answer(struct sim *sim, const struct pool_event *event)
         if (sim->model.records[i].worker == event->worker)
             record = &sim->model.records[i];
     }
-    if (!record)
+    if (!record || (event->fence && event->fence != record->fence))
         return false;
 
     bool done = event->outcome == OUTCOME_DONE;
@@ -220,7 +267,9 @@ static bool on_inventory(struct sim *sim, const struct pool_event *event)
     model->inventory_failed = event->outcome != OUTCOME_DONE;
     if (model->inventory_failed)
         return true;
-    model->has_inventory = true;
+    if (sim->world.shared && !model->has_had_workers && event->names_length > 0)
+        model->settled_at = model->started_at + SETTLING_MS;
+    model->has_inventory = model->inventory_asked_at >= model->settled_at;
 
     for (size_t i = model->record_count; i-- > 0;) {
         struct record *record = &model->records[i];
@@ -252,11 +301,20 @@ bool model_event(struct sim *sim, const struct pool_event *event)
     model->made_room = false;
     for (size_t i = 0; i < TEMPLATES; i++)
         model->templates[i].newest_given_up = 0;
+    model->taken_over = 0;
+    if (event->replica)
+        model_presence(sim, event);
     pass_time(sim);
 
     switch (event->type) {
     case EVENT_TICK:
+    case EVENT_GOODBYE:
         return true;
+    case EVENT_SELECT:
+        return model_select(sim, event);
+    case EVENT_TAKE_OVER:
+    case EVENT_REVOKE:
+        return on_claim(sim, event);
     case EVENT_ACQUIRE:
         on_acquire(sim, event);
         return true;
@@ -264,6 +322,7 @@ bool model_event(struct sim *sim, const struct pool_event *event)
     case EVENT_RELEASE:
     case EVENT_PARK:
     case EVENT_UNPARK:
+    case EVENT_LEAVE:
         return on_lease_event(sim, event);
     case EVENT_INVENTORY:
         return on_inventory(sim, event);
@@ -276,7 +335,7 @@ bool model_event(struct sim *sim, const struct pool_event *event)
         model->templates[number_of(event->template)].revision = event->revision;
         return true;
     case EVENT_DRAIN:
-        model->draining = true;
+        model->draining |= !event->replica;
         return true;
     default:
         return on_answer(sim, event);
@@ -312,13 +371,14 @@ void model_effect(struct sim *sim, const struct pool_effect *effect)
     } else if (effect->type == EFFECT_LIST) {
         model->inventory_asked = effect->inventory;
         model->inventory_step = sim->step;
+        model->inventory_asked_at = sim->now;
     } else if (effect->type == EFFECT_CREATE) {
         record = add_record(sim, key_of(effect->name), BUILDING);
         record->worker = effect->worker;
         record->template = effect->template;
         record->revision = effect->revision;
-    } else if (!record) {
-        return; /* the deletion of a worker that the pool need not count */
+    } else if (!record || effect->worker == model->taken_over) {
+        /* The deletion of a worker that the pool need not count, or what on_claim has done. */
     } else if (effect->type == EFFECT_GRANT) {
         record->owner = model->waiters[waiter];
         remove_waiter(model, waiter);
@@ -327,5 +387,9 @@ void model_effect(struct sim *sim, const struct pool_effect *effect)
         enter(sim, record, CONDEMNED);
     } else {
         on_reset_or_delete(sim, record, effect);
+    }
+    if (record && effect->type != EFFECT_REVOKE) {
+        record->replica = effect->replica;
+        record->fence = effect->fence;
     }
 }

@@ -17,7 +17,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SRC = HERE.parent.parent / "src"
-MACHINE = ["balance.c", "inventory.c", "machine.c", "queue.c", "workers.c"]
+MACHINE = ["balance.c", "inventory.c", "machine.c", "presence.c", "queue.c", "workers.c"]
 # The simulation needs little of these, and the linker drops the rest with what it refers to.
 SUPPORT = ["base/buf.c", "base/error.c", "pool/policy.c", "pool/report.c"]
 CC = [*shlex.split(os.environ.get("CC", "cc")), "-std=gnu11", "-D_GNU_SOURCE", "-w", f"-I{SRC}"]

@@ -4,6 +4,7 @@
  *     agenda.c  the order in which it happens
  *     model.c   what a correct pool must believe, given only the events and effects so far
  *     checks.c  the rules, held against the model after every step
+ *     replicas.c  all three, for the episodes in which replicas share the machine
  *     main.c    episodes: a storm of faults, then calm, in which the pool must converge
  *
  * The model shares no code with the machine, and reads its state only to compare the totals. */
@@ -15,6 +16,10 @@
 #define MEMBERS 4 /* numbered from 1; 0 is no member */
 #define SLOTS 512 /* more jails, records or waiters than any episode has */
 #define LEASE_TTL_MS 30000
+#define REPLICAS 3 /* numbered from 1 */
+#define REPLICA_TTL_MS 20000
+#define SETTLING_MS 15000
+#define PARKED_BUDGET 2 /* of a shared machine; every parked worker takes 1 */
 
 /* The paths that a run must reach for its silence to mean anything. */
 enum path {
@@ -38,6 +43,9 @@ enum path {
     PATH_CLOCK_FORWARD,
     PATH_RESTART,
     PATH_CONVERGED,
+    PATH_REPLICA_DIED,
+    PATH_TAKE_OVER,
+    PATH_OVER_BUDGET,
     PATH_REFUSAL,                                  /* plus an obstacle */
     PATH_EVICTION = PATH_REFUSAL + OBSTACLE_COUNT, /* plus an eviction */
     PATH_COUNT = PATH_EVICTION + EVICTION_COUNT,
@@ -71,7 +79,9 @@ struct caller {
     uint64_t reclaim;
     size_t member;
     size_t template;
+    uint64_t replica;
     bool held;
+    bool one_call;
     bool may_queue;
     uint64_t step;
     int64_t deadline;
@@ -87,7 +97,14 @@ struct record {
     size_t template;
     uint64_t revision;
     bool dead;
+    uint64_t replica;
+    uint64_t fence;
     struct caller owner;
+};
+
+struct replica_model {
+    bool present, draining;
+    int64_t heard_at, started;
 };
 
 struct template_model {
@@ -110,6 +127,10 @@ struct model {
     bool inventory_failed;
     uint64_t inventory_asked;
     uint64_t inventory_step;
+    int64_t started_at, inventory_asked_at, settled_at, stepped_at;
+    bool has_had_workers;
+    uint64_t taken_over; /* in this step: the worker */
+    struct replica_model replicas[REPLICAS + 1];
     bool made_room; /* in this step, by giving up a parked worker or one of another template */
     int64_t in[PHASE_COUNT];
     struct template_model templates[TEMPLATES];
@@ -123,6 +144,12 @@ struct happening;
 struct world {
     uint64_t generation; /* of the service; it is the prefix of its workers' names */
     bool calm;
+    bool shared;
+    uint64_t silent, leaving; /* replicas, or 0 */
+    int64_t silent_until;
+    int64_t started[REPLICAS + 1];
+    uint64_t announcements;
+    int64_t announcement_due;
     uint64_t fault_percent;
     uint64_t arrival_gap_ms;
     size_t templates_in_use;
@@ -175,6 +202,17 @@ void model_effect(struct sim *sim, const struct pool_effect *effect);
 struct record *model_record(struct model *model, uint64_t key);
 /* Returns waiter_count if there is none. */
 size_t model_waiter(const struct model *model, uint64_t lease);
+
+/* replicas.c */
+void replicas_start(struct sim *sim);
+void replicas_upset(struct sim *sim);
+void replica_announce(struct sim *sim);
+/* One that is not silent, or 0 if the machine is not shared. */
+uint64_t replica_any(struct sim *sim);
+bool replica_is_silent(const struct sim *sim, uint64_t replica);
+void model_presence(struct sim *sim, const struct pool_event *event);
+bool model_select(struct sim *sim, const struct pool_event *event);
+void check_replica_effect(struct sim *sim, const struct pool_effect *effect);
 
 /* checks.c */
 /* Before the model and the world learn of the effect. */

@@ -77,7 +77,8 @@ static void post(struct sim *sim, int64_t delay_ms, struct pool_event event)
 static void begin_create(struct sim *sim, const struct pool_effect *effect)
 {
     uint64_t key = key_of(effect->name);
-    struct pool_event answer = {.type = EVENT_CREATED, .worker = effect->worker};
+    struct pool_event answer = {
+        .type = EVENT_CREATED, .replica = effect->replica, .worker = effect->worker};
     if (sim->now < sim->world.creates_fail_until || fault(sim)) {
         answer.outcome = one_in(sim, 2) ? OUTCOME_FAILED : OUTCOME_UNKNOWN;
         if (answer.outcome == OUTCOME_UNKNOWN && one_in(sim, 2))
@@ -99,9 +100,13 @@ static void begin_work(struct sim *sim, enum happening_type type, enum pool_even
     struct happening ending = {
         .type = type,
         .key = type == LIST_TAKEN ? 0 : key_of(effect->name),
-        .event = {.type = answer, .worker = effect->worker, .inventory = effect->inventory},
+        .event = {.type = answer,
+                  .replica = effect->replica,
+                  .worker = effect->worker,
+                  .inventory = effect->inventory},
     };
     ending.event.outcome = OUTCOME_DONE;
+    ending.event.fence = type == RESET_ENDS ? effect->fence : 0;
     if (fault(sim)) {
         ending.event.outcome = one_in(sim, 2) ? OUTCOME_FAILED : OUTCOME_UNKNOWN;
         ending.unanswered = one_in(sim, 30);
@@ -112,6 +117,19 @@ static void begin_work(struct sim *sim, enum happening_type type, enum pool_even
     agenda_add(sim, latency(sim), ending);
 }
 
+/* Another replica wants the lease, which its holder may have left. */
+static void contest(struct sim *sim, struct pool_event holder)
+{
+    holder.type = EVENT_LEAVE;
+    if (one_in(sim, 3))
+        post(sim, up_to(sim, 100), holder);
+    struct pool_event claim = {
+        .type = EVENT_TAKE_OVER, .lease = ++sim->world.last_lease, .reclaim = holder.lease};
+    if (one_in(sim, 5))
+        claim = (struct pool_event){.type = EVENT_REVOKE, .lease = holder.lease};
+    post(sim, up_to(sim, 500), claim);
+}
+
 static void begin_lease(struct sim *sim, const struct pool_effect *effect)
 {
     struct jail *jail = world_jail(&sim->world, key_of(effect->name));
@@ -120,7 +138,11 @@ static void begin_lease(struct sim *sim, const struct pool_effect *effect)
         jail->occupied = true;
     }
 
-    struct pool_event end = {.type = EVENT_RELEASE, .lease = effect->lease};
+    struct pool_event end = {
+        .type = EVENT_RELEASE, .replica = effect->replica, .lease = effect->lease, .bytes = 1};
+    bool contested = sim->world.shared && !sim->world.calm && one_in(sim, 6);
+    if (contested)
+        contest(sim, end);
     if (sim->world.calm) {
         post(sim, 10, end);
     } else if (fault(sim) && one_in(sim, 4)) {
@@ -152,8 +174,12 @@ static void deliver(struct sim *sim, const struct happening *happening)
 {
     struct world *world = &sim->world;
     struct pool_event event = happening->event;
-    if (happening->unanswered || happening->generation != world->generation)
+    if (happening->unanswered || happening->generation != world->generation ||
+        replica_is_silent(sim, event.replica))
         return;
+    /* A replica that does not hear that its event was applied sends it again. */
+    if (world->shared && event.type == EVENT_RESET && fault(sim))
+        post(sim, up_to(sim, 200), event);
     if (event.type == EVENT_RELEASE || event.type == EVENT_PARK) {
         for (size_t i = 0; i < world->jail_count; i++)
             world->jails[i].occupied &= world->jails[i].user != event.lease;
@@ -175,7 +201,9 @@ static void wake_holder(struct sim *sim, const struct happening *holder)
         deliver(sim, holder);
     } else if (holder->generation == sim->world.generation) {
         agenda_add(sim, MIN(holder->until - sim->now, HEARTBEAT_MS), *holder);
-        sim_send(sim, (struct pool_event){.type = EVENT_HEARTBEAT, .lease = holder->event.lease});
+        struct happening beat = *holder;
+        beat.event.type = EVENT_HEARTBEAT;
+        deliver(sim, &beat);
     }
 }
 
@@ -220,7 +248,8 @@ static void take_list(struct sim *sim, const struct happening *request)
 static void arrive(struct sim *sim)
 {
     struct world *world = &sim->world;
-    struct pool_event event = {.type = EVENT_ACQUIRE, .lease = ++world->last_lease};
+    struct pool_event event = {
+        .type = EVENT_ACQUIRE, .replica = replica_any(sim), .lease = ++world->last_lease};
     if (world->calm) {
         if (sim->now >= world->trickle_until)
             return;
@@ -231,11 +260,13 @@ static void arrive(struct sim *sim)
         event.member = member_names[sim_random(sim, MEMBERS + 1)];
         event.template = template_names[sim_random(sim, world->templates_in_use)];
         event.held = one_in(sim, 6);
+        event.one_call = world->shared && one_in(sim, 2);
         if (one_in(sim, 4))
             event.reclaim = world->parked[sim_random(sim, ARRAY_SIZE(world->parked))];
         if (one_in(sim, 12))
             post(sim, up_to(sim, 500),
-                 (struct pool_event){.type = EVENT_RELEASE, .lease = event.lease});
+                 (struct pool_event){
+                     .type = EVENT_RELEASE, .replica = event.replica, .lease = event.lease});
     }
     sim_send(sim, event);
 }
@@ -280,6 +311,8 @@ static void start_service(struct sim *sim)
     if (machine_init(&sim->machine, &policy, LEASE_TTL_MS, prefix, sim->now + sim->skew, &err) < 0)
         sim_fail(sim, err.message);
     model_start(sim, &policy);
+    if (sim->world.shared)
+        replicas_start(sim);
     for (size_t i = 0; i < TEMPLATES; i++)
         select_revision(sim, i, 0);
 }
@@ -320,6 +353,8 @@ static void upset(struct sim *sim)
     if (sim->model.draining || roll < 1) {
         sim->reached[PATH_RESTART]++;
         start_service(sim);
+    } else if (world->shared && (roll < 2 || roll >= 80)) {
+        replicas_upset(sim);
     } else if (roll < 2) {
         sim_send(sim, (struct pool_event){.type = EVENT_DRAIN});
     } else if (roll < 22) {
@@ -348,6 +383,12 @@ void world_advance(struct sim *sim)
 {
     struct world *world = &sim->world;
     int64_t tick = sim->machine.wake_at - sim->skew;
+    int64_t soonest = world->agenda_count ? MIN(tick, world->agenda[0].due) : tick;
+    if (world->shared && world->announcement_due < soonest) {
+        sim->now = MAX(sim->now, world->announcement_due);
+        replica_announce(sim);
+        return;
+    }
     if (world->agenda_count == 0 || tick < world->agenda[0].due) {
         sim->now = MAX(sim->now, tick);
         sim_send(sim, (struct pool_event){.type = EVENT_TICK});
@@ -391,6 +432,7 @@ void world_start(struct sim *sim)
     world->fault_percent = (uint64_t)PICK(sim, 0, 2, 10, 30);
     world->arrival_gap_ms = (uint64_t)PICK(sim, 20, 200, 200, 2000);
     world->templates_in_use = (size_t)PICK(sim, 1, 1, 2, TEMPLATES);
+    world->shared = sim->seed % 3 == 0;
     start_service(sim);
     agenda_add(sim, 0, (struct happening){.type = ARRIVAL});
     agenda_add(sim, 1000, (struct happening){.type = UPSET});

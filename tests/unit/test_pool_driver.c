@@ -1,5 +1,5 @@
-/* The pool with its real threads and channels. The controller_ functions here take the place
- * of the client's at link time, so that creates can be made to fail or hang. */
+/* The contract of both stores: the pool with its real threads and channels, on the store that
+ * SANDBOX_LEASE_BACKEND names. */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -13,140 +13,25 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/random.h"
 #include "base/settings.h"
 #include "base/util.h"
-#include "controller/client.h"
+#include "fake_controller.h"
 #include "pool/admin.h"
 #include "scratch.h"
 #include "wire/channel.h"
-#include "wire/frame.h"
 
-#define GUESTS_MAX 16
-#define PATIENCE_MS 20000
 #define CROWD 64
-
-#define AWAIT(condition)                                              \
-    for (int64_t end = clock_now_ms() + PATIENCE_MS; !(condition);) { \
-        assert_true(clock_now_ms() < end);                            \
-        usleep(1000);                                                 \
-    }
-
-struct guest {
-    char name[WORKER_NAME_SIZE]; /* empty for a free slot */
-    int fd;
-};
-
-struct controller {
-    pthread_mutex_t mutex;
-    struct guest guests[GUESTS_MAX];
-    atomic_int alive, most_alive, creates;
-    atomic_bool refuse, mute, lose_one_reply;
-};
 
 struct fixture {
     struct controller controller;
     struct settings settings;
+    char deployment[17];
     struct scratch scratch;
     struct pool *pool;
     struct error err;
     atomic_int served, refused;
 };
-
-static struct guest *find_guest(struct controller *controller, const char *name)
-{
-    for (size_t i = 0; i < GUESTS_MAX; i++) {
-        if (strcmp(controller->guests[i].name, name) == 0)
-            return &controller->guests[i];
-    }
-    return NULL;
-}
-
-int controller_create(struct controller *controller, const struct worker_order *order,
-                      struct worker_address *address, struct error *err)
-{
-    const char *name = order->name, *template = order->template;
-    *address = (struct worker_address){0};
-    SCOPED_LOCK(&controller->mutex);
-    struct guest *guest = find_guest(controller, "");
-    int fds[2];
-    if (controller->refuse || !guest || strcmp(template, DEFAULT_TEMPLATE) != 0)
-        return error_set(err, ERROR_INTERNAL, "the disk is full");
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
-        return error_errno(err, "socketpair");
-    cleanup_close int ours = fds[0];
-    guest->fd = fds[1];
-    snprintf(guest->name, sizeof guest->name, "%s", name);
-    if (++controller->alive > controller->most_alive)
-        controller->most_alive++;
-
-    uint8_t hello[FRAME_HEADER_BYTES + 4];
-    frame_encode(&(struct frame_header){.length = 4, .type = FRAME_HELLO}, hello);
-    frame_put_u32(hello + FRAME_HEADER_BYTES, WIRE_VERSION);
-    if (!controller->mute && io_write_all(guest->fd, hello, sizeof hello, err) < 0)
-        return -1;
-    controller->creates++;
-    if (atomic_exchange(&controller->lose_one_reply, false))
-        return error_set(err, ERROR_LOST, "no reply");
-    return take_fd(&ours);
-}
-
-int controller_delete(struct controller *controller, const char *name, struct error *err)
-{
-    (void)err;
-    SCOPED_LOCK(&controller->mutex);
-    struct guest *guest = find_guest(controller, name);
-    if (guest) {
-        close_fd(&guest->fd);
-        guest->name[0] = '\0';
-        controller->alive--;
-    }
-    return 0;
-}
-
-int controller_list(struct controller *controller, struct buf *names, struct error *err)
-{
-    SCOPED_LOCK(&controller->mutex);
-    for (size_t i = 0; i < GUESTS_MAX; i++) {
-        const char *name = controller->guests[i].name;
-        buf_append(names, name, name[0] ? strlen(name) + 1 : 0);
-    }
-    return buf_check(names, err);
-}
-
-bool controller_is_shared(const struct controller *controller)
-{
-    (void)controller;
-    return false;
-}
-
-bool controller_resets_in_place(const struct controller *controller)
-{
-    (void)controller;
-    return false;
-}
-
-int controller_dial(struct controller *controller, const char *name,
-                    const struct worker_address *address, uint64_t fence, struct error *err)
-{
-    (void)controller, (void)name, (void)address, (void)fence;
-    return error_set(err, ERROR_GONE, "no door");
-}
-
-int controller_reset(struct controller *controller, const struct worker_order *order,
-                     const struct worker_address *address, struct error *err)
-{
-    return controller_dial(controller, order->name, address, order->fence, err);
-}
-
-static void kill_guests(struct controller *controller)
-{
-    SCOPED_LOCK(&controller->mutex);
-    for (size_t i = 0; i < GUESTS_MAX; i++) {
-        if (controller->guests[i].name[0])
-            close_fd(&controller->guests[i].fd);
-    }
-}
 
 static void open_pool(struct fixture *f, int64_t minimum, int64_t ceiling)
 {
@@ -335,13 +220,48 @@ static void an_edit_that_cannot_be_saved_changes_nothing(void **state)
     assert_int_equal(status_of(f, "policy", "pool_max_allocated"), 1);
 }
 
+static void parked_workers_can_be_reclaimed_and_keep_to_their_budget(void **state)
+{
+    struct fixture *f = *state;
+    f->settings.parked_memory_bytes = 100;
+    open_pool(f, 2, 4);
+    uint64_t ids[2];
+    cleanup_lease struct lease *lease = NULL;
+    for (size_t i = 0; i < 2; i++) {
+        assert_int_equal(acquire(f, &lease), 0);
+        ids[i] = lease_id(lease);
+        pool_park(&lease, 60);
+        assert_true(pool_is_parked(f->pool, ids[i]));
+    }
+    assert_false(pool_is_parked(f->pool, ids[0]));
+    struct pool_request request = {.cancel_fd = -1, .reclaim = ids[1]};
+    assert_int_equal(pool_acquire(f->pool, &request, &lease, &f->err), 0);
+    assert_true(lease_reclaimed(lease));
+}
+
+static void a_revoked_lease_loses_its_channel_and_its_worker(void **state)
+{
+    struct fixture *f = *state;
+    open_pool(f, 1, 1);
+    cleanup_lease struct lease *lease = NULL;
+    assert_int_equal(acquire(f, &lease), 0);
+    assert_true(pool_is_leased(f->pool, lease_id(lease)));
+    pool_revoke(f->pool, lease_id(lease));
+    assert_false(pool_is_leased(f->pool, lease_id(lease)));
+    assert_false(wire_alive(lease_channel(lease)));
+    assert_int_equal(status_of(f, "evictions", "lease_expired"), 1);
+}
+
 static int set_up(void **state)
 {
     struct fixture *f = *state = calloc(1, sizeof *f);
     if (!f)
         return -1;
     pthread_mutex_init(&f->controller.mutex, NULL);
-    return settings_load(&f->settings, NULL, (char *const[]){NULL}, &f->err);
+    if (settings_load(&f->settings, NULL, environ, &f->err) < 0)
+        return -1;
+    f->settings.deployment_id = f->deployment;
+    return random_hex(f->deployment, sizeof f->deployment, &f->err);
 }
 
 static int tear_down(void **state)
@@ -367,7 +287,10 @@ int main(void)
         TEST(heartbeats_keep_a_lease_while_a_wait_for_it_runs_out),
         TEST(a_drained_pool_refuses_callers_and_builds_nothing),
         TEST(a_guest_that_never_greets_delays_neither_others_nor_closing),
+        TEST(parked_workers_can_be_reclaimed_and_keep_to_their_budget),
+        TEST(a_revoked_lease_loses_its_channel_and_its_worker),
         TEST(an_edit_that_cannot_be_saved_changes_nothing),
     };
+    signal(SIGPIPE, SIG_IGN);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
