@@ -50,7 +50,7 @@ test-sim: all ## a hundred million steps of the pool's simulation
 bench: ## measure Berth beside its peers; ARGS goes to bench/run.py
 	@scripts/install-deps.sh build sandbox bench
 	@$(MAKE) --no-print-directory all
-	@ninja -C $(BUILD) bench/pool_bench
+	@ninja -C $(BUILD) bench/pool_bench bench/store_bench
 	$(PYTHON) bench/run.py $(BUILD) $(ARGS)
 
 lint: ## formatters, linters, type checkers and the folder order

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measure import row
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 WORKERS = [32, 320, 3200]
 REPLICAS = [1, 3]

@@ -110,7 +110,8 @@ int pool_check_ready(struct pool *pool, struct error *err)
         return error_set(err, ERROR_UNAVAILABLE, "the pool is starting; try again soon");
     if (pool->machine.inventory == INVENTORY_FAILED)
         return refusal_explain(pool, OBSTACLE_NO_INVENTORY, err);
-    if (pool->machine.templates[0].broken)
+    /* All replicas would leave the load balancer together, and no caller could read the cause. */
+    if (pool->machine.templates[0].broken && !controller_is_shared(pool->controller))
         return refusal_explain(pool, OBSTACLE_CREATES_FAILING, err);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The shared state in bytes, and the address of the server that holds it. */
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
