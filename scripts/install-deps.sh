@@ -23,7 +23,7 @@ packages_of() {
         ;;
     test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl ;;
     kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
-    bench) echo bubblewrap python3-ipykernel util-linux iproute2 ;;
+    bench) echo bubblewrap python3-ipykernel python3-pytest util-linux iproute2 ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;
     esac
@@ -233,7 +233,10 @@ for group; do
         install_sdks tests/sdk/e2b-* tests/sdk/mcp
         ;;
     kubernetes) install_kubernetes ;;
-    bench) install_sdks tests/sdk/e2b-* ;;
+    bench)
+        install_sdks tests/sdk/e2b-*
+        install_valkey
+        ;;
     lint) install_linters ;;
     esac
 done
