@@ -44,7 +44,10 @@ static int dispatch(struct http_call *call, struct error *err)
         call->mount->face->subject(call->mount->context, call, &subject);
     if (!subject.length || subject.failed)
         return buf_check(&subject, err);
-    return dispatcher->dispatch(dispatcher->context, call, subject.data, &call->hold, err);
+    int here = dispatcher->dispatch(dispatcher->context, call, subject.data, &call->hold, err);
+    if (here == 0 && call->mount->face->is_anonymous && call->mount->face->is_anonymous(call))
+        return http_admit_anonymous(call, err);
+    return here;
 }
 
 static int admit(struct http_call *call, struct buf *allow, struct error *err)

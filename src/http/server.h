@@ -52,6 +52,8 @@ struct http_face {
     /* If set, it appends the name of what the call is about, if that lives in one process only. It
      * is called after `authorize`, and unless the route streams, with the body. */
     void (*subject)(void *context, const struct http_call *call, struct buf *subject);
+    /* If set, whether a call that is forwarded counts as http_admit_anonymous says. */
+    bool (*is_anonymous)(const struct http_call *call);
 };
 
 struct http_mount {

@@ -38,6 +38,9 @@ void home_leave(struct home **home);
  * Returns 1 if the subject is still at home here, and 0 if it is not. */
 int home_confirm(struct replicas *replicas, const char *subject, struct error *err);
 
+/* Whether there is a reason to ask, such as that this process has stood still. */
+bool home_is_in_doubt(struct replicas *replicas, const char *subject);
+
 /* Returns 1 if it has a home, but is not in this replica's memory. */
 int home_is_elsewhere(struct replicas *replicas, const char *subject, struct error *err);
 

@@ -71,6 +71,13 @@ void home_leave(struct home **pointer)
         home_free(home);
 }
 
+/* With the mutex held. */
+static bool is_beyond_doubt(const struct home *home)
+{
+    return home && home->settled && !home->doubted && !home->lost &&
+           presence_is_fresh(home->replicas);
+}
+
 /* Returns 1 if the caller is to change it, and 0 if it is ours beyond doubt. */
 static int begin_change(struct home *home, struct error *err)
 {
@@ -80,7 +87,7 @@ static int begin_change(struct home *home, struct error *err)
     while (home->changing)
         if (!clock_cond_wait(&replicas->homes_changed, &replicas->mutex, deadline))
             return home_refuse_moved(err);
-    if (home->settled && !home->doubted && !home->lost && presence_is_fresh(replicas))
+    if (is_beyond_doubt(home))
         return 0;
     home->changing = true;
     home->doubted = false;
@@ -178,10 +185,7 @@ static int settle_once(struct home *home, const char *dead, struct peer *elsewhe
 /* For the one who changes it. Returns as home_enter. */
 static int settle(struct home *home, const char *dead, struct peer *elsewhere, struct error *err)
 {
-    /* Most are free, so the claim comes before the question. */
-    int result = home->claimed || read_flag(home->replicas, &home->replicas->draining)
-                     ? AGAIN
-                     : contend(home, "", dead, elsewhere, err);
+    int result = AGAIN;
     for (int tries = 0; result == AGAIN && tries < CLAIM_TRIES; tries++)
         result = settle_once(home, dead, elsewhere, err);
     return result == AGAIN ? home_refuse_moved(err) : result;
@@ -258,6 +262,14 @@ int home_confirm(struct replicas *replicas, const char *subject, struct error *e
         return 1;
     mark_lost(replicas, subject);
     return 0;
+}
+
+bool home_is_in_doubt(struct replicas *replicas, const char *subject)
+{
+    if (!replicas)
+        return false;
+    SCOPED_LOCK(&replicas->mutex);
+    return !is_beyond_doubt(homes_find(replicas, subject));
 }
 
 int home_is_elsewhere(struct replicas *replicas, const char *subject, struct error *err)

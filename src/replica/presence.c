@@ -223,7 +223,7 @@ static int join(struct replicas *replicas, struct error *err)
 
 int replicas_open(const struct replica_config *config, struct replicas **out, struct error *err)
 {
-    if (!config->records || !records_are_shared(config->records))
+    if (!records_are_shared(config->records))
         return 0;
     struct replicas *replicas = malloc(sizeof *replicas);
     if (!replicas)

@@ -14,9 +14,9 @@ struct http_dispatcher;
 
 struct replica_config {
     const struct settings *settings;
-    struct records *records; /* or NULL */
-    const char *url;         /* that it listens on; NULL if only this machine's commands reach it */
-    SSL_CTX *certificate;    /* or NULL */
+    struct records *records;
+    const char *url;      /* that it listens on; NULL if only this machine's commands reach it */
+    SSL_CTX *certificate; /* or NULL */
     const char *admin_key, *local_key;
 };
 

@@ -107,8 +107,10 @@ static void stop(struct sandboxes *provider)
     if (all->has_janitor)
         pthread_join(all->janitor, NULL);
 
-    for (struct native_sandbox *kept; (kept = take_expired(all, NO_DEADLINE));)
+    for (struct native_sandbox *kept; (kept = take_expired(all, NO_DEADLINE));) {
+        kept->disowned = records_are_shared(all->records); /* for another replica to keep */
         sandbox_free(kept);
+    }
     /* A command's own service may never live long enough for the janitor to come round. */
     struct error ignored;
     if (all->has_janitor)
@@ -142,7 +144,7 @@ static int kill_sandbox(struct sandboxes *provider, const char *id, struct error
         return -1;
     bool ran_here = sandboxes_cut_off(all, id, false);
     pool_unpark(all->pool, (uint64_t)lease);
-    if (!ran_here && records_are_shared(all->records))
+    if (lease && !ran_here && records_are_shared(all->records))
         pool_revoke(all->pool, (uint64_t)lease);
     return 0;
 }

@@ -62,20 +62,31 @@ uid_t service_user_id(const struct settings *settings)
     return geteuid() == 0 ? (uid_t)settings->id_base : geteuid();
 }
 
+/* Nothing that is shared is touched before it is known to be safe beside the other replicas. */
+static int open_stores(struct service *service, const struct service_access *access,
+                       struct error *err)
+{
+    struct api *api = &service->api;
+    if (records_open(api->settings, access->data_dir, &api->records, err) < 0)
+        return -1;
+    const struct replica_config replica = {.settings = api->settings,
+                                           .records = api->records,
+                                           .url = access->url,
+                                           .certificate = access->certificate,
+                                           .admin_key = access->admin_key,
+                                           .local_key = access->local_key};
+    if (replicas_open(&replica, &api->replicas, err) < 0 ||
+        blobs_open(api->settings, access->data_dir, &service->blobs, err) < 0)
+        return -1;
+    return blobs_bind(service->blobs, api->records, err);
+}
+
 static int open_parts(struct service *service, const struct service_access *access,
                       struct error *err)
 {
     struct api *api = &service->api;
     const struct settings *settings = api->settings;
-    if (access->data_dir >= 0 &&
-        (records_open(settings, access->data_dir, &api->records, err) < 0 ||
-         blobs_open(settings, access->data_dir, &service->blobs, err) < 0 ||
-         blobs_bind(service->blobs, api->records, err) < 0))
-        return -1;
-    const struct replica_config replica = {settings,          api->records,
-                                           access->url,       access->certificate,
-                                           access->admin_key, access->local_key};
-    if (replicas_open(&replica, &api->replicas, err) < 0 ||
+    if ((access->data_dir >= 0 && open_stores(service, access, err) < 0) ||
         (service->controller &&
          pool_open(service->controller, settings, access->pool_from_settings ? NULL : api->records,
                    &api->pool, err) < 0) ||

@@ -84,6 +84,15 @@ bool live_is_ours(struct live *live)
     return ours > 0;
 }
 
+int live_check_home(struct live *live, struct error *err)
+{
+    struct replicas *replicas = live->sessions->replicas;
+    return replicas && home_is_in_doubt(replicas, session_subject(live->owner, live->name).text) &&
+                   !live_is_ours(live)
+               ? home_refuse_moved(err)
+               : 0;
+}
+
 static bool needs(void *context, const char *name, const json_t *note)
 {
     struct session_key key = key_of(name);
@@ -113,7 +122,7 @@ static int reopen_turn(struct sessions *sessions, const char *owner,
     struct live *live = live_find_or_add(sessions, owner, record);
     if (!live)
         return error_no_memory(err);
-    if (live->turn.open)
+    if (live->turn.open || live->moved)
         return home_refuse_moved(err);
     struct turn *turn = &live->turn;
     *turn = (struct turn){

@@ -108,6 +108,8 @@ int live_note_turn(const struct live *live, const char *id, const json_t *tools,
 void live_note_end(const struct live *live, bool kept);
 /* Whether it is certain that no other replica has taken it over. Sets `moved` if one has. */
 bool live_is_ours(struct live *live);
+/* Fails unless it is, but asks the records only if there is a doubt. */
+int live_check_home(struct live *live, struct error *err);
 
 /* ledger.c: puts the log of a turn that is ending into the ledger. */
 void ledger_settle(struct visit *visit, json_t *log, bool files_held);

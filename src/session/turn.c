@@ -50,7 +50,7 @@ static int open_sandbox(struct visit *visit, const struct caller *caller, struct
     int found = records_session_get(sessions->records, live->owner, live->name, &record, err);
     if (found < 0 ? err->kind == ERROR_NOT_FOUND : strcmp(record.id, live->id) != 0)
         return live_refuse_deleted(live, err);
-    if (found < 0)
+    if (found < 0 || live_check_home(visit->live, err) < 0)
         return -1;
 
     if (*record.sandbox_id) {
@@ -58,7 +58,7 @@ static int open_sandbox(struct visit *visit, const struct caller *caller, struct
             0)
             return 0;
         /* After a timeout or a refusal the old one is still there. A new id must mean it is not. */
-        if (err->kind != ERROR_NOT_FOUND ||
+        if (err->kind != ERROR_NOT_FOUND || live_check_home(visit->live, err) < 0 ||
             backend_kill(sessions->sandboxes, record.sandbox_id, err) < 0)
             return -1;
         opened->replaced = true;
@@ -66,7 +66,8 @@ static int open_sandbox(struct visit *visit, const struct caller *caller, struct
     if (backend_open(sessions->sandboxes, NULL, caller, &opened->sandbox, err) < 0)
         return -1;
     opened->created = true;
-    if (store_sandbox_id(visit, record.sandbox_id, backend_id(opened->sandbox), err) >= 0)
+    if (live_check_home(visit->live, err) == 0 &&
+        store_sandbox_id(visit, record.sandbox_id, backend_id(opened->sandbox), err) >= 0)
         return 0;
     destroy(sessions, &opened->sandbox);
     return -1;

@@ -5,9 +5,9 @@ import signal
 import pytest
 
 from conversations import Session, answer, await_no_leases, background, process_named
-from harness import wait_for
+from harness import Service, wait_for
 from rentals import Rental
-from replicas import Cluster
+from replicas import QUICK, Cluster
 from running import refusal
 from services import Postgres, Valkey
 
@@ -135,11 +135,12 @@ def test_deadlines_of_a_dead_replica_are_kept_though_nobody_calls(cluster, heir)
         assert rental.output("cat f") == "kept\n"
 
 
-def test_a_worker_that_is_kept_after_a_failed_commit_is_adopted(cluster, heir):
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM])
+def test_a_worker_that_is_kept_after_a_failed_commit_is_adopted(cluster, heir, end):
     home = cluster.add_replica(SANDBOX_WORKSPACE_MAX_BYTES="1M")
     session = Session(home)
     assert not session.run("echo kept >f; head -c 2M /dev/urandom >big")["committed"]
-    home.kill()
+    home.stop(end)
     reply = Session(heir, session.name).run("rm big; cat f")
     assert (reply["stdout"], reply["committed"]) == ("kept\n", True)
 
@@ -199,3 +200,19 @@ def test_the_reaper_spares_a_session_that_is_busy_at_another_replica(home, heir)
 
     wait_for(reaped, "the idle session to be retired")
     assert busy.output("echo alive", turn=turn) == "alive\n"
+
+
+def test_a_lone_replica_on_postgresql_starts_again_at_once_after_a_kill(user):
+    with Postgres() as postgres:
+        settings = {**QUICK, **postgres.settings(), "SANDBOX_REPLICA_TTL_SECONDS": 3600}
+        with Service(user, **settings) as first:
+            session = Session(first)
+            session.output("echo acknowledged >f")
+            turn = session.begin(open=True)["turn"]
+            rental = Rental(first)
+            first.kill()
+        with Service(user, state=first.state, **settings) as second:
+            session = Session(second, session.name)
+            assert "lost its worker" in refusal(session.attempt("1", turn=turn), 409, "conflict")
+            assert session.output("cat f") == "acknowledged\n"
+            assert Rental(second, rental.access).state() == 404

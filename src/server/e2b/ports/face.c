@@ -42,9 +42,14 @@ static int take_place(struct http_call *call, const char *kind, unsigned limit, 
                      kind);
 }
 
+static bool is_anonymous(const struct http_call *call)
+{
+    return !has_token(call, http_identity(call));
+}
+
 static int admit(struct http_call *call, struct error *err)
 {
-    if (!has_token(call, http_identity(call)) &&
+    if (is_anonymous(call) &&
         (take_place(call, "requests without the traffic token", SANDBOX_MAX_ANONYMOUS, err) < 0 ||
          http_admit_anonymous(call, err) < 0))
         return -1;
@@ -95,4 +100,5 @@ const struct http_face e2b_ports_face = {
     .authorize = authorize,
     .refuse = e2b_refuse,
     .subject = e2b_subject,
+    .is_anonymous = is_anonymous,
 };
