@@ -10,6 +10,7 @@ import pytest
 
 from conversations import Session, answer, await_no_leases, background, process_named
 from harness import wait_for
+from jails import in_own_mounts
 from ports import ask, read_all, read_until, start_server, token, upgrade
 from rentals import Rental, control
 from replicas import Cluster, Replica
@@ -215,6 +216,19 @@ def test_an_e2b_sandbox_is_paused_resumed_and_killed_from_either_replica(cluster
     assert process.alive and here.output("echo on") == "on\n"
     assert here.control("DELETE").status == 204
     wait_for(lambda: not process.alive, "the worker to end")
+
+
+def test_a_replica_needs_no_cgroup_and_writes_only_to_an_empty_state_folder(user, cluster):
+    state = user.folder()
+    wrapper = in_own_mounts(
+        f"mount --bind {state} {state}; umount -R -l /sys/fs/cgroup; mount -o remount,bind,ro /"
+    )
+    with Replica(user, state=state, wrapper=wrapper, **cluster.settings) as replica:
+        session = Session(replica)
+        assert session.run("head -c 1M /dev/urandom >f")["committed"]
+        session.store()
+    assert len(Session(cluster.replicas[0], session.name).read("f")) == 1 << 20
+    assert not list((state / "data").iterdir())
 
 
 def test_replicas_with_tls_forward_over_it(user, cluster):

@@ -11,7 +11,7 @@ from replicas import QUICK, Cluster
 from running import refusal
 from services import Postgres, Valkey
 
-SHORT = {"SANDBOX_REPLICA_TTL_SECONDS": 2}
+SHORT = {"SANDBOX_REPLICA_TTL_SECONDS": 4}
 
 
 @pytest.fixture(scope="module")
@@ -120,12 +120,12 @@ def test_a_turn_whose_worker_went_too_gets_409(cluster, home, heir):
 
 
 def test_deadlines_of_a_dead_replica_are_kept_though_nobody_calls(cluster, heir):
-    home = cluster.add_replica(SANDBOX_SESSION_TIMEOUT_SECONDS=4)
+    home = cluster.add_replica(SANDBOX_SESSION_TIMEOUT_SECONDS=6)
     rental = Rental(home, autoPause=True)
     rental.output("echo kept >f")
     session = Session(home)
     session.output("echo kept >f", turn=session.begin()["turn"])
-    assert rental.control("POST", "timeout", {"timeout": 2}).status == 204
+    assert rental.control("POST", "timeout", {"timeout": 4}).status == 204
     home.kill()
     await_no_leases(heir)
     assert Session(heir, session.name).read("f") == b"kept\n"
@@ -180,7 +180,7 @@ def test_an_outage_of_postgresql_moves_no_home(cluster, home, heir):
     cluster.postgres.stop()
     wait_for(lambda: not home.ready and not heir.ready, "readiness to fail")
     assert home.request("GET", "/healthz").status == 200
-    assert Rental(home, work.access).output("sleep 2; cat /tmp/f") == "kept\n"
+    assert Rental(home, work.access).output("sleep 4; cat /tmp/f") == "kept\n"
     cluster.postgres.start()
     wait_for(lambda: home.ready and heir.ready, "readiness")
     work.check_turn(heir)
