@@ -1,5 +1,11 @@
 """Real replicas and jails, while the Valkey that holds their pool restarts."""
 
+import select
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+
 from harness import wait_for
 from replicas import QUICK, Cluster, Replica
 from services import PASSWORD, Valkey
@@ -19,7 +25,7 @@ def strays(replicas):
 def test_a_restart_keeps_the_workers_unless_the_state_is_older(account, postgres):
     with (
         Valkey() as valkey,
-        Cluster(account, valkey, postgres, SANDBOX_REPLICA_TTL_SECONDS=4) as cluster,
+        Cluster(account, valkey, postgres, SANDBOX_REPLICA_TTL_SECONDS=6) as cluster,
     ):
         a, b = replicas = cluster.replicas
         assert all(map(serves, replicas))
@@ -64,3 +70,45 @@ def test_a_service_with_its_own_controller_starts_before_valkey_and_after_a_cras
             service.kill()
         with Replica(account, **settings) as service:
             assert serves(service)
+
+
+@contextmanager
+def relay_to(valkey, lose):
+    """The URL of a relay. Once `lose` is set, it passes on the next swap, but not its reply."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((valkey.host, valkey.port)) as server, suppress(OSError):
+                other = {self.request: server, server: self.request}
+                doomed = False
+                while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                    if source is server and doomed:
+                        return
+                    if lose.is_set() and b"EVALSHA" in data and b":pool:" in data:
+                        doomed = True
+                        lose.clear()
+                    other[source].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, args=(0.05,)).start()
+        try:
+            yield valkey.url.replace(f":{valkey.port}/", f":{relay.server_address[1]}/")
+        finally:
+            relay.shutdown()
+
+
+def test_a_grant_whose_reply_is_lost_is_given_back(account, valkey):
+    ann = {"Berth-Member": "ann"}
+    lose = threading.Event()
+    settings = QUICK | valkey.settings() | {"SANDBOX_MAX_CONCURRENT_PER_MEMBER": 1}
+    settings["SANDBOX_REPLICA_TTL_SECONDS"] = 600  # so that it makes no swap of its own
+    with (
+        relay_to(valkey, lose) as url,
+        Replica(account, **settings | {"SANDBOX_REDIS_URL": url}) as service,
+    ):
+        wait_for(lambda: service.pool()["idle"] == 1)
+        lose.set()
+        assert service.request("POST", "/v1/run", HELLO, ann).status == 503
+        wait_for(lambda: service.ready)
+        assert service.request("POST", "/v1/run", HELLO, ann).status == 200
+        wait_for(lambda: service.pool()["leased"] == 0)

@@ -205,6 +205,16 @@ static void a_silent_replica_keeps_only_what_can_be_taken_over(void **state)
     assert_int_equal(f->controller.most_alive, 2);
 }
 
+static void a_replica_that_freezes_in_its_turn_is_passed_over(void **state)
+{
+    struct fixture *f = *state;
+    struct pool *pool = start(f, 0);
+    RUN(f, "HSET", f->key, "line", "dead:200 f00d:200", "turn_ends", "0");
+    cleanup_lease struct lease *lease = TAKE_LEASE(pool, .one_call = true);
+    cleanup_reply redisReply *line = command(f, WORDS("HGET", f->key), valkey_text("line"));
+    assert_string_equal(line->str, "");
+}
+
 static void without_valkey_calls_are_refused_and_releases_wait(void **state)
 {
     struct fixture *f = *state;
@@ -360,6 +370,7 @@ int main(void)
         TEST(a_lease_that_is_taken_over_is_lost_to_its_former_owner),
         TEST(a_lease_that_is_left_outlives_its_replica_and_a_failed_take_over),
         TEST(a_silent_replica_keeps_only_what_can_be_taken_over),
+        TEST(a_replica_that_freezes_in_its_turn_is_passed_over),
         TEST(without_valkey_calls_are_refused_and_releases_wait),
         TEST(a_waiter_whose_message_is_lost_is_served_all_the_same),
         TEST(a_state_that_is_lost_older_or_damaged_costs_every_worker),
