@@ -11,6 +11,7 @@
 struct settings {
     const char *listen;
     const char *state_dir;
+    bool group_access;
     const char *api_key;
     const char *url;
     bool enabled;

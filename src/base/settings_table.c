@@ -14,6 +14,9 @@ const struct setting settings_table[] = {
     {"Service", "SANDBOX_STATE_DIR", SETTING_TEXT, AT(state_dir), "", 0, 0,
      "Where the service keeps its data, and where commands look for a local service. Empty means "
      "/var/lib/berth for root and ~/.local/state/berth for others."},
+    {"Service", "SANDBOX_GROUP_ACCESS", SETTING_BOOL, AT(group_access), "false", 0, 0,
+     "Let the members of the service's group use it from this machine, as admins and with no key. "
+     "They must be able to enter the state folder."},
     {"Service", "SANDBOX_API_KEY", SETTING_TEXT, AT(api_key), "", 0, 0,
      "For the service, an admin key; empty generates one at first start. For other commands, the "
      "key to send."},

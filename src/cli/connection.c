@@ -57,7 +57,10 @@ int connection_open(struct connection *connection, const struct settings *settin
         return found < 0 ? -1 : 0;
     if (need == NEED_RUNNING_SERVICE)
         return error_set(err, ERROR_UNAVAILABLE,
-                         "no service is running; start `berth serve`, or set SANDBOX_URL");
+                         "no service is running; start `berth serve`, or set SANDBOX_URL%s",
+                         state_dir_system_is_closed(settings)
+                             ? ". The system's service is for root and the group berth"
+                             : "");
     if (need == NEED_ONE_CALL)
         return embedded_start_private(&connection->embedded, settings, &connection->address, err);
     connection->embedded.lasting = need == NEED_LASTING_SERVICE;
@@ -67,7 +70,7 @@ int connection_open(struct connection *connection, const struct settings *settin
 
 bool connection_is_current(const struct connection *connection, const struct settings *settings)
 {
-    return *settings->url || state_dir_still_serves(settings, &connection->address);
+    return *settings->url || state_dir_still_serves(&connection->address);
 }
 
 struct connection connection_borrow(const struct connection *connection)

@@ -1,7 +1,9 @@
 /* The state folder. */
 #include "server/state_dir.h"
 
+#include <grp.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 #include "auth/key.h"
@@ -12,10 +14,9 @@
 #include "base/util.h"
 #include "base/walk.h"
 
-#define KEY_FILE "key"
+#define SYSTEM_DIR "/var/lib/berth"
 #define SERVICE_FILE "service.json"
 #define LOG_FILE "embedded.log"
-#define DATA_DIR "data"
 #define COPIES_DIR "copies"
 #define SMALL_FILE_MAX (32 * KIB)
 #define ANNOUNCE_PATIENCE_MS 2000
@@ -50,7 +51,7 @@ static int find_path(const struct settings *settings, struct buf *path, struct e
     if (*settings->state_dir)
         buf_puts(path, settings->state_dir);
     else if (geteuid() == 0)
-        buf_puts(path, "/var/lib/berth");
+        buf_puts(path, SYSTEM_DIR);
     else if (xdg && *xdg == '/')
         buf_printf(path, "%s/berth", xdg);
     else if (home && *home)
@@ -71,15 +72,30 @@ static int check_ours(int fd, const char *name, struct error *err)
     return 0;
 }
 
-static int open_files(struct state_dir *state, struct error *err)
+static int open_folder(struct state_dir *state, struct error *err)
 {
     if (io_make_dirs(AT_FDCWD, state->path.data, 0700, err) < 0)
         return -1;
     if ((state->dir = open(state->path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_errno(err, "open it");
+    return 0;
+}
+
+static int open_files(struct state_dir *state, struct error *err)
+{
+    if (open_folder(state, err) < 0)
+        return -1;
     state->lock =
         io_open_beneath(state->dir, SERVICE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW, 0600, err);
-    return state->lock < 0 ? -1 : check_ours(state->lock, SERVICE_FILE, err);
+    if (state->lock < 0)
+        return -1;
+    if (check_ours(state->lock, SERVICE_FILE, err) == 0)
+        return 0;
+    return strcmp(state->path.data, SYSTEM_DIR) != 0
+               ? -1
+               : error_set(
+                     err, ERROR_INVALID,
+                     "it belongs to the system's service, which `systemctl start berth` starts");
 }
 
 static int blame_folder(const struct state_dir *state, struct error *err)
@@ -101,7 +117,10 @@ static int take_lock(struct state_dir *state, struct error *err)
                                  ? ""
                                  : ", until the berth commands that are running have ended");
     }
-    if (ftruncate(state->lock, 0) < 0 || fchmod(state->lock, 0600) < 0)
+    bool shared = state->settings->group_access;
+    if (ftruncate(state->lock, 0) < 0 ||
+        (shared && fchown(state->lock, (uid_t)-1, getegid()) < 0) ||
+        fchmod(state->lock, shared ? 0640 : 0600) < 0)
         return error_errno(err, "empty " SERVICE_FILE);
     return 0;
 }
@@ -115,10 +134,10 @@ static int hand_over(void *id, const struct walk_entry *entry, struct error *err
 
 static int open_data(struct state_dir *state, uid_t id, struct error *err)
 {
-    if (io_make_dirs(state->dir, DATA_DIR, 0700, err) < 0)
+    if (io_make_dirs(state->dir, STATE_DATA_DIR, 0700, err) < 0)
         return -1;
     state->data =
-        io_open_beneath(state->dir, DATA_DIR, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, err);
+        io_open_beneath(state->dir, STATE_DATA_DIR, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0, err);
     struct stat status;
     if (state->data < 0)
         return -1;
@@ -127,7 +146,8 @@ static int open_data(struct state_dir *state, uid_t id, struct error *err)
     /* New, or restored from a backup. The folder goes last, so that a cut-off start is finished. */
     if (walk_tree(state->data, ".", hand_over, &id, err) < 0)
         return -1;
-    return fchown(state->data, id, id) < 0 ? error_errno(err, "change the owner of " DATA_DIR) : 0;
+    return fchown(state->data, id, id) < 0 ? error_errno(err, "change the owner of " STATE_DATA_DIR)
+                                           : 0;
 }
 
 int state_dir_open(struct state_dir *state, const struct settings *settings, uid_t service_id,
@@ -140,6 +160,39 @@ int state_dir_open(struct state_dir *state, const struct settings *settings, uid
         open_data(state, service_id, err) < 0)
         return blame_folder(state, err);
     return 0;
+}
+
+/* The folder's own owner would not do: root may keep its state in a folder of anybody's. */
+static int become_owner(int dir, struct error *err)
+{
+    struct stat status;
+    if (geteuid() != 0 || fstatat(dir, SERVICE_FILE, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        status.st_uid == 0)
+        return 0;
+    /* A process that is not dumpable cannot write the id maps of its children. */
+    if (setgroups(0, NULL) < 0 || setgid(status.st_gid) < 0 || setuid(status.st_uid) < 0 ||
+        prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
+        return error_errno(err, "become its owner");
+    return 0;
+}
+
+int state_dir_enter(const struct settings *settings, struct error *err)
+{
+    __attribute__((cleanup(state_dir_close))) struct state_dir state = STATE_DIR_NONE;
+    if (find_path(settings, &state.path, err) < 0)
+        return -1;
+    if (open_folder(&state, err) < 0 || become_owner(state.dir, err) < 0)
+        return blame_folder(&state, err);
+    return take_fd(&state.dir);
+}
+
+int state_dir_look(const struct settings *settings, struct error *err)
+{
+    cleanup_buf struct buf path = {0};
+    if (find_path(settings, &path, err) < 0)
+        return -1;
+    int dir = open(path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir < 0 ? error_errno(err, "open the state folder %s", path.data) : dir;
 }
 
 void state_dir_close(struct state_dir *state)
@@ -164,11 +217,11 @@ static int read_key(int file, struct buf *key, struct error *err)
 
 int state_dir_key(const struct state_dir *state, struct buf *key, struct error *err)
 {
-    cleanup_close int file = io_open_beneath(state->dir, KEY_FILE, O_RDONLY, 0, err);
+    cleanup_close int file = io_open_beneath(state->dir, STATE_KEY_FILE, O_RDONLY, 0, err);
     if (file >= 0 || err->errnum != ENOENT)
         return file >= 0 && read_key(file, key, err) == 0
                    ? 0
-                   : error_wrap(err, "%s/" KEY_FILE " (delete it to get a new key)",
+                   : error_wrap(err, "%s/" STATE_KEY_FILE " (delete it to get a new key)",
                                 state->path.data);
 
     char fresh[KEY_SIZE];
@@ -176,7 +229,7 @@ int state_dir_key(const struct state_dir *state, struct buf *key, struct error *
         return -1;
     buf_printf(key, "%s\n", fresh);
     if (buf_check(key, err) < 0 ||
-        io_replace_file(state->dir, KEY_FILE, key->data, key->length, 0600, err) < 0)
+        io_replace_file(state->dir, STATE_KEY_FILE, key->data, key->length, 0600, err) < 0)
         return -1;
     buf_truncate(key, key->length - 1);
     return 0;
@@ -267,16 +320,11 @@ static bool serves(int file, const struct buf *key)
            strstr(buf_text(&text), buf_text(key));
 }
 
-bool state_dir_still_serves(const struct settings *settings, const struct service_address *address)
+bool state_dir_still_serves(const struct service_address *address)
 {
     if (address->held)
         return serves(address->hold, &address->key);
-    struct error ignored;
-    cleanup_buf struct buf path = {0};
-    if (find_path(settings, &path, &ignored) < 0)
-        return false;
-    buf_puts(&path, "/" SERVICE_FILE);
-    cleanup_close int file = open(buf_text(&path), O_RDONLY | O_CLOEXEC);
+    cleanup_close int file = open(buf_text(&address->file), O_RDONLY | O_CLOEXEC);
     return file >= 0 && serves(file, &address->key);
 }
 
@@ -294,21 +342,35 @@ int state_dir_open_copies(const struct settings *settings, struct error *err)
     return check_ours(dir, path.data, err) < 0 ? -1 : take_fd(&dir);
 }
 
+/* `named` is whether the user chose the folder, and so should hear if it is closed to them. */
+static int find_in(const char *folder, bool named, struct service_address *address,
+                   struct error *err)
+{
+    buf_truncate(&address->file, 0);
+    buf_printf(&address->file, "%s/" SERVICE_FILE, folder);
+    const char *path = buf_text(&address->file);
+    cleanup_close int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno == ENOENT || !named ? 0 : error_errno(err, "open %s", path);
+    int found = read_address(file, address, err);
+    if (service_address_is_embedded(address))
+        hold(address, &file);
+    return found < 0 ? error_wrap(err, "%s", path) : found;
+}
+
 int state_dir_find_service(const struct settings *settings, struct service_address *address,
                            struct error *err)
 {
     cleanup_buf struct buf path = {0};
-    if (find_path(settings, &path, err) < 0)
-        return 0;
-    buf_puts(&path, "/" SERVICE_FILE);
-    cleanup_close int file = open(buf_text(&path), O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return errno == ENOENT || !*settings->state_dir ? 0
-                                                        : error_errno(err, "open %s", path.data);
-    int found = read_address(file, address, err);
-    if (service_address_is_embedded(address))
-        hold(address, &file);
-    return found < 0 ? error_wrap(err, "%s", path.data) : found;
+    bool named = *settings->state_dir;
+    int found = find_path(settings, &path, err) < 0 ? 0 : find_in(path.data, named, address, err);
+    return found || named || geteuid() == 0 ? found : find_in(SYSTEM_DIR, false, address, err);
+}
+
+bool state_dir_system_is_closed(const struct settings *settings)
+{
+    return !*settings->state_dir && access(SYSTEM_DIR "/" SERVICE_FILE, R_OK) < 0 &&
+           errno == EACCES;
 }
 
 int state_dir_begin_start(const struct settings *settings, struct service_address *address,
@@ -319,6 +381,8 @@ int state_dir_begin_start(const struct settings *settings, struct service_addres
         return -1;
     if (open_files(&state, err) < 0)
         return blame_folder(&state, err);
+    buf_truncate(&address->file, 0);
+    buf_printf(&address->file, "%s/" SERVICE_FILE, state.path.data);
     int found = set_lock(state.lock, F_OFD_SETLKW, LOCK_START, F_WRLCK) < 0
                     ? error_errno(err, "lock " SERVICE_FILE)
                     : read_address(state.lock, address, err);
@@ -350,6 +414,7 @@ bool service_address_release(struct service_address *address)
     buf_free(&address->url);
     buf_free(&address->socket_name);
     buf_free(&address->tools);
+    buf_free(&address->file);
     cleanup_buf struct buf key = address->key;
     address->key = (struct buf){0};
     address->held = false;

@@ -14,6 +14,9 @@
 
 #include "base/settings.h"
 
+#define STATE_KEY_FILE "key"
+#define STATE_DATA_DIR "data"
+
 struct state_dir {
     const struct settings *settings;
     struct buf path;
@@ -41,24 +44,38 @@ int state_dir_announce(const struct state_dir *state, const char *url, const cha
  * folder has been closed. Any thread may call. */
 void state_dir_await_no_users(const struct state_dir *state);
 
-/* The rest is for commands. Zero-initialise an address, and release it whatever happens. */
+/* The rest is for commands. */
+
+/* Makes and opens the folder, for a command that writes there itself. If another account's service
+ * uses it, root becomes that account for good, so open the user's own files first. */
+int state_dir_enter(const struct settings *settings, struct error *err);
+
+/* Only opens it. */
+int state_dir_look(const struct settings *settings, struct error *err);
+
+/* Zero-initialise an address, and release it whatever happens. */
 struct service_address {
     struct buf url;         /* empty if the service is embedded */
     struct buf socket_name; /* or empty */
     struct buf key;
     struct buf tools; /* its state_dir_describe_tools */
+    struct buf file;  /* the path of its service.json */
     bool held;        /* `hold` is open, and keeps an embedded service running */
     int hold;
 };
 
 bool service_address_is_embedded(const struct service_address *address);
 
-/* Returns 1 with the address of the living local service, or 0. Writes nothing. */
+/* Returns 1 with the address of the living local service, or 0. Writes nothing. A user who has no
+ * service and names no folder gets the system's, if that admits them. */
 int state_dir_find_service(const struct settings *settings, struct service_address *address,
                            struct error *err);
 
+/* Whether the system has a state folder that this user may not look into. */
+bool state_dir_system_is_closed(const struct settings *settings);
+
 /* Whether the service that was found at `address` is still the living one. */
-bool state_dir_still_serves(const struct settings *settings, const struct service_address *address);
+bool state_dir_still_serves(const struct service_address *address);
 
 /* Appends the settings that decide which tools there are, for people to read and for comparison. */
 void state_dir_describe_tools(const struct settings *settings, struct buf *out);
