@@ -79,6 +79,7 @@ class Deployment:
         self.history = History(CEILING, MEMBER_CAP)
         self.image = "worker:1"
         self.serving = []
+        self._told = {}
         with ExitStack() as stack:
             self.account = Account("root" if os.geteuid() == 0 else "user")
             stack.callback(self.account.remove)
@@ -102,6 +103,17 @@ class Deployment:
 
     def __exit__(self, *details):
         self._stack.__exit__(*details)
+
+    def news(self):
+        """What has been logged, and how the load's calls have failed, since it was last asked."""
+        sources = {f"replica {one.port}": one.log.splitlines() for one in self.cluster.replicas}
+        sources["controller"] = self.cluster.controller.log.splitlines()
+        sources["load"] = list(self.load.failures)
+        lines = []
+        for name, all_lines in sources.items():
+            lines += [f"{name}: {line}" for line in all_lines[self._told.get(name, 0) :]]
+            self._told[name] = len(all_lines)
+        return "\n".join(lines)
 
     def member(self, name=None):
         return Member(self.history, name or unique(), lambda: random.choice(self.serving))

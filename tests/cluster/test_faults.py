@@ -18,8 +18,11 @@ def deployment():
 def cluster(deployment):
     """Whatever a test did, every client must get on again afterwards."""
     yield deployment
-    deployment.heal()
-    deployment.load.await_progress()
+    try:
+        deployment.heal()
+        deployment.load.await_progress()
+    finally:
+        print(deployment.news())
 
 
 def refused(action):
