@@ -51,6 +51,14 @@ def processes():
     return [Process.of(int(name)) for name in os.listdir("/proc") if name.isdigit()]
 
 
+def is_guest_of(process, controller):
+    if process.name != "berth-guest" or process.status.get("NSpid", [])[-1:] != ["1"]:
+        return False
+    while process.pid not in (0, controller):
+        process = Process.of(int(process.status.get("PPid", [0])[0]))
+    return process.pid == controller
+
+
 class Holding:
     """A call whose cell runs until it is told to finish."""
 
@@ -178,8 +186,8 @@ class Deployment:
     def jails(self):
         """Those that exist on the host, named as their cells name them."""
         found = set()
-        for process in Process.of(self.cluster.controller.process.pid).descendants():
-            if process.name == "berth-guest" and process.status.get("NSpid", [])[-1:] == ["1"]:
+        for process in processes():
+            if is_guest_of(process, self.cluster.controller.process.pid):
                 with suppress(OSError):
                     found.add(f"{os.readlink(f'/proc/{process.pid}/ns/pid')}@{process.started}")
         return found
@@ -210,6 +218,7 @@ class Deployment:
     def _empty(self, member):
         for one in member.request("GET", "/v2/sandboxes?state=running,paused").json:
             if sandbox := self.load.sandboxes.get(one["sandboxID"]):
+                sandbox.member = member
                 insist(sandbox.connect)
                 sandbox.run(Cell())
             member.request("DELETE", f"/sandboxes/{one['sandboxID']}")

@@ -53,7 +53,7 @@ def test_with_no_fault_both_bounds_are_reached_and_no_call_fails(cluster):
         held = most_held_by_member(cluster.history).get("ann", (0, ()))[1]
         return len(most_workers(cluster.history)[1]) >= CEILING and len(held) >= MEMBER_CAP
 
-    cluster.load.await_progress()
+    wait_for(lambda: all(cluster.load.succeeded.values()), "every client to succeed")
     wait_for(bound, "the ceiling and the member cap to be reached")
     wait_for(lambda: cluster.serving[0].pool()["queued"], "a call to wait")
     assert cluster.load.failures == []
@@ -184,19 +184,28 @@ def test_a_rollout_converges_on_the_new_image_though_an_old_replica_restarts_lat
         turn.end(newest)
     assert session.run(Cell()).digests == before.digests
 
-    late = cluster.add_replica(SANDBOX_WORKER_IMAGE="worker:1")
-    insist(lambda: cluster.member().at(late).run(Cell()))
-    cluster.retire(late)
     wait_for(lambda: cluster.images() == {"worker:2"}, "the old image's workers to be replaced")
+    late = cluster.add_replica(SANDBOX_WORKER_IMAGE="worker:1")
+    wait_for(lambda: "worker:1" in cluster.images(), "the old replica to select its image")
+    cluster.retire(late)
+    wait_for(lambda: cluster.images() == {"worker:2"}, "the pool to converge again")
     converged = now()
-    cluster.load.await_progress()
-    orders = [order for order in list(cluster.history.orders) if order.received > converged]
-    assert {order.image for order in orders if order.verb == "create"} == {"worker:2"}
+
+    def ordered_since():
+        orders = [order for order in list(cluster.history.orders) if order.received > converged]
+        return [order.image for order in orders if order.verb == "create"]
+
+    wait_for(lambda: len(ordered_since()) >= 2 * CEILING, "further workers")
+    assert set(ordered_since()) == {"worker:2"}
 
 
 def test_the_history_keeps_every_rule(deployment):
-    deployment.load.await_progress()
-    deployment.wind_down()
+    wait_for(lambda: all(deployment.load.succeeded.values()), "every client to succeed")
+    try:
+        deployment.wind_down()
+    finally:
+        print(deployment.news())
     history = deployment.history
     assert history.orders and history.inventories and history.uses and history.writes
-    assert check(history) == {}
+    breaches = check(history)
+    assert not breaches, "\n".join(line for lines in breaches.values() for line in lines[:10])
