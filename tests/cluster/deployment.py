@@ -26,13 +26,13 @@ SETTINGS = {
     "SANDBOX_REPLICA_TTL_SECONDS": 3,
 }
 EMPTY_TABLES = {
-    "home": "SELECT subject FROM homes",
+    "home": "SELECT encode(subject, 'escape') FROM homes",
     "session": "SELECT name FROM sessions",
     "rental": "SELECT id FROM rentals",
     "sandbox": "SELECT id FROM sandboxes",
     "chunk": "SELECT id FROM chunks",
 }
-MARK_OF_THE_STORE = "0" * 32
+MARK_OF_THE_STORE = f"{NAME}/00/{'0' * 32}"
 
 
 def insist(action):
@@ -205,13 +205,15 @@ class Deployment:
     def wind_down(self):
         """Reads all back from the snapshots, deletes it, and notes what then stays behind."""
         self.load.stop()
-        for name in {use.member for use in self.history.uses}:
-            self._empty(self.member(name))
+        members = map(self.member, {use.member for use in self.history.uses})
+        with ThreadPoolExecutor(REPLICAS) as threads:
+            list(threads.map(self._empty, members))
         # What a crash leaves between two steps is the reaper's, once it is this old.
         reaper = self.add_replica(SANDBOX_SESSION_TIMEOUT_SECONDS=1)
         deadline = time.monotonic() + PATIENCE
         while any((orphans := self._orphans()).values()) and time.monotonic() < deadline:
-            assert reaper.request("POST", "/v1/reap", {}).status == 200
+            if orphans["sandbox"]:
+                assert reaper.request("POST", "/v1/reap", {}).status == 200
             time.sleep(0.2)
         self.history.orphans = orphans
 

@@ -10,7 +10,7 @@ from harness import wait_for
 from history import now
 
 # A cell mostly sleeps, so a few a second fill the pool.
-SECONDS = 0.25
+SECONDS = 0.2
 CALLS_PER_SESSION = 12
 
 
