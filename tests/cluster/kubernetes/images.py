@@ -15,7 +15,7 @@ FULL = bool(os.environ.get("BERTH_FULL_IMAGES"))
 
 
 class Images:
-    """Builds REPOSITORY/worker:1 and REPOSITORY/service:1 into a registry's folder.
+    """Builds service:1, worker:1 and worker:2 of REPOSITORY into a registry's folder.
 
     A later run in the same `folder` builds only the layers that have changed.
     """
@@ -49,9 +49,10 @@ class Images:
             self._build_base()
         with ThreadPoolExecutor() as threads:
             list(threads.map(self.build, ("worker", "service")))
+        self.build("worker", "2", "--label=revision=2")
         with network(), registry(self.registry_folder):
-            for name in ("pause", "berth/worker", "berth/service"):
-                self.run("buildah", "push", f"{REGISTRY}/{name}:1")
+            for name in ("pause:1", "berth/worker:1", "berth/worker:2", "berth/service:1"):
+                self.run("buildah", "push", f"{REGISTRY}/{name}")
 
     def run(self, *command, env=None, **options):
         """In a mount namespace of its own, which takes buildah's and mmdebstrap's mounts along."""
@@ -85,11 +86,10 @@ class Images:
         builds = (f"--build={option}" for option in self.options)
         return self.run(ROOT / "deploy/deploy.sh", *builds, *args, **options)
 
-    def digest(self, target, tag):
-        """As the registry has stored it."""
-        tags = self.registry_folder / f"docker/registry/v2/repositories/berth/{target}/_manifests"
-        return f"{REPOSITORY}/{target}@" + (tags / f"tags/{tag}/current/link").read_text()
-
-    def tags(self, target):
-        tags = self.registry_folder / f"docker/registry/v2/repositories/berth/{target}/_manifests"
-        return {path.name for path in (tags / "tags").iterdir()}
+    def digests(self, target):
+        """REPOSITORY/TARGET@DIGEST for each tag, from the registry's own files."""
+        stored = self.registry_folder / f"docker/registry/v2/repositories/berth/{target}"
+        return {
+            tag.name: f"{REPOSITORY}/{target}@{(tag / 'current/link').read_text()}"
+            for tag in (stored / "_manifests/tags").iterdir()
+        }

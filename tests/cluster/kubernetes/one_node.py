@@ -111,7 +111,11 @@ class Node:
             timeout = run("pgrep", "--parent", str(process.pid)).stdout.strip()
             stack.enter_context(network(of=run("pgrep", "--parent", timeout).stdout.strip()))
             stack.enter_context(registry(self._registry_folder))
-            eventually(self._takes_pods, f"the node; its logs are in {self.state}")
+            try:
+                eventually(self._takes_pods, "the node")
+            except AssertionError:
+                print(run("tail", *self.state.glob("*.log")).stdout)
+                raise
             self._stack = stack.pop_all()
         return self
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness import Account
 from images import REPOSITORY
-from one_node import ADDRESS, REGISTRY, eventually, name_of
+from one_node import ADDRESS, REGISTRY, eventually, name_of, run
 from replicas import TOKEN, Controller
 
 NAMESPACE = "workers"
@@ -203,9 +203,11 @@ def test_the_token_is_read_anew_and_a_refusal_is_not_an_empty_list(account):
 
 
 def test_a_server_that_the_accounts_authority_did_not_sign_is_not_trusted(account):
-    with open("/etc/ssl/certs/ca-certificates.crt") as others:
-        public = others.read()
-    with replaced(account.home / "ca.crt", public), start(account) as controller:
+    another = run(
+        *("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=another"),
+        *("-keyout", account.home / "another.key"),
+    ).stdout
+    with replaced(account.home / "ca.crt", another), start(account) as controller:
         assert "certificate" in controller.ask("GET").json["error"]["message"]
 
 

@@ -226,22 +226,20 @@ def test_a_missing_image_is_reported_as_that_and_a_roll_then_converges_on_a_dige
 
     def refusal():
         response = ann.request("POST", "/v1/run", {"language": "bash", "code": "true"})
-        return response.status != 200 and response
+        assert response.status in (200, 503), response.body  # A wait that runs out is 429.
+        return response.json["error"]["message"] if response.status == 503 else ""
 
-    response = eventually(refusal, "the old worker to be retired")
-    assert response.status == 503, response.body
-    assert f"{missing} cannot be pulled" in response.json["error"]["message"]
+    eventually(lambda: f"{missing} cannot be pulled" in refusal(), "the cause to be named")
 
-    images.build("worker", "2", "--label=revision=2")
-    images.run("buildah", "push", f"{REPOSITORY}/worker:2")
     berth.deploy("2", "--service-only")
     berth.await_rollout()
 
     def images_in_use():
         return [pod["spec"]["containers"][0]["image"] for pod in berth.workers()]
 
-    assert images.digest("worker", "2") != images.digest("worker", "1")
-    eventually(lambda: images_in_use() == [images.digest("worker", "2")], "the new worker")
+    digests = images.digests("worker")
+    assert digests["2"] != digests["1"]
+    eventually(lambda: images_in_use() == [digests["2"]], "the new worker")
     eventually(lambda: not refusal(), "calls to be admitted again")
     assert ann.output("print(kept)", session="d") == "7\n"
     assert berth.secrets() == secrets

@@ -34,7 +34,7 @@ def test_a_rollout_without_the_companion_image_is_refused_before_anything_is_pus
         done = images.deploy(option, REPOSITORY, "unpublished", check=False)
     assert done.returncode == 1
     assert f"{REPOSITORY}/worker:unpublished is not in the registry" in done.stderr
-    assert "unpublished" not in images.tags("service")
+    assert "unpublished" not in images.digests("service")
 
 
 def test_a_registry_that_is_down_is_not_taken_for_a_missing_image(images):
