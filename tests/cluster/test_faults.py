@@ -48,15 +48,15 @@ def assert_closed(cluster):
         assert refusal.value.status == 503
 
 
-def test_with_no_fault_both_bounds_are_reached_and_no_call_fails(cluster):
+def test_with_no_fault_both_bounds_are_reached_and_no_call_fails(deployment):
     def bound():
-        held = most_held_by_member(cluster.history).get("ann", (0, ()))[1]
-        return len(most_workers(cluster.history)[1]) >= CEILING and len(held) >= MEMBER_CAP
+        held = most_held_by_member(deployment.history).get("ann", (0, ()))[1]
+        return len(most_workers(deployment.history)[1]) >= CEILING and len(held) >= MEMBER_CAP
 
-    wait_for(lambda: all(cluster.load.succeeded.values()), "every client to succeed")
+    wait_for(lambda: all(deployment.load.succeeded.values()), "every client to succeed")
     wait_for(bound, "the ceiling and the member cap to be reached")
-    wait_for(lambda: cluster.serving[0].pool()["queued"], "a call to wait")
-    assert cluster.load.failures == []
+    wait_for(lambda: deployment.serving[0].pool()["queued"], "a call to wait")
+    assert deployment.load.failures == []
 
 
 def test_others_go_on_with_the_turn_and_the_sandbox_of_a_killed_replica(cluster):
