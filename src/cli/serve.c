@@ -150,6 +150,8 @@ const struct command serve_command = {
     .options =
         (const struct cli_option[]){
             {"listen", 0, "HOST:PORT", "where to listen (127.0.0.1:7710)", "SANDBOX_LISTEN"},
+            {"allow", 0, "LIST", "what sandboxes may reach, such as pypi,npm,example.org",
+             "SANDBOX_ALLOW"},
             {0},
         },
     .details = "Settings come from the environment. Sizes take K, M or G, in powers of 1024.\n",

@@ -47,7 +47,8 @@ static int connect_to_loopback(uint16_t port, struct wire_stream *stream, struct
 int guest_dial(struct guest *guest, struct wire_stream *stream, json_t *request, struct error *err)
 {
     uint16_t port = (uint16_t)json_get_integer(request, "port");
-    if (guest->setup.workload.in_pod && port == POD_PORT)
+    /* Or whoever can reach the sandbox's ports could use its way out. */
+    if (port == EGRESS_PORT || (guest->setup.workload.in_pod && port == POD_PORT))
         return error_set(err, ERROR_NOT_FOUND, "that port belongs to the sandbox's supervisor");
     cleanup_buf struct buf to_stream = {0};
     cleanup_buf struct buf to_socket = {0};

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "guest/contexts/table.h"
+#include "guest/egress.h"
 #include "guest/freeze.h"
 #include "guest/kernel.h"
 #include "guest/limits.h"
@@ -37,6 +38,7 @@ struct guest {
     struct kernel kernels[KERNELS_MAX];
     struct contexts contexts;
     struct workspace workspace;
+    struct egress_port egress;
     struct commands *commands;
     struct watchers *watchers;
     struct pod *pod;          /* NULL in a jail */
@@ -70,3 +72,4 @@ guest_operation guest_filesystem;
 guest_operation guest_context;
 guest_operation guest_dial;
 guest_operation guest_apply;
+guest_operation guest_egress;

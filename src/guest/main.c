@@ -31,6 +31,7 @@ static const struct {
     {MESSAGE_CONTEXT, guest_context},
     {MESSAGE_DIAL, guest_dial},
     {MESSAGE_APPLY, guest_apply},
+    {MESSAGE_EGRESS, guest_egress},
     {MESSAGE_RESET, guest_reset},
     {MESSAGE_EVIDENCE, guest_evidence},
 };
@@ -142,7 +143,7 @@ static int enter_jail(struct guest *guest, struct error *err)
 /* Last, or we could reap the forked kernel before we know its pid. */
 static int start_work(struct guest *guest, struct error *err)
 {
-    if (spawner_start_reaping(&guest->spawner, err) < 0)
+    if (spawner_start_reaping(&guest->spawner, err) < 0 || egress_listen(&guest->egress, err) < 0)
         return -1;
     if (guest->setup.python != PYTHON_ON_DEMAND)
         kernel_prepare(&guest->kernels[KERNEL_PYTHON], &guest->spawner, guest->setup.preload);

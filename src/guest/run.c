@@ -141,6 +141,7 @@ static int execute(struct guest *guest, struct kernel *kernel, struct process *p
     if (!in_context)
         changes_start(&changes);
 
+    uint64_t refusals = egress_mark(&guest->egress);
     int64_t timeout_ms = json_get_integer(request, "timeout_ms");
     size_t output_bytes = (size_t)json_get_integer(request, "output_bytes");
     __attribute__((cleanup(supervision_free))) struct supervision run = {
@@ -169,6 +170,7 @@ static int execute(struct guest *guest, struct kernel *kernel, struct process *p
     if (kernel && is_lasting(request))
         say_if_variables_survived(guest, kernel, &run);
     report_limits(&run, done);
+    egress_tell(&guest->egress, refusals, stream);
     if (!in_context)
         report_files(stream, &changes, done);
     return message_send_json(stream, MESSAGE_DONE, done, NO_DEADLINE, err);

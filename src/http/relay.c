@@ -29,9 +29,8 @@ static ssize_t fill(struct link *link, int64_t deadline_ms, struct error *err)
     return (ssize_t)(link->input.length - link->taken);
 }
 
-/* Points *data at up to `most` bytes, which last until the next call. Returns 0 at the end. */
-static ssize_t link_read(struct link *link, size_t most, const char **data, int64_t deadline_ms,
-                         struct error *err)
+ssize_t link_read(struct link *link, size_t most, const char **data, int64_t deadline_ms,
+                  struct error *err)
 {
     ssize_t available = fill(link, deadline_ms, err);
     if (available <= 0)
@@ -42,9 +41,8 @@ static ssize_t link_read(struct link *link, size_t most, const char **data, int6
     return (ssize_t)length;
 }
 
-/* Appends a line, with a NUL in place of its line break. */
-static int link_read_line(struct link *link, struct buf *out, size_t limit, int64_t deadline_ms,
-                          struct error *err)
+int link_read_line(struct link *link, struct buf *out, size_t limit, int64_t deadline_ms,
+                   struct error *err)
 {
     size_t start = out->length;
     for (const char *newline = NULL; !newline;) {
@@ -98,8 +96,7 @@ int relay_send_body(struct link *link, bool chunked, struct error *err)
     return 0;
 }
 
-/* Replaces `lines` with those up to an empty one. */
-static int read_lines(struct link *link, struct buf *lines, int64_t deadline_ms, struct error *err)
+int link_read_lines(struct link *link, struct buf *lines, int64_t deadline_ms, struct error *err)
 {
     size_t before;
     buf_truncate(lines, 0);
@@ -115,7 +112,8 @@ static int read_lines(struct link *link, struct buf *lines, int64_t deadline_ms,
 int relay_read_head(struct link *link, struct buf *lines, struct reply_head *head,
                     int64_t deadline_ms, struct error *err)
 {
-    return read_lines(link, lines, deadline_ms, err) < 0 ? -1 : syntax_read_head(lines, head, err);
+    return link_read_lines(link, lines, deadline_ms, err) < 0 ? -1
+                                                              : syntax_read_head(lines, head, err);
 }
 
 int relay_read_final_head(struct link *link, const char *upgrade, struct buf *lines,

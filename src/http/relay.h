@@ -32,6 +32,15 @@ struct link {
 /* Drops the part of `input` that has been taken. */
 void link_compact(struct link *link);
 
+/* Points *data at up to `most` bytes, which last until the next call. Returns 0 at the end. */
+ssize_t link_read(struct link *link, size_t most, const char **data, int64_t deadline_ms,
+                  struct error *err);
+/* Appends a line, with a NUL in place of its line break. */
+int link_read_line(struct link *link, struct buf *out, size_t limit, int64_t deadline_ms,
+                   struct error *err);
+/* Replaces `lines` with those up to an empty one. */
+int link_read_lines(struct link *link, struct buf *lines, int64_t deadline_ms, struct error *err);
+
 /* Whether the header belongs to one connection, and so is never passed on. */
 bool relay_is_hop_by_hop(const char *name);
 

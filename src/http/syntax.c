@@ -107,11 +107,9 @@ static int read_field(char *line, struct reply_head *head, struct error *err)
     return 0;
 }
 
-int syntax_read_head(struct buf *lines, struct reply_head *head, struct error *err)
+int syntax_read_fields(struct buf *lines, struct reply_head *head, struct error *err)
 {
     *head = (struct reply_head){.length = LENGTH_UNKNOWN};
-    if (read_status(buf_text(lines), &head->status, err) < 0)
-        return -1;
     for (size_t at = strlen(lines->data) + 1, length; at < lines->length; at += length + 1) {
         length = strlen(lines->data + at);
         if (read_field(lines->data + at, head, err) < 0)
@@ -119,6 +117,15 @@ int syntax_read_head(struct buf *lines, struct reply_head *head, struct error *e
     }
     if (head->chunked && head->length != LENGTH_UNKNOWN)
         return error_set(err, ERROR_INVALID, "it has both Content-Length and Transfer-Encoding");
+    return 0;
+}
+
+int syntax_read_head(struct buf *lines, struct reply_head *head, struct error *err)
+{
+    unsigned status;
+    if (read_status(buf_text(lines), &status, err) < 0 || syntax_read_fields(lines, head, err) < 0)
+        return -1;
+    head->status = status;
     return 0;
 }
 

@@ -39,6 +39,8 @@ bool syntax_list_has(const char *list, const char *item);
 /* `lines` are a head's lines, each ended by NUL in place of its line break. It is changed, and the
  * head points into it. */
 int syntax_read_head(struct buf *lines, struct reply_head *head, struct error *err);
+/* The same for all but the first line, which must be there. */
+int syntax_read_fields(struct buf *lines, struct reply_head *head, struct error *err);
 
 /* The first value of that name, or NULL. */
 const char *syntax_find_field(const struct reply_head *head, const char *name);

@@ -41,6 +41,8 @@ static int adopt(void *context, const char *id, const json_t *note, struct error
             return -1;
         backend_close(&rental->sandbox);
     }
+    if (rental->sandbox && rental_let_out(rental->sandbox, rental->record.terms, err) < 0)
+        return -1;
     rentals_note_deadline(rentals, rental->record.end_at);
     return rental_load(rental, err) < 0 && err->kind != ERROR_NOT_FOUND ? -1 : 0;
 }

@@ -16,6 +16,22 @@ static void copy_record(struct rental_record *to, const struct rental_record *fr
     json_incref(to->terms);
 }
 
+json_t *rental_egress(const json_t *terms)
+{
+    const json_t *network = json_object_get(terms, "network");
+    json_t *allow = json_object_get(network, "allowOut");
+    if (json_is_false(json_object_get(terms, "internet")))
+        return json_pack("{s:O*, s:[s], s:s}", "allow", allow, "deny", "*", "option", "allowOut");
+    return json_pack("{s:O*, s:O*, s:s}", "allow", allow, "deny",
+                     json_object_get(network, "denyOut"), "option", "allowOut");
+}
+
+int rental_let_out(struct sandbox *sandbox, const json_t *terms, struct error *err)
+{
+    cleanup_json json_t *egress = rental_egress(terms);
+    return egress ? sandbox_let_out(sandbox, egress, err) : error_no_memory(err);
+}
+
 static int make_record(const struct rental_order *order, const char *id, const char *owner,
                        struct rental_record *record, struct error *err)
 {
@@ -73,7 +89,8 @@ int rental_start(struct rentals *rentals, const struct rental_order *order, cons
                  const struct caller *caller, struct rental_record *out, struct error *err)
 {
     struct sandbox *sandbox = NULL;
-    int result = held_open(rentals->sandboxes, sandbox_id, true, caller, &sandbox, err) < 0
+    int result = held_open(rentals->sandboxes, sandbox_id, true, caller, &sandbox, err) < 0 ||
+                         rental_let_out(sandbox, order->terms, err) < 0
                      ? -1
                      : enrol(rentals, order, caller->owner, &sandbox, out, err);
     if (result > 0)
@@ -148,7 +165,8 @@ int rental_resume(struct rental *rental, int64_t seconds, bool memory, const str
     if (held_open(rental->rentals->sandboxes, rental->id, memory, caller, &rental->sandbox, err) <
         0)
         return -1;
-    if (lengthen(rental, seconds, err) == 0)
+    if (rental_let_out(rental->sandbox, rental->record.terms, err) == 0 &&
+        lengthen(rental, seconds, err) == 0)
         return 0;
     backend_close(&rental->sandbox);
     return -1;
@@ -239,7 +257,9 @@ int rental_amend(struct rentals *rentals, const char *owner, const char *id, jso
     changed.terms = json_copy(rental->record.terms);
     if (json_object_update(changed.terms, changes) < 0)
         return error_no_memory(err);
-    return write_record(rental, &changed, err);
+    if (write_record(rental, &changed, err) < 0)
+        return -1;
+    return rental->sandbox ? rental_let_out(rental->sandbox, rental->record.terms, err) : 0;
 }
 
 int rental_destroy(struct rental *rental, struct error *err)

@@ -83,6 +83,7 @@ int rental_start(struct rentals *rentals, const struct rental_order *order, cons
  * up its time, and so kill it. */
 int rental_resume(struct rental *rental, int64_t seconds, bool memory, const struct caller *caller,
                   struct error *err);
+int rental_let_out(struct sandbox *sandbox, const json_t *terms, struct error *err);
 int rental_set_deadline(struct rental *rental, int64_t end_at, struct error *err);
 /* Commits and gives up the worker, if it has one, and leaves the record as it is. */
 int rental_put_away(struct rental *rental, bool memory, struct error *err);

@@ -52,7 +52,10 @@ int rental_set_timeout(struct rentals *rentals, const char *owner, const char *i
 int rental_pause(struct rentals *rentals, const char *owner, const char *id, bool memory,
                  struct error *err);
 
-/* Replaces those of its terms that `changes` names. */
+/* What those terms say of egress, in the form of egress/policy.h. The caller owns it. */
+json_t *rental_egress(const json_t *terms);
+
+/* Replaces those of its terms that `changes` names, and ends connections that they refuse. */
 int rental_amend(struct rentals *rentals, const char *owner, const char *id, json_t *changes,
                  struct error *err);
 

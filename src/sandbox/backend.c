@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "egress/egress.h"
 #include "sandbox/provider.h"
 
 #define PROVIDER_DOCUMENT "provider"
@@ -55,6 +56,11 @@ int sandboxes_open(const struct sandboxes_config *config, struct sandboxes **out
         return -1;
     if (provider == &native_provider && *config->settings->provider_url)
         log_warn("SANDBOX_PROVIDER_URL is set, but SANDBOX_PROVIDER is not e2b, so code runs here");
+    if (provider != &native_provider && egress_is_on(config->settings))
+        return error_set(err, ERROR_INVALID,
+                         "the %s provider (SANDBOX_PROVIDER) does not offer egress; unset "
+                         "SANDBOX_ALLOW and SANDBOX_ALLOW_INTERNET",
+                         provider->name);
     return provider->start(config, out, err);
 }
 

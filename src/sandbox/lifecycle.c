@@ -56,6 +56,7 @@ int sandbox_enlist(struct native *all, const struct sandbox_record *record, stru
     *sandbox = (struct native_sandbox){.base = {&native_provider, sandbox->record.id},
                                        .all = all,
                                        .record = *record,
+                                       .outlet_mutex = PTHREAD_MUTEX_INITIALIZER,
                                        .lease = TAKE(*lease),
                                        .notices = json_array()};
     sandbox->record.lease = (int64_t)lease_id(sandbox->lease);
@@ -234,6 +235,7 @@ void sandbox_keep(struct sandbox **handle)
 
 void sandbox_park(struct native_sandbox *sandbox, int64_t memory_bytes)
 {
+    outlet_close(&sandbox->outlet);
     /* One step under the mutex, or a kill between the two would leave the worker parked. */
     struct native *all = sandbox->all;
     pthread_mutex_lock(&all->mutex);

@@ -24,6 +24,7 @@ void sandbox_free(struct native_sandbox *sandbox)
 {
     if (!sandbox)
         return;
+    outlet_close(&sandbox->outlet);
     (sandbox->disowned ? pool_leave : pool_release)(&sandbox->lease);
     json_decref(sandbox->notices);
     free(sandbox);
@@ -91,8 +92,11 @@ static int start(const struct sandboxes_config *config, struct sandboxes **out, 
                            .mutex = PTHREAD_MUTEX_INITIALIZER,
                            .has_janitor = config->records != NULL};
     clock_cond_init(&all->closing_changed);
-    if (all->has_janitor && thread_start(&all->janitor, janitor_main, all, err) < 0)
+    if (egress_open(config->settings, &all->egress, err) < 0 ||
+        (all->has_janitor && thread_start(&all->janitor, janitor_main, all, err) < 0)) {
+        egress_close(all->egress);
         return -1;
+    }
     *out = &TAKE(all)->base;
     return 0;
 }
@@ -115,6 +119,7 @@ static void stop(struct sandboxes *provider)
     struct error ignored;
     if (all->has_janitor)
         collect(all, &ignored);
+    egress_close(all->egress);
     free(all);
 }
 

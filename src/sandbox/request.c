@@ -6,6 +6,7 @@
 #include "base/base64.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "egress/egress.h"
 #include "sandbox/path.h"
 #include "wire/messages.h"
 
@@ -243,17 +244,28 @@ static int read_session(struct run_request *request, const json_t *body, struct 
     return 0;
 }
 
+static int read_allow(struct run_request *request, const json_t *body,
+                      const struct settings *settings, struct error *err)
+{
+    json_t *allow = NULL;
+    if (json_field(body, "allow", JSON_ARRAY, &allow, err) < 0)
+        return -1;
+    if (allow && !(request->egress = egress_terms_only(allow)))
+        return error_no_memory(err);
+    return allow ? egress_check_terms(settings, request->egress, err) : 0;
+}
+
 int run_request_parse(struct run_request *request, json_t *body, const struct settings *settings,
                       struct error *err)
 {
     static const char *const fields[] = {
         "language", "code", "timeout_seconds", "env",  "filename", "args",
-        "put",      "get",  "session",         "turn", NULL};
+        "put",      "get",  "session",         "turn", "allow",    NULL};
     *request = (struct run_request){0};
     if (json_only_fields(body, fields, err) < 0 || read_session(request, body, err) < 0 ||
         read_code(request, body, err) < 0 || read_limits(request, body, settings, err) < 0 ||
         read_env(request, body, "env", err) < 0 || read_args(request, body, err) < 0 ||
-        read_put(request, body, err) < 0)
+        read_put(request, body, err) < 0 || read_allow(request, body, settings, err) < 0)
         return -1;
     return read_get(request, body, err);
 }
@@ -287,4 +299,5 @@ void run_request_free(struct run_request *request)
     json_decref(request->message);
     json_decref(request->put);
     json_decref(request->get);
+    json_decref(request->egress);
 }

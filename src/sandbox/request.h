@@ -19,8 +19,9 @@ struct run_request {
     const char *session; /* or NULL; these two are borrowed from the body */
     const char *turn;
     int64_t download_bytes;
-    json_t *put; /* [{path, executable, data}], where data holds raw bytes; the script is last */
-    json_t *get; /* patterns; NULL if there are none */
+    json_t *put;    /* [{path, executable, data}], where data holds raw bytes; the script is last */
+    json_t *get;    /* patterns; NULL if there are none */
+    json_t *egress; /* its own terms (egress/policy.h), or NULL */
     const struct tool_port *tools; /* or NULL */
 };
 

@@ -44,9 +44,12 @@ int native_run_once(struct sandboxes *provider, const struct run_request *reques
 {
     char id[SANDBOX_ID_SIZE];
     cleanup_lease struct lease *lease = NULL;
+    cleanup_outlet struct outlet *outlet = NULL;
     if (random_hex(id, sizeof id, err) < 0 ||
         sandboxes_acquire(native_of(provider), caller, (struct pool_request){.one_call = true},
                           &lease, err) < 0 ||
+        outlet_open(native_of(provider)->egress, lease_channel(lease), id, request->egress, &outlet,
+                    err) < 0 ||
         run_on(lease_channel(lease), request, caller, reply, err) < 0)
         return -1;
     json_t *identity = json_pack("{s:s, s:b}", "sandbox_id", id, "committed", false);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "egress/egress.h"
 #include "sandbox/native.h"
 #include "sandbox/provider.h"
 
@@ -18,7 +19,9 @@ struct native_sandbox {
     struct native *all;
     struct sandbox_record record;
     struct lease *lease;
-    bool files_only; /* as it was opened */
+    pthread_mutex_t outlet_mutex;
+    struct outlet *outlet; /* or NULL */
+    bool files_only;       /* as it was opened */
 
     /* Under the manager's mutex. */
     LIST_ENTRY(native_sandbox) entry;
@@ -33,6 +36,7 @@ struct native {
     struct pool *pool;
     struct records *records;
     struct blobs *blobs;
+    struct egress *egress;
     int64_t template_revision;
 
     pthread_mutex_t mutex;

@@ -11,6 +11,7 @@
 #include "sandbox/takeover.h"
 #include "session/ledger.h"
 #include "session/live.h"
+#include "session/network.h"
 
 #define PREFIX "session/"
 
@@ -151,6 +152,8 @@ static int adopt(void *context, const char *name, const json_t *note, struct err
     if (lost && err->kind != ERROR_LOST)
         return -1;
 
+    if (sandbox)
+        session_let_out(sessions, record.id, sandbox);
     int result = 0;
     bool in_turn =
         record.turn_state == TURN_OPEN && strcmp(record.turn, json_get_text(note, "turn")) == 0;

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "sandbox/takeover.h"
 #include "session/live.h"
+#include "session/network.h"
 
 /* Idle time runs from the end of a call. A short one is spared the second write. */
 #define LONG_CALL_MS 1000
@@ -93,6 +94,8 @@ int turn_use_sandbox(struct visit *visit, bool may_open, const struct caller *ca
         turn->opening = true;
         pthread_mutex_unlock(mutex);
         result = open_sandbox(visit, caller, &opened, err);
+        if (opened.sandbox)
+            session_let_out(visit->sessions, live->id, opened.sandbox);
         pthread_mutex_lock(mutex);
         turn->sandbox = opened.sandbox;
         turn->created = opened.created;

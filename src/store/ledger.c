@@ -5,8 +5,11 @@
 
 int64_t ledger_capacity(enum ledger_kind kind)
 {
-    static const int64_t capacities[] = {
-        [LEDGER_RECEIPT] = 40, [LEDGER_EPISODE] = 30, [LEDGER_SKILL] = 100, [LEDGER_TRACE] = 20};
+    static const int64_t capacities[] = {[LEDGER_RECEIPT] = 40,
+                                         [LEDGER_EPISODE] = 30,
+                                         [LEDGER_SKILL] = 100,
+                                         [LEDGER_TRACE] = 20,
+                                         [LEDGER_EGRESS] = 1};
     return capacities[kind];
 }
 

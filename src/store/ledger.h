@@ -10,6 +10,7 @@ enum ledger_kind {
     LEDGER_EPISODE = 2,
     LEDGER_SKILL = 3,
     LEDGER_TRACE = 4,
+    LEDGER_EGRESS = 5,
 };
 
 /* How many entries of a kind are kept. */

@@ -48,6 +48,9 @@ int wire_stream_open(struct wire_channel *channel, struct wire_stream **out, str
 void wire_stream_close(struct wire_stream **stream);
 #define cleanup_stream __attribute__((cleanup(wire_stream_close)))
 
+/* Fails the stream with ERROR_GONE. Another thread than its owner may call this. */
+void wire_stream_cut(struct wire_stream *stream);
+
 /* Sends one message of any length, waiting while the peer has no room. Returns 0 also when the
  * peer has closed the stream, so that the caller goes on to read why. */
 int wire_send(struct wire_stream *stream, uint8_t type, const void *data, size_t length,

@@ -21,7 +21,7 @@ struct progress {
 static bool was_closed(struct wire_stream *stream)
 {
     SCOPED_LOCK(&stream->channel->mutex);
-    return stream->peer_closed;
+    return stream->peer_closed || stream->channel->lost;
 }
 
 /* An orderly end shows as a hang-up only once our side has ended too. */
@@ -57,11 +57,21 @@ static void write_socket(const struct dial_bridge *bridge, struct progress *prog
     buf_consume(bytes, sent < 0 ? bytes->length : (size_t)sent);
 }
 
+static void read_refusal(const struct buf *message, struct error *refusal)
+{
+    cleanup_json json_t *failure = NULL;
+    if (json_parse_object(message->data, message->length, &failure, refusal) == 0)
+        error_format(refusal, (enum error_kind)json_get_integer(failure, "kind"), "%s",
+                     json_get_text(failure, "message"));
+}
+
 static int read_stream(const struct dial_bridge *bridge, struct progress *progress,
                        struct error *err)
 {
     int type = wire_receive(bridge->stream, FRAME_MAX_BYTES, bridge->to_socket,
                             clock_now_ms() + DIAL_CONNECT_MS, err);
+    if (type == MESSAGE_FAILED && bridge->refusal)
+        read_refusal(bridge->to_socket, bridge->refusal);
     if (type != MESSAGE_DATA && type != MESSAGE_END && type != MESSAGE_DONE)
         return type < 0 ? -1 : message_refuse(type, bridge->to_socket, err);
     if (type == MESSAGE_END)

@@ -26,6 +26,7 @@ struct dial_bridge {
      * for ever. */
     int64_t silence_ms;
     int64_t half_closed_ms;
+    struct error *refusal; /* if set, gets a FAILED just as the peer sent it */
 };
 
 /* Carries bytes both ways, and returns 0 when both have ended or the peer says DONE. Neither way

@@ -41,7 +41,8 @@
  *   usage     > USAGE {}
  *             < DONE {cpu_ms, memory_bytes, disk_bytes}
  *
- * PROCESS, FILESYSTEM, CONTEXT, DIAL and APPLY have headers of their own, beside this one. */
+ * PROCESS, FILESYSTEM, CONTEXT, DIAL, APPLY and EGRESS have headers of their own, beside this one.
+ */
 #pragma once
 
 #include "base/json.h"
@@ -65,6 +66,7 @@ enum message_type {
     MESSAGE_CONTEXT,
     MESSAGE_DIAL,
     MESSAGE_APPLY,
+    MESSAGE_EGRESS,
 
     MESSAGE_DONE = 64,
     MESSAGE_FAILED, /* {kind, message} */

@@ -209,6 +209,13 @@ int wire_stream_fd(const struct wire_stream *stream)
     return stream->event_fd;
 }
 
+void wire_stream_cut(struct wire_stream *stream)
+{
+    SCOPED_LOCK(&stream->channel->mutex);
+    stream->cut = true;
+    stream_wake(stream);
+}
+
 void wire_cut_streams(struct wire_channel *channel)
 {
     SCOPED_LOCK(&channel->mutex);

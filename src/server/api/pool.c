@@ -48,6 +48,7 @@ int api_metrics(void *context, struct http_call *call, struct error *err)
             api->settings->provider);
     else if (pool_metrics(api->pool, &text, err) < 0)
         return -1;
+    sandboxes_egress_metrics(api->sandboxes, &text);
     return http_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", &text, err);
 }
 

@@ -1,5 +1,6 @@
 /* POST /v1/run */
 #include "server/api/api.h"
+#include "session/network.h"
 #include "tools/direct/cell.h"
 #include "tools/direct/relay.h"
 
@@ -19,7 +20,9 @@ static int run_in_session(const struct api *api, const struct run_request *reque
         session_enter(api->sessions, request->session, request->turn, VISIT_CODE, caller, &visit,
                       err) < 0)
         return -1;
-    int result = cell_runner(request)(visit_sandbox(visit), request, caller, reply, err);
+    int result = request->egress && visit_set_egress(visit, request->egress, err) < 0
+                     ? -1
+                     : cell_runner(request)(visit_sandbox(visit), request, caller, reply, err);
     return session_leave(visit, result, *reply, err);
 }
 

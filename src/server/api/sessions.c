@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "server/api/api.h"
+#include "session/network.h"
 
 #define PAGE_DEFAULT 100
 #define PAGE_MAX 1000
@@ -146,6 +147,8 @@ int api_fork(void *context, struct http_call *call, struct error *err)
             backend_kill(api->sandboxes, copy, &ignored);
         return -1;
     }
+    if (session_inherit_egress(api->sessions, &source.record, name, err) < 0)
+        return -1;
     return reply_with_session(api, call, name, 201, err);
 }
 

@@ -26,7 +26,8 @@ int order_read(const struct settings *settings, json_t *body, json_t *terms, int
 int order_read_timeout(const struct settings *settings, const json_t *body, int64_t *seconds,
                        struct error *err);
 /* Sets internet and network in `terms`. `network` may be NULL. */
-int order_read_egress(const json_t *body, json_t *network, json_t *terms, struct error *err);
+int order_read_egress(const struct settings *settings, const json_t *body, json_t *network,
+                      json_t *terms, struct error *err);
 
 bool template_is_known(const struct settings *settings, const char *name);
 /* ERROR_NOT_FOUND, with those that are known. */

@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "base/util.h"
+#include "egress/egress.h"
 #include "server/e2b/control/control.h"
 
 #define BUILT_IN_TEMPLATES "base,code-interpreter-v1"
@@ -156,27 +157,39 @@ static int read_lifecycle(const struct settings *settings, const json_t *body, j
     return json_object_update_new(terms, lifecycle) < 0 ? error_no_memory(err) : 0;
 }
 
-/* Every denial holds, since sandboxes have no network. A promise that a host can be reached does
- * not. */
-int order_read_egress(const json_t *body, json_t *network, json_t *terms, struct error *err)
+static int read_hosts(const json_t *network, const char *name, json_t **out, struct error *err)
 {
-    static const char *const granting[] = {"allowOut", "rules", "egressProxy"};
-    for (size_t i = 0; i < ARRAY_SIZE(granting); i++)
-        if (refuse_if_set(network, granting[i], "sandboxes here have no outbound network", err) < 0)
-            return -1;
-
-    bool internet = true;
-    json_t *denied = NULL;
-    if (json_field_bool(body, "allow_internet_access", &internet, err) < 0 ||
-        json_field(network, "denyOut", JSON_ARRAY, &denied, err) < 0 ||
-        check_size(denied, "denyOut", RULES_MAX_BYTES, err) < 0)
+    if (json_field(network, name, JSON_ARRAY, out, err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(denied); i++)
-        if (!json_c_string(json_array_get(denied, i)))
-            return error_set(err, ERROR_INVALID, "each of \"denyOut\" must be a string");
-    json_t *egress =
-        json_pack("{s:b, s:{s:O*}}", "internet", internet, "network", "denyOut", denied);
-    return json_object_update_new(terms, egress) < 0 ? error_no_memory(err) : 0;
+    return check_size(*out, name, RULES_MAX_BYTES, err);
+}
+
+int order_read_egress(const struct settings *settings, const json_t *body, json_t *network,
+                      json_t *terms, struct error *err)
+{
+    bool internet = true;
+    json_t *allowed = NULL;
+    json_t *denied = NULL;
+    if (refuse_if_set(network, "rules", "Berth's proxy does not rewrite requests", err) < 0 ||
+        refuse_if_set(network, "egressProxy", "Berth does not go through another proxy", err) < 0 ||
+        json_field_bool(body, "allow_internet_access", &internet, err) < 0 ||
+        read_hosts(network, "allowOut", &allowed, err) < 0 ||
+        read_hosts(network, "denyOut", &denied, err) < 0)
+        return -1;
+    json_t *given = json_pack("{s:b, s:{s:O*, s:O*}}", "internet", internet, "network", "allowOut",
+                              allowed, "denyOut", denied);
+    cleanup_json json_t *egress =
+        json_object_update_new(terms, given) < 0 ? NULL : rental_egress(terms);
+    if (!egress)
+        return error_no_memory(err);
+    if (egress_check_terms(settings, egress, err) < 0)
+        return -1;
+    /* It would look like a restriction, and be none. */
+    if (json_array_size(allowed) && !json_array_size(json_object_get(egress, "deny")))
+        return error_set(err, ERROR_INVALID,
+                         "\"allowOut\" only makes exceptions to \"denyOut\"; to allow nothing "
+                         "else, put 0.0.0.0/0 (ALL_TRAFFIC) there");
+    return 0;
 }
 
 static int read_ports(const struct settings *settings, json_t *network, json_t *terms,
@@ -222,7 +235,7 @@ int order_read(const struct settings *settings, json_t *body, json_t *terms, int
         json_field(body, "network", JSON_OBJECT, &network, err) < 0 ||
         order_read_timeout(settings, body, seconds, err) < 0 || read_maps(body, terms, err) < 0 ||
         read_lifecycle(settings, body, terms, err) < 0 ||
-        order_read_egress(body, network, terms, err) < 0 ||
+        order_read_egress(settings, body, network, terms, err) < 0 ||
         read_ports(settings, network, terms, err) < 0)
         return -1;
     return json_object_set_new(terms, "template", json_string(template)) < 0 ? error_no_memory(err)

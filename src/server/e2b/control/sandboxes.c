@@ -127,7 +127,7 @@ int control_set_network(void *context, struct http_call *call, struct error *err
     cleanup_json json_t *changes = json_object();
     if (order_read_body(call, "allowOut,denyOut,rules,egressProxy,allow_internet_access", &body,
                         err) < 0 ||
-        order_read_egress(body, body, changes, err) < 0 ||
+        order_read_egress(e2b->settings, body, body, changes, err) < 0 ||
         rental_amend(e2b->rentals, control_owner(call), http_param(call, "id"), changes, err) < 0)
         return -1;
     return http_reply_empty(call, 204, err);
