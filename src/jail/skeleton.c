@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/util.h"
 #include "base/walk.h"
+#include "jail/apt.h"
 #include "jail/stage.h"
 
 #define COPY_MAX_BYTES (16 * MIB)
@@ -40,6 +41,8 @@ static const char *const host_patterns[] = {
     "/etc/ssl/openssl.cnf",
     "/etc/terminfo",
     "/var/cache/fontconfig",
+    "/var/lib/dpkg/diversions",
+    "/var/lib/dpkg/status",
 };
 
 /* An overlay can copy a folder up only if its owner is one of the jail's ids. Those in usr/ are
@@ -177,7 +180,7 @@ int skeleton_build(int base, const struct embedded_file *extras, struct error *e
 
     cleanup_close int root = io_open_beneath(base, "root", O_PATH | O_DIRECTORY, 0, err);
     if (root < 0 || skeleton_link_usr(root, err) < 0 || copy_host_files(root, err) < 0 ||
-        write_table(base, "root", skeleton_files, err) < 0)
+        apt_prepare(root, err) < 0 || write_table(base, "root", skeleton_files, err) < 0)
         return -1;
     return write_table(base, "root/opt/berth", extras, err);
 }

@@ -83,7 +83,7 @@ def ip(commands):
 
 
 class Internet:
-    """`files` is what the web server serves, and `wrapper` starts a service that knows its names."""
+    """`files` is what the web server serves; `wrapper` starts a service that knows its names."""
 
     def __init__(self, folder):
         self.files = folder / "www"

@@ -18,7 +18,7 @@ REF_BYTES = 36
 
 # As in wire/messages.h and wire/reset.h.
 OPERATIONS = "run put get attach restore snapshot write read remove terminal usage process"
-OPERATIONS += " filesystem context dial"
+OPERATIONS += " filesystem context dial apply egress"
 MESSAGES = "reset evidence done failed interrupt stdout stderr cut result notice file data end"
 MESSAGES += " manifest chunks summary want path listing resize event"
 NAMES = dict(enumerate(OPERATIONS.split(), 16)) | dict(enumerate(MESSAGES.split(), 62))

@@ -13,8 +13,11 @@ import pytest
 
 from harness import KEY, PATIENCE, ROOT, require, wait_for
 from internet import LISTED, OTHER, OWN, PRIVATE, PUBLIC, small_internet
+from pods import Pod, build_image
 from rentals import Rental, control
+from replicas import Cluster
 from running import quick_service, refusal, wheel
+from services import Postgres, Valkey
 
 ALLOW = f"pypi,npm,apt,github,a.test,b.test:80,*.b.test,{LISTED},{OTHER}/32"
 ALLOW += ",own.test,private.test,listed.test,loopback.test,nameless.test"
@@ -309,3 +312,35 @@ def test_a_malformed_list_stops_the_service_from_starting(user, world):
     quick = {"SANDBOX_ZYGOTE": "false", "SANDBOX_STATE_DIR": user.folder()}
     result = user.berth("serve", "--listen=127.0.0.1:0", "--allow", "pypi,10.0.0.0/33", env=quick)
     assert result.returncode and 'SANDBOX_ALLOW: "10.0.0.0/33"' in result.stderr
+
+
+def test_a_replica_that_takes_over_keeps_the_way_out_and_its_rules(user, world):
+    settings = {"SANDBOX_ALLOW": "a.test,b.test", "SANDBOX_REPLICA_TTL_SECONDS": 4}
+    both = curl("a.test", "b.test") + "; true"
+    with (
+        Valkey() as valkey,
+        Postgres() as postgres,
+        Cluster(user, valkey, postgres, replicas=0, **settings) as cluster,
+    ):
+        home, heir = (cluster.add_replica(wrapper=world.wrapper) for _ in range(2))
+        turn = {"session": "moved"}
+        turn["turn"] = home.request("POST", "/v1/sessions/moved/turns", {}).json["turn"]
+        assert home.output(both, "bash", allow=["b.test"], **turn).split() == ["403", "200"]
+        box = Rental(home, network={"allowOut": ["a.test"], "denyOut": NOTHING})
+        box.output("curl -sN a.test/hold >held 2>&1 & until [ -s held ]; do sleep 0.02; done")
+        assert home.stop() == 0
+        assert heir.output(both, "bash", **turn).split() == ["403", "200"]
+        assert Rental(heir, box.access).output(both).split() == ["200", "403"]
+
+
+def test_a_pods_guest_carries_connections_and_a_reset_forgets_the_service(root):
+    with Pod(build_image(root.folder())) as pod:
+        with pod.dial() as guest:
+            guest.send("egress", {})
+            assert guest.receive()[0] == "event"
+            guest.output("curl -s http://a.test/from-a-pod >got 2>&1 &", "bash")
+            guest.send("egress", {})
+            assert [guest.receive()[0] for _ in range(2)] == ["event", "event"]
+            assert guest.receive()[1].startswith(b"GET http://a.test/from-a-pod HTTP/1.1")
+        with pod.reset() as guest:
+            assert "SANDBOX_ALLOW_INTERNET" in guest.output("curl -s http://a.test/", "bash")
