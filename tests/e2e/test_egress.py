@@ -328,7 +328,7 @@ def test_a_replica_that_takes_over_keeps_the_way_out_and_its_rules(user, world):
         assert home.output(both, "bash", allow=["b.test"], **turn).split() == ["403", "200"]
         box = Rental(home, network={"allowOut": ["a.test"], "denyOut": NOTHING})
         box.output("curl -sN a.test/hold >held 2>&1 & until [ -s held ]; do sleep 0.02; done")
-        assert home.stop() == 0
+        home.kill()
         assert heir.output(both, "bash", **turn).split() == ["403", "200"]
         assert Rental(heir, box.access).output(both).split() == ["200", "403"]
 
