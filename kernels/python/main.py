@@ -1,16 +1,22 @@
 """Entry point: main.py (kernel | zygote) PRELOAD"""
 
 import os
+import site
 import sys
+from importlib.util import find_spec
 
 if __name__ == "__main__":
+    # An image may have the kernel's own needs only where pip puts them without root.
+    fallback = [] if find_spec("IPython") else [site.getusersitepackages()]
+    sys.path += fallback
     sys.path.insert(0, os.path.dirname(__file__))
     try:
         from berth_kernel.start import start
     except ModuleNotFoundError as missing:
-        packages = "python3-ipython and python3-cloudpickle"
         sys.exit(
-            f"Python cells need IPython and cloudpickle: install {packages} on the host ({missing})"
+            "Python cells need IPython and cloudpickle: install python3-ipython and"
+            " python3-cloudpickle on the host, or ipython and cloudpickle in the template's image"
+            f" ({missing})"
         )
-    sys.path.pop(0)
+    sys.path[:] = [folder for folder in sys.path[1:] if folder not in fallback]
     start(forking=sys.argv[1] == "zygote", preload=sys.argv[2])

@@ -34,6 +34,7 @@ struct settings {
     int64_t id_base;
     bool require_cgroup;
     bool zygote;
+    const char *trusted_templates;
     const char *python_preload;
 
     const char *allow;

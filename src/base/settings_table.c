@@ -63,6 +63,9 @@ const struct setting settings_table[] = {
     {"Workers", "SANDBOX_ZYGOTE", SETTING_BOOL, AT(zygote), "true", 0, 0,
      "Fork Python kernels from a prepared process. When false each starts by itself, with its own "
      "address layout and hash seed."},
+    {"Workers", "SANDBOX_TRUSTED_TEMPLATES", SETTING_TEXT, AT(trusted_templates), "", 0, 0,
+     "Templates that get a zygote, separated by commas, or `*`. Their Python then has power over "
+     "every sandbox, so name only those that you trust as you do the host's /usr."},
     {"Workers", "SANDBOX_PYTHON_PRELOAD", SETTING_TEXT, AT(python_preload),
      "numpy,pandas,matplotlib.pyplot", 0, 0,
      "Modules imported ahead of the call, separated by commas. Missing ones are passed over."},

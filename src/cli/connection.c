@@ -1,6 +1,7 @@
 /* Finding a service and calling it. */
 #include "cli/connection.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "auth/key.h"
@@ -8,6 +9,7 @@
 #include "base/util.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "template/template.h"
 
 /* Above what the largest settings let a service send in one reply. */
 #define REPLY_MAX_BYTES (2047 * MIB)
@@ -75,8 +77,10 @@ bool connection_is_current(const struct connection *connection, const struct set
 
 struct connection connection_borrow(const struct connection *connection)
 {
-    return (struct connection){
-        .address = connection->address, .local = connection->local, .member = connection->member};
+    return (struct connection){.address = connection->address,
+                               .local = connection->local,
+                               .member = connection->member,
+                               .template = connection->template};
 }
 
 void connection_hang_up(struct connection *connection)
@@ -145,6 +149,9 @@ static int perform(struct connection *connection, struct http_request request,
     const char *member = connection->member ? connection->member : "";
     if (strpbrk(member, "\r\n"))
         return error_set(err, ERROR_INVALID, "a member's name cannot contain a line break");
+    if (connection->template && template_check_name(connection->template, err) < 0)
+        return -1;
+    char template_header[sizeof "Berth-Template: " + TEMPLATE_NAME_SIZE];
     cleanup_buf struct buf url = {0};
     cleanup_buf struct buf key_header = {0};
     cleanup_buf struct buf member_header = {0};
@@ -156,6 +163,11 @@ static int perform(struct connection *connection, struct http_request request,
     buf_printf(&member_header, "Berth-Member: %s", member);
     for (const char *const *header = request.headers; *header; header++)
         buf_append(&headers, header, sizeof *header);
+    if (connection->template) {
+        snprintf(template_header, sizeof template_header, "Berth-Template: %s",
+                 connection->template);
+        buf_append(&headers, &(const char *){template_header}, sizeof(const char *));
+    }
     const char *ours[] = {key_header.data, *member ? member_header.data : NULL, NULL};
     buf_append(&headers, ours, sizeof ours);
     if (url.failed || key_header.failed || member_header.failed || headers.failed)

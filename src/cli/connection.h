@@ -13,6 +13,7 @@ struct connection {
     struct http_client *client;
     struct buf turn;               /* see remote_begin_turn; percent-encoded */
     const char *member;            /* may be set by the command */
+    const char *template;          /* the same */
     volatile sig_atomic_t *socket; /* likewise; see struct http_request */
     bool interruptible;            /* likewise: a signal that cli/interrupt.h catches ends a call */
 };
@@ -41,7 +42,7 @@ struct connection connection_borrow(const struct connection *connection);
 #define cleanup_borrowed __attribute__((cleanup(connection_hang_up)))
 
 /* Makes any request, and returns its status. The URL is only a path, to which this adds the
- * service's address; and to the headers it adds the key and the member. */
+ * service's address; and to the headers it adds the key, the member and the template. */
 int connection_perform(struct connection *connection, struct http_request request,
                        struct error *err);
 

@@ -11,6 +11,7 @@
 #include "controller/launch.h"
 #include "http/certificate.h"
 #include "http/listen.h"
+#include "server/state_dir.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7711"
 #define STOP_PATIENCE_MS 10000
@@ -28,7 +29,8 @@ static int open_backend(const char *name, const struct settings *settings, struc
     if (strcmp(name, "kubernetes") == 0)
         return kubernetes_backend_open(settings, &parts->backend, err);
     struct controller *child;
-    if (controller_launch_aloud(settings, &child, err) < 0)
+    if (controller_launch_aloud(settings, state_dir_open_templates(settings, true), &child, err) <
+        0)
         return -1;
     parts->child = controller_fd(child);
     return local_backend_open(child, &parts->backend, err);

@@ -48,11 +48,12 @@ static int run(const struct invocation *call, struct error *err)
     }
 
     bool to_screen = strcmp(target, "-") == 0 && isatty(STDOUT_FILENO);
-    struct copy copy = {
-        .connection = {.member = option_value(call, "member"), .interruptible = true},
-        .progress = progress_start(!option_value(call, "quiet") && !to_screen),
-        .sources = call->operands,
-        .source_count = count};
+    struct copy copy = {.connection = {.member = option_value(call, "member"),
+                                       .template = option_value(call, "template"),
+                                       .interruptible = true},
+                        .progress = progress_start(!option_value(call, "quiet") && !to_screen),
+                        .sources = call->operands,
+                        .source_count = count};
     int result = copy_all(call, &copy, target, err);
     progress_clear(&copy.progress);
     connection_close(&copy.connection);
@@ -67,6 +68,7 @@ const struct command cp_command = {
         (const struct cli_option[]){
             {"recursive", 'r', NULL, "changes nothing: folders are always copied", NULL},
             {"quiet", 'q', NULL, "show no progress", NULL},
+            TEMPLATE_OPTION,
             MEMBER_OPTION,
             {0},
         },

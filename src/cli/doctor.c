@@ -137,7 +137,7 @@ static void check_jail(struct findings *findings, const struct settings *given)
     struct controller *controller;
     struct controller_report report;
     struct error why;
-    if (controller_launch(&settings, &controller, &report, &why) < 0) {
+    if (controller_launch(&settings, -1, &controller, &report, &why) < 0) {
         explain_no_jail(findings, &why);
         return;
     }

@@ -73,7 +73,7 @@ static int serve(struct launch *launch, int lifeline, struct error *err)
     const struct settings *settings = &launch->settings;
     const int fds[] = {null, null, launch->log, [LIFELINE_FD] = lifeline};
     if (io_arrange_fds(fds, ARRAY_SIZE(fds), err) < 0 ||
-        service_prepare(settings, &launch->service, err) < 0 ||
+        service_prepare(settings, launch->shared, &launch->service, err) < 0 ||
         (launch->shared &&
          state_dir_open(&launch->state, settings, service_user_id(settings), err) < 0))
         return -1;

@@ -3,6 +3,10 @@
 
 #include "cli/connection.h"
 
+#define TEMPLATE_OPTION                                                              \
+    {                                                                                \
+        "template", 0, "NAME", "run on this template; see `berth template ls`", NULL \
+    }
 #define MEMBER_OPTION                                               \
     {                                                               \
         "member", 0, "NAME", "act on behalf of this end user", NULL \

@@ -112,6 +112,7 @@ static int execute(const struct invocation *call, struct error *err)
     const char *session = option_value(call, "session");
     cleanup_json json_t *body = json_object();
     cleanup_connection struct connection connection = {.member = option_value(call, "member"),
+                                                       .template = option_value(call, "template"),
                                                        .socket = interrupt_socket()};
     if (run_body_from_arguments(call, body, err) < 0 ||
         connection_open(&connection, &call->settings, session ? NEED_STATE_AND_CODE : NEED_ONE_CALL,
@@ -164,6 +165,7 @@ const struct command run_command = {
             {"put", 'p', "PATH", "copy a file or folder in first; -:NAME is standard input", NULL},
             {"get", 'g', "PATTERN", "copy matching files out afterwards", NULL},
             {"out", 'o', "DIR", "where plots and those files go (default: here)", NULL},
+            TEMPLATE_OPTION,
             MEMBER_OPTION,
             {"json", 0, NULL, "print the API's reply in place of live output", NULL},
             {0},

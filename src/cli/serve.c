@@ -132,7 +132,7 @@ static int run(const struct invocation *call, struct error *err)
 {
     settings_warn_unknown(environ);
     struct service *service;
-    if (service_prepare(&call->settings, &service, err) < 0)
+    if (service_prepare(&call->settings, true, &service, err) < 0)
         return -1;
     struct state_dir state = STATE_DIR_NONE;
     struct entrance entrance = {0};

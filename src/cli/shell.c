@@ -53,6 +53,7 @@ static int run(const struct invocation *call, struct error *err)
     if (session && !*session)
         return command_misuse(call, "the session's name is empty");
     cleanup_connection struct connection connection = {.member = option_value(call, "member"),
+                                                       .template = option_value(call, "template"),
                                                        .interruptible = true};
     if (connection_open(&connection, &call->settings, NEED_STATE_AND_CODE, err) < 0 ||
         interrupt_catch(err) < 0)
@@ -71,6 +72,7 @@ const struct command shell_command = {
     .options =
         (const struct cli_option[]){
             {"session", 's', "NAME", "in this session; otherwise nothing is kept", NULL},
+            TEMPLATE_OPTION,
             MEMBER_OPTION,
             {0},
         },

@@ -5,6 +5,7 @@
 #include "wire/door.h"
 
 #define API_WORKERS "/v1/workers"
+#define API_TEMPLATES "/v1/templates"
 #define API_DOOR_PROTOCOL "berth-door"
 #define API_STATUS_STALE_STAMP 412
 #define API_STAMP_SIZE 40

@@ -20,6 +20,9 @@ struct controller_backend_ops {
     int (*list)(struct controller_backend *backend, struct buf *names, struct error *err);
     /* NULL if its workers have addresses of their own. Returns a socket to the worker's door. */
     int (*dial)(struct controller_backend *backend, const char *name, struct error *err);
+    /* NULL if it has only the host's. As controller_describe_templates. */
+    int (*describe_templates)(struct controller_backend *backend, const char *name, json_t **out,
+                              struct error *err);
     void (*close)(struct controller_backend *backend);
 };
 

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/packet.h"
 #include "base/util.h"
+#include "controller/catalog.h"
 #include "controller/client_ops.h"
 #include "controller/protocol.h"
 
@@ -16,6 +17,7 @@
 struct child {
     struct controller base; /* its fd is the socket */
     pid_t keeper;
+    int templates; /* or -1 */
 };
 
 /* Returns the descriptor that came with the answer, or 0 for a delete. */
@@ -51,7 +53,8 @@ static int ask(struct controller *controller, struct request request, const char
 int child_create(struct controller *controller, const struct worker_order *order,
                  const struct door_verifier *verifier, struct error *err)
 {
-    struct request request = {.type = REQUEST_CREATE, .verifier = *verifier};
+    struct request request = {
+        .type = REQUEST_CREATE, .revision = order->revision, .verifier = *verifier};
     return ask(controller, request, order->name, order->template, err);
 }
 
@@ -73,23 +76,35 @@ static int list(struct controller *controller, struct buf *names, struct error *
     return file < 0 ? -1 : io_read_all(file, LIST_MAX_BYTES, names, err);
 }
 
+static int describe_templates(struct controller *controller, const char *name, json_t **out,
+                              struct error *err)
+{
+    return catalog_describe(((struct child *)controller)->templates, name, out, err);
+}
+
 static void stop(struct controller *controller)
 {
     close(controller->fd);
     TEMP_FAILURE_RETRY(waitpid(((struct child *)controller)->keeper, NULL, 0));
+    close_fd(&((struct child *)controller)->templates);
     free(controller);
 }
 
-int controller_attach(int socket, int keeper, struct controller **out, struct error *err)
+int controller_attach(int socket, int keeper, int templates, struct controller **out,
+                      struct error *err)
 {
-    static const struct controller_ops ops = {
-        .create = create, .remove = remove_worker, .list = list, .stop = stop};
+    static const struct controller_ops ops = {.create = create,
+                                              .remove = remove_worker,
+                                              .list = list,
+                                              .describe_templates = describe_templates,
+                                              .stop = stop};
     struct child *child = malloc(sizeof *child);
     if (!child) {
         close(socket);
+        close_fd(&templates);
         return error_no_memory(err);
     }
-    *child = (struct child){{&ops, socket}, keeper};
+    *child = (struct child){{&ops, socket}, keeper, templates};
     *out = &child->base;
     return 0;
 }

@@ -46,6 +46,12 @@ int controller_list(struct controller *controller, struct buf *names, struct err
     return controller->ops->list(controller, names, err);
 }
 
+int controller_describe_templates(struct controller *controller, const char *name, json_t **out,
+                                  struct error *err)
+{
+    return controller->ops->describe_templates(controller, name, out, err);
+}
+
 bool controller_is_shared(const struct controller *controller)
 {
     return controller->ops->dial != NULL;

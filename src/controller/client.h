@@ -5,12 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/buf.h"
+#include "template/template.h"
 
 /* A worker's name is 1 to 47 of [a-z0-9-]. The controller keeps it unchanged. */
 #define WORKER_NAME_SIZE 48
 #define WORKER_IMAGE_SIZE 512
-#define DEFAULT_TEMPLATE "default"
 
 struct controller;
 
@@ -21,6 +20,7 @@ struct worker_order {
     const char *template;
     const char *image; /* "" for none */
     uint64_t fence;    /* of the connection that is returned; see controller_dial */
+    uint64_t revision; /* unless 0, a template that has another by now is ERROR_NOT_FOUND */
 };
 
 /* Where a shared controller's worker is reached. It is no secret, and any replica can use it. */
@@ -41,6 +41,12 @@ int controller_delete(struct controller *controller, const char *name, struct er
 /* Appends the name of every worker, each followed by a NUL. A worker is listed from the moment its
  * create is received, and requests are received in the order they were sent. */
 int controller_list(struct controller *controller, struct buf *names, struct error *err);
+
+/* Gives {name, revision, default, over_host, languages, workdir, preload} of what `name` means now,
+ * or for NULL {templates: [...]} of all. An unknown name is ERROR_NOT_FOUND. The caller owns *out.
+ */
+int controller_describe_templates(struct controller *controller, const char *name, json_t **out,
+                                  struct error *err);
 
 /* Whether its workers outlive their channels and this process, and can be dialled. */
 bool controller_is_shared(const struct controller *controller);

@@ -13,6 +13,8 @@ struct controller_ops {
                   struct worker_address *address, struct error *err);
     int (*remove)(struct controller *controller, const char *name, struct error *err);
     int (*list)(struct controller *controller, struct buf *names, struct error *err);
+    int (*describe_templates)(struct controller *controller, const char *name, json_t **out,
+                              struct error *err);
     void (*stop)(struct controller *controller);
 
     /* NULL unless it is shared. */

@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "controller/carry.h"
+#include "controller/catalog.h"
 #include "controller/gate.h"
 #include "http/listen.h"
 #include "http/server.h"
@@ -118,13 +119,14 @@ static int read_order(const json_t *body, struct worker_order *order, struct err
     if (strlen(order->image) >= WORKER_IMAGE_SIZE)
         return error_set(err, ERROR_INVALID, "an image's name may have at most %d bytes",
                          WORKER_IMAGE_SIZE - 1);
-    return worker_check_name(order->template, err) < 0 ? error_wrap(err, "template") : 0;
+    order->revision = (uint64_t)json_get_integer(body, "revision");
+    return template_check_name(order->template, err);
 }
 
 static int create_worker(void *context, struct http_call *call, struct error *err)
 {
     const struct front *front = context;
-    struct worker_order order = {.template = DEFAULT_TEMPLATE, .image = ""};
+    struct worker_order order = {.template = TEMPLATE_DEFAULT, .image = ""};
     cleanup_json json_t *body = NULL;
     struct door_secret secret;
     if (find_name(front, call, &order.name, err) < 0 || http_body_json(call, &body, err) < 0 ||
@@ -185,6 +187,22 @@ static int list_workers(void *context, struct http_call *call, struct error *err
                  json_pack("{s:O, s:s}", "workers", workers, "revision", wire_revision()), err);
 }
 
+static int describe_templates(void *context, struct http_call *call, struct error *err)
+{
+    const struct front *front = context;
+    struct controller_backend *backend = front->backend;
+    const char *name = http_param(call, "name");
+    name = name && *name ? name : NULL;
+    json_t *found;
+    if (check_deployment(front, call, err) < 0)
+        return -1;
+    if ((backend->ops->describe_templates
+             ? backend->ops->describe_templates(backend, name, &found, err)
+             : catalog_describe_pods(name, &found, err)) < 0)
+        return -1;
+    return reply(front, call, 200, json_pack("{s:o}", "found", found), err);
+}
+
 static int open_door(void *context, struct http_call *call, struct error *err)
 {
     const struct front *front = context;
@@ -215,6 +233,8 @@ static const struct http_face face = {
     .routes =
         (const struct http_route[]){
             {"GET", "/healthz", HTTP_PUBLIC, report_health, HTTP_PLAIN},
+            {"GET", API_TEMPLATES "/{name}", HTTP_ADMIN, describe_templates, HTTP_PLAIN},
+            {"GET", API_TEMPLATES, HTTP_ADMIN, describe_templates, HTTP_PLAIN},
             {"GET", API_WORKERS, HTTP_ADMIN, list_workers, HTTP_PLAIN},
             {"PUT", API_WORKERS "/{name}", HTTP_ADMIN, create_worker, HTTP_EVENTS},
             {"DELETE", API_WORKERS "/{name}", HTTP_ADMIN, delete_worker, HTTP_EVENTS},

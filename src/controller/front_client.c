@@ -13,11 +13,13 @@
 #include "base/util.h"
 #include "controller/carry.h"
 #include "http/server.h"
+#include "template/template.h"
 
 /* A create or delete that has begun sends a keepalive every ten seconds. */
 #define SILENCE_MS 30000
 #define LONGEST_MS 900000
 #define ANSWER_MAX_BYTES (16 * MIB)
+#define TEMPLATES_PATIENCE_MS 2000
 #define MAX_TRIES 32
 
 struct exchange {
@@ -63,25 +65,25 @@ static int on_data(void *context, const char *data, size_t length, struct error 
     return 0;
 }
 
-static void write_url(struct front_client *remote, const char *name, const char *suffix,
-                      struct buf *url)
+static void write_url(struct front_client *remote, const char *root, const char *name,
+                      const char *suffix, struct buf *url)
 {
     const struct settings *settings = remote->settings;
     size_t length = strlen(settings->controller_url);
     buf_append(url, settings->controller_url,
                length - (settings->controller_url[length - 1] == '/'));
-    buf_printf(url, API_WORKERS "%s%s%s?deployment=", name ? "/" : "", name ? name : "", suffix);
+    buf_printf(url, "%s%s%s%s?deployment=", root, name ? "/" : "", name ? name : "", suffix);
     percent_encode(url, settings->deployment_id, "");
     buf_puts(url, "&stamp=");
     SCOPED_LOCK(&remote->mutex);
     percent_encode(url, remote->stamp, "");
 }
 
-static int prepare(struct exchange *exchange, const char *method, const char *name,
-                   const char *suffix, struct error *err)
+static int prepare(struct exchange *exchange, const char *method, const char *root,
+                   const char *name, const char *suffix, struct error *err)
 {
     bool slow = strcmp(method, "GET") != 0;
-    write_url(exchange->remote, name, suffix, &exchange->url);
+    write_url(exchange->remote, root, name, suffix, &exchange->url);
     buf_printf(&exchange->authorization, "Authorization: Bearer %s",
                exchange->remote->settings->controller_token);
     if (buf_check(&exchange->url, err) < 0 || buf_check(&exchange->authorization, err) < 0 ||
@@ -151,19 +153,14 @@ static int refused(const struct front_client *remote, int status, const json_t *
 }
 
 /* Returns 1 with the answer, or 0 if the stamp was stale. */
-static int ask_once(struct front_client *remote, const char *method, const char *name,
-                    const struct buf *body, json_t **out, struct error *err)
+static int perform(struct exchange *exchange, json_t **out, struct error *err)
 {
-    __attribute__((cleanup(exchange_free))) struct exchange exchange = {.remote = remote,
-                                                                        .timer = -1};
-    if (prepare(&exchange, method, name, "", err) < 0)
-        return -1;
-    exchange.request.body = body;
-    int status = http_perform(exchange.client, &exchange.request, err);
+    struct front_client *remote = exchange->remote;
+    int status = http_perform(exchange->client, &exchange->request, err);
     if (status < 0)
         return not_answered(remote, err);
 
-    cleanup_json json_t *answer = parse_answer(&exchange.answer);
+    cleanup_json json_t *answer = parse_answer(&exchange->answer);
     const char *stamp = json_get_text(answer, "stamp");
     if (!*stamp || (status != 200 && status != API_STATUS_STALE_STAMP))
         return refused(remote, status, answer, err);
@@ -173,6 +170,30 @@ static int ask_once(struct front_client *remote, const char *method, const char 
     if (status == 200)
         *out = TAKE(answer);
     return status == 200;
+}
+
+static int ask_once(struct front_client *remote, const char *method, const char *name,
+                    const struct buf *body, json_t **out, struct error *err)
+{
+    __attribute__((cleanup(exchange_free))) struct exchange exchange = {.remote = remote,
+                                                                        .timer = -1};
+    if (prepare(&exchange, method, API_WORKERS, name, "", err) < 0)
+        return -1;
+    exchange.request.body = body;
+    return perform(&exchange, out, err);
+}
+
+int front_ask_templates(struct front_client *remote, const char *name, json_t **answer,
+                        struct error *err)
+{
+    __attribute__((cleanup(exchange_free))) struct exchange exchange = {.remote = remote,
+                                                                        .timer = -1};
+    if ((name && template_check_name(name, err) < 0) ||
+        prepare(&exchange, "GET", API_TEMPLATES, name, "", err) < 0)
+        return -1;
+    exchange.latest_ms = clock_now_ms() + TEMPLATES_PATIENCE_MS;
+    allow(&exchange, TEMPLATES_PATIENCE_MS);
+    return perform(&exchange, answer, err) < 0 ? -1 : 0;
 }
 
 int front_ask(struct front_client *remote, const char *method, const char *name, const json_t *body,
@@ -230,7 +251,7 @@ int front_open_door(struct front_client *remote, const char *name, struct error 
     __attribute__((cleanup(exchange_free))) struct exchange exchange = {.remote = remote,
                                                                         .timer = -1};
     cleanup_buf struct buf early = {0};
-    if (prepare(&exchange, "GET", name, "/door", err) < 0)
+    if (prepare(&exchange, "GET", API_WORKERS, name, "/door", err) < 0)
         return -1;
     int status =
         http_tunnel_open(exchange.client, &exchange.request, API_DOOR_PROTOCOL, &early, err);

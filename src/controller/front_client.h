@@ -25,5 +25,9 @@ struct front_client {
 int front_ask(struct front_client *remote, const char *method, const char *name, const json_t *body,
               json_t **answer, struct error *err);
 
+/* `name` may be NULL. It has little patience, since calls wait for it. */
+int front_ask_templates(struct front_client *remote, const char *name, json_t **answer,
+                        struct error *err);
+
 /* Returns a socket that the controller carries to the worker's door. */
 int front_open_door(struct front_client *remote, const char *name, struct error *err);

@@ -17,15 +17,14 @@
 /* A cold /usr on a slow disk takes a while to scan for private files. */
 #define START_PATIENCE_MS 300000
 
-static int controller_main(int socket, const struct settings *settings, bool privileged,
-                           struct cgroup_tree *cgroups)
+static int controller_main(int socket, const struct local_config *config)
 {
     prctl(PR_SET_NAME, "berth-control", 0, 0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 
     struct error err;
     struct local *local;
-    if (local_open(settings, privileged, cgroups, &local, &err) < 0) {
+    if (local_open(config, &local, &err) < 0) {
         packet_send_outcome(socket, &err, NULL);
         return 1;
     }
@@ -37,8 +36,7 @@ static int controller_main(int socket, const struct settings *settings, bool pri
     return 0;
 }
 
-_Noreturn static void keeper_main(int socket, const struct settings *settings, bool privileged,
-                                  struct cgroup_tree *cgroups)
+_Noreturn static void keeper_main(int socket, const struct local_config *config)
 {
     prctl(PR_SET_NAME, "berth-keeper", 0, 0, 0);
     /* A terminal or a supervisor signals the whole group. The service decides when we stop. */
@@ -49,17 +47,17 @@ _Noreturn static void keeper_main(int socket, const struct settings *settings, b
 
     struct error err;
     pid_t controller = -1;
-    if (jail_host_prepare(privileged, &err) == 0 && (controller = fork()) < 0)
+    if (jail_host_prepare(config->privileged, &err) == 0 && (controller = fork()) < 0)
         error_format_errno(&err, "start the controller");
     if (controller == 0)
-        _exit(controller_main(socket, settings, privileged, cgroups));
+        _exit(controller_main(socket, config));
     if (controller < 0)
         packet_send_outcome(socket, &err, NULL);
     close(socket);
 
     if (controller > 0)
         TEMP_FAILURE_RETRY(waitpid(controller, NULL, 0));
-    cgroup_tree_remove(cgroups);
+    cgroup_tree_remove(config->cgroups);
     _exit(0);
 }
 
@@ -85,10 +83,11 @@ static int await_start(int socket, struct jail_features *features, struct error 
     return 0;
 }
 
-int controller_launch(const struct settings *settings, struct controller **out,
+int controller_launch(const struct settings *settings, int templates, struct controller **out,
                       struct controller_report *report, struct error *err)
 {
     *report = (struct controller_report){.privileged = geteuid() == 0};
+    cleanup_close int folder = templates;
     cleanup_close int ours = -1;
     cleanup_close int theirs = -1;
     struct cgroup_tree *cgroups = NULL;
@@ -98,7 +97,7 @@ int controller_launch(const struct settings *settings, struct controller **out,
     pid_t keeper = fork();
     if (keeper == 0) {
         close(ours);
-        keeper_main(theirs, settings, report->privileged, cgroups);
+        keeper_main(theirs, &(struct local_config){settings, report->privileged, cgroups, folder});
     }
     if (keeper < 0) {
         error_format_errno(err, "start the controller");
@@ -109,7 +108,7 @@ int controller_launch(const struct settings *settings, struct controller **out,
     close_fd(&theirs);
 
     struct controller *controller;
-    if (controller_attach(take_fd(&ours), keeper, &controller, err) < 0)
+    if (controller_attach(take_fd(&ours), keeper, take_fd(&folder), &controller, err) < 0)
         return -1;
     if (await_start(controller_fd(controller), &report->features, err) < 0) {
         controller_stop(controller);
@@ -132,11 +131,11 @@ static void log_weaknesses(const struct controller_report *report)
         log_warn("sudo will not work in sandboxes: %s", report->features.why_no_sudo.message);
 }
 
-int controller_launch_aloud(const struct settings *settings, struct controller **out,
+int controller_launch_aloud(const struct settings *settings, int templates, struct controller **out,
                             struct error *err)
 {
     struct controller_report report;
-    if (controller_launch(settings, out, &report, err) < 0)
+    if (controller_launch(settings, templates, out, &report, err) < 0)
         return error_wrap(err, "cannot isolate code on this host (`berth doctor` has remedies)");
     log_weaknesses(&report);
     return 0;

@@ -23,12 +23,13 @@ struct controller_report {
 };
 
 /* Call it before any thread is started and before root is dropped. The caller's descriptors 0, 1
- * and 2 must be open. *report is filled as far as is known, also on failure. */
-int controller_launch(const struct settings *settings, struct controller **out,
+ * and 2 must be open. *report is filled as far as is known, also on failure. `templates` is
+ * from templates_open, or -1 for the host's alone; it is taken, also on failure. */
+int controller_launch(const struct settings *settings, int templates, struct controller **out,
                       struct controller_report *report, struct error *err);
 
 /* The same, but it logs each way in which isolation is weaker than it could be. */
-int controller_launch_aloud(const struct settings *settings, struct controller **out,
+int controller_launch_aloud(const struct settings *settings, int templates, struct controller **out,
                             struct error *err);
 
 /* For a process that holds many sockets: raises its limit on them, and ignores SIGPIPE. */

@@ -97,6 +97,12 @@ static int dial(struct controller_backend *backend, const char *name, struct err
     return -1;
 }
 
+static int describe_templates(struct controller_backend *backend, const char *name, json_t **out,
+                              struct error *err)
+{
+    return controller_describe_templates(((struct local_backend *)backend)->child, name, out, err);
+}
+
 static void close_backend(struct controller_backend *backend)
 {
     struct local_backend *local = (struct local_backend *)backend;
@@ -112,6 +118,7 @@ int local_backend_open(struct controller *child, struct controller_backend **out
                                                       .remove = remove_worker,
                                                       .list = list,
                                                       .dial = dial,
+                                                      .describe_templates = describe_templates,
                                                       .close = close_backend};
     struct local_backend *local = malloc(sizeof *local);
     if (!local) {

@@ -22,13 +22,15 @@ kernel_files = custom_target(
   output: 'kernel_files.c',
   command: [embed, 'kernel_files', '@OUTPUT@', meson.project_source_root() / 'kernels', '@INPUT@'],
 )
+controller_deps = [http_dep, jail_dep, template_dep, wire_dep]
 controller_sources = []
 subdir('kubernetes')
 controller_lib = static_library(
   'controller',
   controller_sources,
-  'api.c', 'carry.c', 'child.c', 'client.c', 'front.c', 'front_client.c', 'gate.c', 'launch.c',
-  'local.c', 'local_backend.c', 'server.c', 'shared.c', 'zygote.c', guest_program, kernel_files,
-  dependencies: [http_dep, jail_dep, wire_dep],
+  'api.c', 'carry.c', 'catalog.c', 'child.c', 'client.c', 'front.c', 'front_client.c', 'gate.c', 'launch.c',
+  'local.c', 'local_backend.c', 'nursery.c', 'recipe.c', 'server.c', 'shared.c', 'zygote.c', guest_program, kernel_files,
+  c_args: guest_is_static or get_option('b_sanitize') != 'none' ? [] : '-DGUEST_NEEDS_LIBRARIES',
+  dependencies: controller_deps,
 )
-controller_dep = declare_dependency(link_with: controller_lib, dependencies: [http_dep, jail_dep, wire_dep])
+controller_dep = declare_dependency(link_with: controller_lib, dependencies: controller_deps)

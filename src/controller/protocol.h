@@ -20,12 +20,15 @@ enum request_type {
 struct request {
     uint32_t type;
     char name[WORKER_NAME_SIZE];
-    char template[WORKER_NAME_SIZE];
+    char template[TEMPLATE_NAME_SIZE];
+    uint64_t revision;
     struct door_verifier verifier; /* only handed on to the guest; empty for no door */
 };
 
-/* Takes `socket`, which leads to the controller whose keeper is the child process `keeper`. */
-int controller_attach(int socket, int keeper, struct controller **out, struct error *err);
+/* Takes `socket`, which leads to the controller whose keeper is the child process `keeper`.
+ * Takes `templates` too. */
+int controller_attach(int socket, int keeper, int templates, struct controller **out,
+                      struct error *err);
 
 /* As controller_create. With a verifier that is not empty, the socket is not a channel but the
  * entrance of the guest's door (guest/door.h), and the guest exits when it is closed. */

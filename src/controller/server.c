@@ -15,8 +15,8 @@
 struct entry {
     struct entry *next;
     char name[WORKER_NAME_SIZE];
-    struct jail *jail; /* NULL until it is built */
-    bool busy;         /* one thread is creating or deleting it */
+    struct local_worker *worker; /* NULL until it is built */
+    bool busy;                   /* one thread is creating or deleting it */
 };
 
 struct inventory {
@@ -68,12 +68,12 @@ static struct entry *claim(struct inventory *inventory, const char *name)
     return entry;
 }
 
-/* Ends a reservation or a claim. An entry with no jail leaves the inventory. */
+/* Ends a reservation or a claim. An entry with no worker leaves the inventory. */
 static void settle(struct inventory *inventory, struct entry *entry)
 {
     SCOPED_LOCK(&inventory->mutex);
     entry->busy = false;
-    if (!entry->jail) {
+    if (!entry->worker) {
         *find(inventory, entry->name) = entry->next;
         free(entry);
     }
@@ -82,8 +82,7 @@ static void settle(struct inventory *inventory, struct entry *entry)
 
 static int create(const struct job *job, struct packet_fds *answer, struct error *err)
 {
-    int channel = local_create(job->inventory->local, job->request.name, job->request.template,
-                               &job->request.verifier, &job->entry->jail, err);
+    int channel = local_create(job->inventory->local, &job->request, &job->entry->worker, err);
     settle(job->inventory, job->entry);
     if (channel >= 0)
         answer->fd[answer->count++] = channel;
@@ -95,9 +94,9 @@ static int delete_worker(const struct job *job, struct error *err)
     struct entry *entry = claim(job->inventory, job->request.name);
     if (!entry)
         return 0;
-    int result = jail_destroy(entry->jail, err);
+    int result = local_destroy(entry->worker, err);
     if (result == 0)
-        entry->jail = NULL;
+        entry->worker = NULL;
     settle(job->inventory, entry);
     return result;
 }
@@ -118,8 +117,10 @@ static int start_job(struct inventory *inventory, const struct request *request,
                      struct error *err)
 {
     bool creating = request->type == REQUEST_CREATE;
+    if (!memchr(request->template, '\0', sizeof request->template))
+        return error_set(err, ERROR_INVALID, "the template's name is too long");
     if (worker_check_name(request->name, err) < 0 ||
-        (creating && worker_check_name(request->template, err) < 0))
+        (creating && template_check_name(request->template, err) < 0))
         return -1;
     cleanup_free struct job *job = malloc(sizeof *job);
     if (!job)
@@ -154,6 +155,7 @@ static int answer_list(struct inventory *inventory, int reply, struct error *err
         return -1;
     lseek(file, 0, SEEK_SET);
     packet_send_outcome(reply, NULL, &(struct packet_fds){1, {file}});
+    local_tidy(inventory->local); /* A pool asks for the list at intervals. */
     return 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "controller/catalog.h"
 #include "controller/client_ops.h"
 #include "controller/front_client.h"
 #include "controller/launch.h"
@@ -138,8 +139,9 @@ static int create(struct controller *controller, const struct worker_order *orde
     if (worker_check_name(order->name, err) < 0)
         return -1;
     cleanup_json json_t *answer = NULL;
-    cleanup_json json_t *body = json_pack("{s:o, s:o}", "template", json_ctext(order->template),
-                                          "image", json_ctext(order->image ? order->image : ""));
+    cleanup_json json_t *body = json_pack(
+        "{s:o, s:I, s:o}", "template", json_ctext(order->template), "revision",
+        (json_int_t)order->revision, "image", json_ctext(order->image ? order->image : ""));
     if (!body)
         return error_no_memory(err);
     if (front_ask(remote_of(controller), "PUT", order->name, body, &answer, err) < 0)
@@ -162,6 +164,19 @@ static bool resets_in_place(const struct controller *controller)
     return ((const struct shared *)controller)->remote.resets_in_place;
 }
 
+static int describe_templates(struct controller *controller, const char *name, json_t **out,
+                              struct error *err)
+{
+    /* Pods have nothing that could change, so their calls need not wait for the controller. */
+    if (resets_in_place(controller))
+        return catalog_describe_pods(name, out, err);
+    cleanup_json json_t *answer = NULL;
+    if (front_ask_templates(remote_of(controller), name, &answer, err) < 0)
+        return -1;
+    *out = json_incref(json_object_get(answer, "found"));
+    return *out ? 0 : error_set(err, ERROR_LOST, "the controller's answer is malformed");
+}
+
 static void stop(struct controller *controller)
 {
     free(controller);
@@ -182,8 +197,8 @@ static int check_url(const char *url, struct error *err)
 
 int controller_connect(const struct settings *settings, struct controller **out, struct error *err)
 {
-    static const struct controller_ops ops = {create, remove_worker, list,
-                                              stop,   dial,          resets_in_place};
+    static const struct controller_ops ops = {
+        create, remove_worker, list, describe_templates, stop, dial, resets_in_place};
     if (check_url(settings->controller_url, err) < 0 || api_check_token(settings, err) < 0)
         return -1;
     struct shared *shared = malloc(sizeof *shared);

@@ -16,8 +16,7 @@
 
 struct zygote {
     struct jail_host *host;
-    const char *preload;
-    char *const *environment;
+    struct zygote_spec spec;
 
     pthread_mutex_t mutex;
     struct jail *process; /* or NULL */
@@ -48,10 +47,11 @@ static int start(struct zygote *zygote, struct error *err)
                     err) < 0)
         return -1;
 
-    const char *const argv[] = {PYTHON_KERNEL_ARGV, "zygote", zygote->preload, NULL};
+    const struct zygote_spec *spec = &zygote->spec;
+    const char *const argv[] = {spec->python, PYTHON_KERNEL_ARGS, "zygote", spec->preload, NULL};
     const int fds[] = {null, zygote->output, zygote->output, [ZYGOTE_FD] = theirs};
-    struct jail_program program = {(char *const *)argv, zygote->environment, 0, fds,
-                                   ARRAY_SIZE(fds)};
+    struct jail_program program = {(char *const *)argv, spec->environment, 0, fds,
+                                   ARRAY_SIZE(fds),     spec->layers};
     return jail_start_outside(zygote->host, &program, &zygote->process, err);
 }
 
@@ -98,15 +98,14 @@ static bool ensure_ready(struct zygote *zygote)
     return zygote->ready;
 }
 
-int zygote_open(struct jail_host *host, const char *preload, char *const *environment,
-                struct zygote **out, struct error *err)
+int zygote_open(struct jail_host *host, const struct zygote_spec *spec, struct zygote **out,
+                struct error *err)
 {
     struct zygote *zygote = malloc(sizeof *zygote);
     if (!zygote)
         return error_no_memory(err);
     *zygote = (struct zygote){.host = host,
-                              .preload = preload,
-                              .environment = environment,
+                              .spec = *spec,
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .socket = -1,
                               .output = -1};
@@ -115,6 +114,13 @@ int zygote_open(struct jail_host *host, const char *preload, char *const *enviro
         give_up_for_now(zygote, &why);
     *out = zygote;
     return 0;
+}
+
+void zygote_close(struct zygote *zygote)
+{
+    if (zygote)
+        stop(zygote);
+    free(zygote);
 }
 
 /* Returns 1 if the request is on its way, and 0 if there is no zygote. */

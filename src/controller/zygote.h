@@ -7,9 +7,18 @@
 
 struct zygote;
 
-/* Starts it, without waiting for its imports. All arguments are borrowed for good. */
-int zygote_open(struct jail_host *host, const char *preload, char *const *environment,
-                struct zygote **out, struct error *err);
+struct zygote_spec {
+    const char *python;
+    const char *preload;
+    char *const *environment;
+    struct jail_layers layers;
+};
+
+/* Starts it, without waiting for its imports. What `spec` points to is borrowed until the close. */
+int zygote_open(struct jail_host *host, const struct zygote_spec *spec, struct zygote **out,
+                struct error *err);
+/* The kernels that it has forked live on. Accepts NULL. */
+void zygote_close(struct zygote *zygote);
 
 /* Forks a kernel into a jail that has run no user code, and gives its pid there. A zygote that has
  * died is started anew. If none can be had, that is logged and *pid is 0: the guest then starts

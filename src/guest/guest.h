@@ -33,6 +33,7 @@ int workspace_check_epoch(const struct workspace *workspace, const json_t *reque
 
 struct guest {
     struct guest_setup setup;
+    char *variables[SETUP_MAX_VARIABLES + 1]; /* a template's environment */
     struct spawner spawner;
     struct limits limits;
     struct kernel kernels[KERNELS_MAX];

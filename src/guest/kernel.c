@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/util.h"
+#include "guest/programs.h"
 
 #define READY_LINE "ready {}\n"
 #define READY_PATIENCE_MS 30000
@@ -72,11 +73,16 @@ int kernel_ensure(struct kernel *kernel, struct spawner *spawner, const char *pr
     process_release(spawner, &kernel->process);
     kernel->drained = false;
 
-    const char *node =
-        access("/usr/local/bin/node", X_OK) ? "/usr/bin/node" : "/usr/local/bin/node";
-    const char *const python_argv[] = {PYTHON_KERNEL_ARGV, "kernel", preload ? preload : "", NULL};
-    const char *const node_argv[] = {node, "/opt/berth/node/main.js", NULL};
-    const char *const bash_argv[] = {"/bin/bash", "/opt/berth/bash/main.sh", NULL};
+    static const enum program programs[] = {[KERNEL_PYTHON] = PROGRAM_PYTHON,
+                                            [KERNEL_NODE] = PROGRAM_NODE,
+                                            [KERNEL_BASH] = PROGRAM_BASH};
+    char path[SETUP_PATH_SIZE];
+    if (program_find(spawner->setup, programs[kernel->kind], path, err) < 0)
+        return -1;
+    const char *const python_argv[] = {path, PYTHON_KERNEL_ARGS, "kernel", preload ? preload : "",
+                                       NULL};
+    const char *const node_argv[] = {path, "/opt/berth/node/main.js", NULL};
+    const char *const bash_argv[] = {path, "/opt/berth/bash/main.sh", NULL};
     const char *const *argv = kernel->kind == KERNEL_PYTHON ? python_argv
                               : kernel->kind == KERNEL_NODE ? node_argv
                                                             : bash_argv;

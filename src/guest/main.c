@@ -106,7 +106,7 @@ static int prepare(struct guest *guest, struct error *err)
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(err, "make the guest undumpable");
 
-    spawner_init(&guest->spawner, &guest->setup.workload);
+    spawner_init(&guest->spawner, &guest->setup);
     if (!(guest->commands = commands_new()) || !(guest->watchers = watchers_new()))
         return error_no_memory(err);
     guest->limits.workload = &guest->setup.workload;
@@ -128,6 +128,10 @@ static int enter_jail(struct guest *guest, struct error *err)
         struct packet_fds *to =
             i < setup->join_count ? &guest->spawner.cgroup : &guest->limits.counters;
         to->fd[to->count++] = passed.fd[i];
+    }
+    if (*setup->variables) {
+        setup_list_variables(setup, guest->variables);
+        environ = guest->variables;
     }
 
     if (setup->python == PYTHON_FORKED) {

@@ -16,7 +16,7 @@ guest = executable(
   guest_sources,
   'apply.c', 'attach.c', 'capture.c', 'changes.c', 'checkpoint.c', 'dial.c', 'door.c', 'egress.c', 'files.c',
   'freeze.c', 'home.c', 'kernel.c',
-  'limits.c', 'main.c', 'process.c', 'restore.c', 'run.c', 'scan.c', 'shell.c', 'snapshot.c',
+  'limits.c', 'main.c', 'process.c', 'programs.c', 'restore.c', 'run.c', 'scan.c', 'shell.c', 'snapshot.c',
   'supervise.c', 'terminal.c', 'transfer.c', 'usage.c', 'workload.c',
   objects: [
     base_lib.extract_objects(

@@ -67,9 +67,9 @@ static void *reaper_main(void *spawner)
     return NULL;
 }
 
-void spawner_init(struct spawner *spawner, const struct workload *workload)
+void spawner_init(struct spawner *spawner, const struct guest_setup *setup)
 {
-    *spawner = (struct spawner){.workload = workload, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *spawner = (struct spawner){.setup = setup, .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
 int spawner_start_reaping(struct spawner *spawner, struct error *err)
@@ -147,11 +147,11 @@ void process_resize_terminal(const struct process *process, const json_t *size)
 }
 
 /* Returns only if it fails. */
-static void execute(char *const argv[], char *const envp[], const struct spawn_options *options,
-                    struct error *err)
+static void execute(const struct workload *workload, char *const argv[], char *const envp[],
+                    const struct spawn_options *options, struct error *err)
 {
     ioctl(STDIN_FILENO, TIOCSCTTY, 0); /* if it is a terminal */
-    if (options->home && chdir(options->home) < 0 && chdir("/") < 0) {
+    if (options->home && !*workload->workdir && chdir(options->home) < 0 && chdir("/") < 0) {
         error_format_errno(err, "enter %s", options->home);
         return;
     }
@@ -174,14 +174,14 @@ _Noreturn static void become(const struct spawner *spawner, const struct packet_
                              const struct spawn_options *options)
 {
     struct error err;
-    struct workload workload = *spawner->workload;
+    struct workload workload = spawner->setup->workload;
     workload.as_root = options->root;
     set_all_signals(SIG_DFL);
     if (workload_enter(&workload, &spawner->cgroup, theirs->fd, (int)theirs->count, &err) == 0) {
         int last = (int)theirs->count - 1;
         if (options->reports)
             fcntl(last, F_SETFD, FD_CLOEXEC);
-        execute(argv, envp, options, &err);
+        execute(&workload, argv, envp, options, &err);
         if (options->reports)
             packet_send_outcome(last, &err, NULL);
     }

@@ -19,13 +19,13 @@ struct process {
 #define PROCESS_NONE ((struct process){.output = {-1, -1}, .control = -1, .exit_fd = -1})
 
 struct spawner {
-    const struct workload *workload;
+    const struct guest_setup *setup;
     struct packet_fds cgroup;
     pthread_mutex_t mutex;
     struct process *watched;
 };
 
-void spawner_init(struct spawner *spawner, const struct workload *workload);
+void spawner_init(struct spawner *spawner, const struct guest_setup *setup);
 /* Call it before any other thread is started. */
 int spawner_start_reaping(struct spawner *spawner, struct error *err);
 
@@ -46,7 +46,7 @@ int process_spawn(struct spawner *spawner, struct process *process, const struct
 /* What may differ from process_spawn. */
 struct spawn_options {
     bool root;        /* only where the workload has sudo */
-    const char *home; /* where to start, if it exists */
+    const char *home; /* where to start, if it exists and the template names no other */
     const char *cwd;  /* from there; it must exist */
     /* The last of `theirs` is a packet socket. It gets the outcome if the program cannot be
      * executed, and is closed if it can. */

@@ -7,6 +7,8 @@
  * Then the socket is closed. So the controller never reads from a jail that has run user code. */
 #pragma once
 
+#include <string.h>
+
 #include "guest/workload.h"
 #include "wire/door.h"
 
@@ -14,9 +16,10 @@
 #define GUEST_SETUP_FD 4
 #define GUEST_LAYERS_FD 5
 
+#define BASH_PATH "/bin/bash"
 #define PYTHON_PATH "/usr/bin/python3"
 /* Isolated from the user's folders, so that nothing there can stand in for the kernel's imports. */
-#define PYTHON_KERNEL_ARGV PYTHON_PATH, "-I", "-u", "/opt/berth/python/main.py"
+#define PYTHON_KERNEL_ARGS "-I", "-u", "/opt/berth/python/main.py"
 
 /* Standard input, output and error, and the control socket. */
 #define KERNEL_FD_COUNT 4
@@ -35,10 +38,37 @@ enum guest_counter {
     COUNTER_THROTTLED
 };
 
+enum program {
+    PROGRAM_PYTHON,
+    PROGRAM_NODE,
+    PROGRAM_BASH,
+    PROGRAM_COUNT
+};
+
+#define SETUP_PATH_SIZE 256
+#define SETUP_MAX_VARIABLES 192
+
 struct guest_setup {
     struct workload workload;
     size_t join_count;
     enum python_start python;
     char preload[1024];
     struct door_verifier verifier; /* unless empty, GUEST_CHANNEL_FD is the entrance of a door */
+
+    /* The rest is empty unless the jail is a template's. */
+    char template[64];
+    char programs[PROGRAM_COUNT][SETUP_PATH_SIZE];
+    /* The workload's whole environment: each ends in a NUL, and an empty one follows. It does not
+     * come through the exec, where an image's LD_PRELOAD or GLIBC_TUNABLES would act on the guest.
+     */
+    char variables[20 * 1024];
 };
+
+static inline void setup_list_variables(struct guest_setup *setup,
+                                        char *list[SETUP_MAX_VARIABLES + 1])
+{
+    size_t count = 0;
+    for (char *at = setup->variables; *at && count < SETUP_MAX_VARIABLES; at += strlen(at) + 1)
+        list[count++] = at;
+    list[count] = NULL;
+}

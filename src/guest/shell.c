@@ -6,6 +6,8 @@
 
 #include "base/io.h"
 #include "base/util.h"
+#include "guest/programs.h"
+#include "wire/messages.h"
 
 /* The kernel takes at most 128 KiB in one argument. */
 #define INLINE_CODE_MAX (100 * KIB)
@@ -46,8 +48,15 @@ int shell_spawn(struct spawner *spawner, struct process *process, const struct p
     cleanup_json json_t *environment = environment_with(variables);
     cleanup_free char **argv = to_vector(arguments);
     cleanup_free char **envp = to_vector(environment);
-    if (!argv || !envp)
+    if (!argv || !argv[0] || !envp)
         return error_no_memory(err);
+    /* E2B's clients ask for bash by this name too, and an image may have it elsewhere. */
+    char bash[SETUP_PATH_SIZE];
+    if (strcmp(argv[0], BASH_PATH) == 0) {
+        if (program_find(spawner->setup, PROGRAM_BASH, bash, err) < 0)
+            return -1;
+        argv[0] = bash;
+    }
     return process_spawn_with(spawner, process, theirs, argv, envp, options, err);
 }
 
@@ -68,14 +77,15 @@ int shell_start(struct spawner *spawner, const json_t *request, struct process *
         return -1;
 
     json_t *code = json_object_get(request, "code");
-    json_t *filename = json_object_get(request, "filename");
+    const char *filename = json_string_value(json_object_get(request, "filename"));
+    const char *folder = *spawner->setup->workload.workdir ? SANDBOX_HOME "/" : "";
     cleanup_json json_t *arguments = NULL;
     if (filename)
-        arguments = json_pack("[s, s, O]", "/bin/bash", "--", filename);
+        arguments = json_pack("[s, s, s+]", BASH_PATH, "--", folder, filename);
     else if (json_string_length(code) <= INLINE_CODE_MAX)
-        arguments = json_pack("[s, s, s, O, s]", "/bin/bash", "-c", "--", code, "bash");
+        arguments = json_pack("[s, s, s, O, s]", BASH_PATH, "-c", "--", code, "bash");
     else if (pass_as_file(code, &theirs, err) == 0)
-        arguments = json_pack("[s, s]", "/bin/bash", "/dev/fd/3");
+        arguments = json_pack("[s, s]", BASH_PATH, "/dev/fd/3");
     else
         return -1;
     json_array_extend(arguments, json_object_get(request, "args"));
@@ -93,7 +103,7 @@ int shell_start_interactive(struct spawner *spawner, const json_t *request, stru
     const char *term = json_get_text(request, "term");
     /* Input from a pipe comes as "dumb", and a tab in it must not ask for completion. */
     const char *editing = strcmp(term, "dumb") == 0 ? "--noediting" : NULL;
-    cleanup_json json_t *arguments = json_pack("[s, s*, s]", "/bin/bash", editing, "-i");
+    cleanup_json json_t *arguments = json_pack("[s, s*, s]", BASH_PATH, editing, "-i");
     cleanup_json json_t *variables =
         json_pack("{s:s, s:s}", "TERM", term, "PS1", "\\u@\\h:\\w\\$ ");
     return shell_spawn(spawner, process, &theirs, arguments, variables, &(struct spawn_options){0},

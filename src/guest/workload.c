@@ -82,8 +82,9 @@ int workload_enter(const struct workload *workload, const struct packet_fds *cgr
         return -1;
     if (setsid() < 0)
         return error_errno(err, "start a session");
-    /* The user may have removed it. */
-    if (chdir(SANDBOX_HOME) < 0 && chdir("/") < 0)
+    /* The user may have removed them. */
+    if ((!*workload->workdir || chdir(workload->workdir) < 0) && chdir(SANDBOX_HOME) < 0 &&
+        chdir("/") < 0)
         return error_errno(err, "enter " SANDBOX_HOME);
 
     sigset_t none;

@@ -29,6 +29,7 @@ struct workload {
     int64_t millicpus;
     int64_t pids;
     int64_t disk_bytes;
+    char workdir[256]; /* where its processes start, if that exists; otherwise in the home folder */
 };
 
 /* Joins `cgroup`, or takes rlimits if that is empty; keeps only `fds`, as descriptors 0, 1, 2 ...;

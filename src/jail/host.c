@@ -80,12 +80,19 @@ static int set_up(struct jail_host *host, struct error *err)
     }
     if (filter_compile(&host->filter, err) < 0)
         return -1;
+    /* A descriptor stays in the old mount namespace, but the working directory moves with us. */
+    bool has_templates = config->templates >= 0;
+    if (has_templates && fchdir(config->templates) < 0)
+        return error_errno(err, "enter the folder of templates");
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, "make a mount namespace");
     host->features.usr_mounts_left_out = config->privileged && has_mounts_below_usr();
-    struct stage_spec stage = {config->privileged, config->program, config->extras};
+    struct stage_spec stage = {config->privileged, config->program, config->extras, has_templates};
     if (stage_enter(&stage, &host->features.usr_writable, err) < 0)
         return -1;
+    if (has_templates &&
+        (host->templates = open(STAGE_TEMPLATES, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_errno(err, "open the folder of templates");
     return try_with_sudo(host) ? 0 : try_a_jail(host, err);
 }
 
@@ -95,6 +102,7 @@ int jail_host_open(const struct jail_host_config *config, struct jail_host **out
     if (!host)
         return error_no_memory(err);
     host->config = *config;
+    host->templates = -1;
     if (set_up(host, err) < 0) {
         jail_host_close(host);
         return -1;
@@ -105,8 +113,10 @@ int jail_host_open(const struct jail_host_config *config, struct jail_host **out
 
 void jail_host_close(struct jail_host *host)
 {
-    if (host)
-        id_ranges_close(host->ranges);
+    if (!host)
+        return;
+    id_ranges_close(host->ranges);
+    close_fd(&host->templates);
     free(host);
 }
 
@@ -118,4 +128,9 @@ const struct jail_features *jail_host_features(const struct jail_host *host)
 const struct filter *jail_host_filter(const struct jail_host *host)
 {
     return &host->filter;
+}
+
+int jail_host_templates(const struct jail_host *host)
+{
+    return host->templates;
 }

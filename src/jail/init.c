@@ -64,11 +64,19 @@ static int confine_inside(const struct init_plan *plan, struct error *err)
     return keep_only_caps(plan->program ? plan->program->caps : 0, err);
 }
 
+/* A template's Python may lie anywhere. Imports write caches to these two folders. */
+static int seal_root(struct error *err)
+{
+    if (mount_bind("/home", "/home", 0, 0, err) < 0 || mount_bind("/tmp", "/tmp", 0, 0, err) < 0)
+        return -1;
+    return mount_restrict("/", 0, MOUNT_ATTR_RDONLY, err);
+}
+
 static int confine_outside(const struct init_plan *plan, struct error *err)
 {
     /* A forked kernel's /proc/self/exe leads to this mount, so it must not be a way to write. */
     if (mount_restrict("/usr", AT_RECURSIVE, MOUNT_ATTR_RDONLY, err) < 0 ||
-        creds_bound_caps(0, err) < 0)
+        (plan->rootfs.layers.count && seal_root(err) < 0) || creds_bound_caps(0, err) < 0)
         return -1;
     if (prctl(PR_SET_SECUREBITS, 0, 0, 0, 0) < 0)
         return error_errno(err, "clear the secure bits");
@@ -117,7 +125,9 @@ static int set_up(struct init_plan *plan, struct error *err)
     struct packet_fds passed = {0};
     if (packet_receive_outcome(plan->parent, &passed, NO_DEADLINE, err) < 0)
         return -1;
-    plan->rootfs.idmapped_usr = passed.count ? passed.fd[0] : -1;
+    size_t layer_count = plan->rootfs.layers.count;
+    plan->rootfs.layer_mounts = passed.fd;
+    plan->rootfs.idmapped_usr = passed.count > layer_count ? passed.fd[layer_count] : -1;
 
     if (!plan->outside && (settle_in_cgroups(plan->cgroup, err) < 0 ||
                            (plan->host->config.privileged && creds_become(0, err) < 0)))

@@ -15,6 +15,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "base/util.h"
 #include "jail/jail_state.h"
 #include "jail/skeleton.h"
@@ -52,9 +53,10 @@ static pid_t clone_first_process(struct jail *jail, struct init_plan *plan, stru
     int pidfd = -1;
     pid_t pid;
     if (plan->outside) {
-        pid = clone_process(shared, OUTSIDE_PID, &pidfd);
-        if (pid < 0 && errno == EEXIST) /* Then the next free pid is higher still. */
-            pid = clone_process(shared, 0, &pidfd);
+        pid_t wanted = OUTSIDE_PID;
+        do
+            pid = clone_process(shared, wanted++, &pidfd);
+        while (pid < 0 && errno == EEXIST);
     } else {
         /* A user namespace belongs to its maker's effective uid. This changes one thread's, and the
          * host's secure bits let it keep its capabilities. */
@@ -85,20 +87,21 @@ static int write_id_maps(const struct jail *jail, int proc, struct error *err)
     return io_write_control(proc, "gid_map", map, err);
 }
 
-static int idmap_usr(int proc, struct packet_fds *out, struct error *err)
+static int idmap_usr(int user, struct packet_fds *out, struct error *err)
 {
-    cleanup_close int user = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC);
     cleanup_close int tree = open_tree(AT_FDCWD, "/usr", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)user};
-    if (user < 0 || tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change) < 0)
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change) < 0)
         return error_errno(err, "make an idmapped mount of /usr");
     out->fd[out->count++] = take_fd(&tree);
     return 0;
 }
 
-static int give_ids(const struct jail *jail, pid_t pid, struct packet_fds *passed,
-                    struct error *err)
+/* Fills `passed` with the mounts of the layers, and then of /usr if that is idmapped. */
+static int give_ids(const struct jail *jail, pid_t pid, const struct jail_layers *layers,
+                    struct packet_fds *passed, struct error *err)
 {
+    struct jail_host *host = jail->host;
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
     cleanup_close int proc = open(path, O_PATH | O_CLOEXEC);
@@ -106,19 +109,45 @@ static int give_ids(const struct jail *jail, pid_t pid, struct packet_fds *passe
         return error_errno(err, "open %s", path);
     if (write_id_maps(jail, proc, err) < 0)
         return -1;
-    return jail->host->features.sudo ? idmap_usr(proc, passed, err) : 0;
+
+    cleanup_close int user = -1;
+    if (host->config.privileged && (user = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
+        return error_errno(err, "open the jail's user namespace");
+    int mapped = layers_detach(layers, user, passed, err);
+    if (mapped < 0)
+        return -1;
+    if (!mapped && !atomic_exchange(&host->warned_of_idmap, true))
+        log_warn(
+            "the state folder's file system has no idmapped mounts, so sandboxes cannot change "
+            "a template's files or use its sudo; put it on ext4, XFS or Btrfs");
+    bool on_host = !layers->count || layers->over_host;
+    return host->features.sudo && on_host ? idmap_usr(user, passed, err) : 0;
+}
+
+static int check_layers(const struct rootfs_spec *rootfs, struct error *err)
+{
+    bool touch_usr;
+    if (layers_check(&rootfs->layers, &touch_usr, err) < 0)
+        return -1;
+    if (touch_usr && rootfs->layers.over_host && !rootfs->usr_layered)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "something is mounted below /usr, so an ordinary user cannot lay a "
+                         "template over it; start Berth as root, or import a whole image");
+    return 0;
 }
 
 static int launch(struct jail *jail, struct init_plan *plan, struct error *err)
 {
     cleanup_close int ours = -1;
-    if (packet_pair(&ours, &plan->parent, err) < 0)
+    if (check_layers(&plan->rootfs, err) < 0 || packet_pair(&ours, &plan->parent, err) < 0)
         return -1;
     pid_t pid = clone_first_process(jail, plan, err);
     close_fd(&plan->parent);
 
     cleanup_fds struct packet_fds passed = {0};
-    if (pid < 0 || (!plan->outside && give_ids(jail, pid, &passed, err) < 0))
+    const struct jail_layers *layers = &plan->rootfs.layers;
+    if (pid < 0 || (plan->outside ? layers_detach(layers, -1, &passed, err)
+                                  : give_ids(jail, pid, layers, &passed, err)) < 0)
         return -1;
     if (packet_send_outcome(ours, NULL, &passed) < 0)
         return error_set(err, ERROR_INTERNAL, "the jail's first process died at once");
@@ -149,7 +178,10 @@ static int start_inside(struct jail *jail, const char *name, const struct jail_p
                              .rootfs = {.skeleton = skeleton,
                                         .disk_bytes = host->config.limits.disk_bytes,
                                         .home_owner = JAIL_USER_ID,
-                                        .usr_layered = host->features.usr_writable}};
+                                        .usr_layered = host->features.usr_writable,
+                                        .set_uid = host->features.sudo}};
+    if (program)
+        plan.rootfs.layers = program->layers;
     return launch(jail, &plan, err);
 }
 
@@ -192,7 +224,8 @@ int jail_start_outside(struct jail_host *host, const struct jail_program *progra
                              .rootfs = {.skeleton = STAGE_BASE,
                                         .disk_bytes = OUTSIDE_DISK_BYTES,
                                         .home_owner = host->owner,
-                                        .usr_layered = host->features.usr_writable}};
+                                        .usr_layered = host->features.usr_writable,
+                                        .layers = program->layers}};
     return finish_start(jail, launch(jail, &plan, err), out);
 }
 

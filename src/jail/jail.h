@@ -8,6 +8,7 @@
 #include "base/embed.h"
 #include "jail/cgroup.h"
 #include "jail/filter.h"
+#include "jail/layers.h"
 
 struct jail_host;
 struct jail;
@@ -19,6 +20,7 @@ struct jail_host_config {
     struct cgroup_tree *cgroups;         /* borrowed; NULL if there is none */
     const struct embedded_file *program; /* what a jail runs */
     const struct embedded_file *extras;  /* for /opt/berth */
+    int templates; /* a folder that holds layers, or -1; close it after jail_host_open */
 };
 
 /* What this host lets jails have. */
@@ -39,6 +41,8 @@ void jail_host_close(struct jail_host *host);
 
 const struct jail_features *jail_host_features(const struct jail_host *host);
 const struct filter *jail_host_filter(const struct jail_host *host);
+/* The same folder as on the stage, read-only; or -1. */
+int jail_host_templates(const struct jail_host *host);
 
 struct jail_program {
     char *const *argv;
@@ -46,6 +50,7 @@ struct jail_program {
     uint64_t caps;  /* what it holds within the jail */
     const int *fds; /* become descriptors 0, 1, 2 ... */
     int fd_count;   /* at most 5. Inside a jail the next is the folder of its writable layers. */
+    struct jail_layers layers;
 };
 
 /* Starts the host's program in a new jail, and returns once it has been executed. *cgroup receives
@@ -54,7 +59,8 @@ int jail_start(struct jail_host *host, const char *name, const struct jail_progr
                struct cgroup_access *cgroup, struct jail **out, struct error *err);
 
 /* Starts argv[0] beside the jails: on a root like theirs, with no network and no capability, but as
- * the user who owns their namespaces, so that it may enter them. This is the zygote's place. */
+ * the user who owns their namespaces, so that it may enter them. This is the zygote's place, and
+ * gives power over every jail: it is only for layers that are trusted as the host's /usr is. */
 int jail_start_outside(struct jail_host *host, const struct jail_program *program,
                        struct jail **out, struct error *err);
 

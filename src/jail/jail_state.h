@@ -1,6 +1,8 @@
 /* What host.c, jail.c and init.c share. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "jail/ids.h"
 #include "jail/jail.h"
 #include "jail/rootfs.h"
@@ -11,6 +13,8 @@ struct jail_host {
     struct id_ranges *ranges; /* NULL unless privileged */
     uid_t owner;              /* of every jail's user namespace; the zygote runs as this */
     struct filter filter;
+    int templates;
+    atomic_bool warned_of_idmap;
 };
 
 /* All that a first process needs. It is a copy of a threaded process, so it may not allocate. */

@@ -13,7 +13,7 @@
 #include "jail/stage.h"
 
 #define BYTES_PER_INODE 4096
-#define OPTIONS_SIZE 256
+#define OPTIONS_SIZE 320
 #define BOOT_ID_FILE STAGE_BUILD "/boot_id"
 /* Once (uid_t)-1, so no account has it and no file belongs to it. */
 #define STRANGER_ID 65535
@@ -87,25 +87,49 @@ static int mount_public_usr(int idmapped_usr, struct error *err)
     return creds_set_caps(all, all, 0, err);
 }
 
-static int mount_layers(const struct rootfs_spec *spec, struct error *err)
+static int mount_root(const struct rootfs_spec *spec, unsigned long flags, struct error *err)
+{
+    const struct jail_layers *layers = &spec->layers;
+    bool on_host = !layers->count || layers->over_host;
+    char lower[LAYERS_OPTION_SIZE];
+    char text[OPTIONS_SIZE];
+    layers_list(layers, false, lower);
+    snprintf(text, sizeof text, "lowerdir=%s%s%s,upperdir=upper,workdir=work,userxattr", lower,
+             on_host ? spec->skeleton : "", on_host ? "/root" : "");
+    if (mount_new("overlay", "root", flags, text, err) < 0)
+        return -1;
+    if (!layers->count)
+        return 0;
+    snprintf(text, sizeof text, "%s/root/opt/berth", spec->skeleton);
+    return mount_bind(text, "root/opt/berth", 0, MOUNT_ATTR_RDONLY, err);
+}
+
+static int mount_usr(const struct rootfs_spec *spec, unsigned long flags, struct error *err)
 {
     bool idmapped = spec->idmapped_usr >= 0;
-    /* A snapshot's scan goes by access times to find files written through a mapping. */
-    unsigned long flags = MS_NODEV | MS_STRICTATIME | (idmapped ? 0 : MS_NOSUID);
-    char options[OPTIONS_SIZE];
-    snprintf(options, sizeof options, "lowerdir=%s/root,upperdir=upper,workdir=work,userxattr",
-             spec->skeleton);
-    if (mount_new("overlay", "root", flags, options, err) < 0)
-        return -1;
-    if (!spec->usr_layered)
+    bool on_host = !spec->layers.count || spec->layers.over_host;
+    if (on_host && !spec->usr_layered)
         return mount_bind("/usr", "root/usr", AT_RECURSIVE, 0, err);
-
     if (idmapped && mount_public_usr(spec->idmapped_usr, err) < 0)
         return -1;
+
+    char lower[LAYERS_OPTION_SIZE];
+    char options[OPTIONS_SIZE];
+    const char *host_usr = idmapped ? "/usr:public-usr" : "/usr:/usr";
+    layers_list(&spec->layers, true, lower);
     snprintf(options, sizeof options,
-             "lowerdir=%s/usr:%s,upperdir=upper-usr,workdir=work-usr,userxattr", spec->skeleton,
-             idmapped ? "public-usr" : "/usr");
+             "lowerdir=%s%s%s,upperdir=upper-usr,workdir=work-usr,userxattr", lower,
+             on_host ? spec->skeleton : "", on_host ? host_usr : "");
     return mount_new("overlay", "root/usr", flags, options, err);
+}
+
+static int mount_layers(const struct rootfs_spec *spec, struct error *err)
+{
+    /* A snapshot's scan goes by access times to find files written through a mapping. */
+    unsigned long flags = MS_NODEV | MS_STRICTATIME | (spec->set_uid ? 0 : MS_NOSUID);
+    if (spec->layers.count && layers_attach(&spec->layers, spec->layer_mounts, err) < 0)
+        return -1;
+    return mount_root(spec, flags, err) < 0 ? -1 : mount_usr(spec, flags, err);
 }
 
 static int mount_dev(struct error *err)

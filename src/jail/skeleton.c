@@ -14,8 +14,6 @@
 
 #define COPY_MAX_BYTES (16 * MIB)
 
-extern const struct embedded_file skeleton_files[]; /* from src/jail/skeleton/ */
-
 /* What programs in /usr need from outside it. None of these names a person or holds a secret, and
  * only what is world-readable is taken. */
 static const char *const host_patterns[] = {

@@ -8,6 +8,8 @@
 
 #define JAIL_USER_ID 1000
 
+extern const struct embedded_file skeleton_files[]; /* from src/jail/skeleton/ */
+
 /* Fills the folder `base` with root/ and usr/, from the host and from embedded files. */
 int skeleton_build(int base, const struct embedded_file *extras, struct error *err);
 

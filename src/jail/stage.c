@@ -69,11 +69,25 @@ static int furnish(const struct stage_spec *spec, struct error *err)
     return mount_bind("." STAGE_PROGRAM, "." STAGE_PROGRAM, 0, MOUNT_ATTR_RDONLY, err);
 }
 
+static int attach_templates(int tree, struct error *err)
+{
+    const char *path = "." STAGE_TEMPLATES;
+    if (mkdir(path, 0755) < 0 || move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_errno(err, "attach the folder of templates");
+    return mount_restrict(path, AT_RECURSIVE,
+                          MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID, err);
+}
+
 int stage_enter(const struct stage_spec *spec, bool *usr_layered, struct error *err)
 {
     umask(022);
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_errno(err, "make the mounts private");
+    cleanup_close int templates = -1;
+    if (spec->has_templates &&
+        (templates = open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)) <
+            0)
+        return error_errno(err, "bind the folder of templates");
     if (mount_new("tmpfs", BORROWED, MS_NOSUID, "mode=0755", err) < 0)
         return -1;
     if (chdir(BORROWED) < 0)
@@ -81,6 +95,7 @@ int stage_enter(const struct stage_spec *spec, bool *usr_layered, struct error *
 
     /* /proc before the pivot: the kernel mounts a new one only while another is in full view. */
     if (furnish(spec, err) < 0 || bind_usr(usr_layered, err) < 0 ||
+        (templates >= 0 && attach_templates(templates, err) < 0) ||
         mount_new("proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL, err) < 0 ||
         mount_pivot_here(err) < 0)
         return -1;

@@ -6,6 +6,7 @@
  *     /skeleton/base/root   the synthesised "/": /etc, /opt/berth and mount points
  *     /skeleton/base/usr    laid over /usr: writable folders, and masks
  *     /skeleton/ID/         a copy owned by the id range that starts at ID
+ *     /templates            the templates of the state folder, read-only
  *     /program              the guest's executable
  *     /build  /empty        a mount point for each jail's own use; an empty layer */
 #pragma once
@@ -19,6 +20,7 @@
 #define STAGE_SKELETON "/skeleton"
 #define STAGE_BASE STAGE_SKELETON "/base"
 #define STAGE_PROGRAM "/program"
+#define STAGE_TEMPLATES "/templates"
 #define STAGE_BUILD "/build"
 #define STAGE_EMPTY "/empty"
 
@@ -26,6 +28,7 @@ struct stage_spec {
     bool privileged;
     const struct embedded_file *program; /* one file */
     const struct embedded_file *extras;  /* a table, placed under /opt/berth */
+    bool has_templates;                  /* the working directory is their folder */
 };
 
 /* Builds the stage and makes it this process's root. The caller is PID 1 of a PID namespace, in a

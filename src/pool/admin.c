@@ -111,7 +111,8 @@ int pool_check_ready(struct pool *pool, struct error *err)
     if (pool->machine.inventory == INVENTORY_FAILED)
         return refusal_explain(pool, OBSTACLE_NO_INVENTORY, err);
     /* All replicas would leave the load balancer together, and no caller could read the cause. */
-    if (pool->machine.templates[0].broken && !controller_is_shared(pool->controller))
+    if (pool->machine.templates[pool->machine.default_template].broken &&
+        !controller_is_shared(pool->controller))
         return refusal_explain(pool, OBSTACLE_CREATES_FAILING, err);
     return 0;
 }

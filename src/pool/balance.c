@@ -326,12 +326,20 @@ static bool has_cooled(const struct pool_machine *m, int64_t since)
 static void top_up(struct plan *plan, int64_t reserve)
 {
     while (spare(plan) < reserve || staying(plan) < plan->m->policy.warm_pool_min) {
-        if (try_create(plan, 0))
+        if (try_create(plan, plan->m->default_template))
             continue;
         if (spare(plan) + MAX(room(plan), 0) >= reserve || plan->in[WORKER_PARKED] == 0)
             return;
         give_up(plan, oldest(plan, WORKER_PARKED, ANY_TEMPLATE));
     }
+}
+
+/* Whether an idle worker stays so that, in its place, one of another template will go. */
+static bool is_favoured(const struct plan *plan, const struct pool_worker *worker, int64_t reserve)
+{
+    int64_t alike = plan->stock[worker->template].in[WORKER_IDLE];
+    return worker->template == plan->m->default_template && alike < plan->in[WORKER_IDLE] &&
+           alike <= MAX(reserve, plan->m->policy.warm_pool_min);
 }
 
 static void trim(struct plan *plan, enum worker_state state, int64_t reserve)
@@ -343,7 +351,8 @@ static void trim(struct plan *plan, enum worker_state state, int64_t reserve)
             continue;
         if (staying(plan) <= m->policy.warm_pool_min || spare(plan) <= reserve)
             return;
-        if (state == WORKER_IDLE || incoming(&plan->stock[worker->template]) > 0)
+        if (state == WORKER_IDLE ? !is_favoured(plan, worker, reserve)
+                                 : incoming(&plan->stock[worker->template]) > 0)
             retire(plan, worker, EVICTION_SURPLUS);
     }
 }
@@ -395,7 +404,10 @@ void balance(struct pool_machine *m, uint64_t newcomer)
         top_up(&plan, reserve);
     trim(&plan, WORKER_USED, reserve);
     /* Anew, since the last parked worker may just have been given up. */
-    trim(&plan, WORKER_IDLE, judge_demand(&plan));
+    reserve = judge_demand(&plan);
+    trim(&plan, WORKER_IDLE, reserve);
+    if (m->template_count > 1) /* A favoured one may have outlasted the others by now. */
+        trim(&plan, WORKER_IDLE, reserve);
 
     /* Last, so that no worker is reset only to be retired. */
     if (plan.in[WORKER_USED] > 0)

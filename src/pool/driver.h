@@ -35,7 +35,14 @@ enum lease_state {
     LEASE_REFUSED,
 };
 
+struct template_choice {
+    char name[POOL_TEMPLATE_SIZE];
+    uint64_t revision; /* as the controller knows it */
+    bool is_default;
+};
+
 struct lease {
+    struct template_choice template;
     struct pool *pool;
     uint64_t id;
     enum lease_state state;
@@ -79,7 +86,7 @@ struct pool {
     struct lease_list granted;
     uint64_t last_lease;
 
-    char image[WORKER_IMAGE_SIZE]; /* of the default template's revision */
+    char image[WORKER_IMAGE_SIZE]; /* of the host template's revision */
 
     /* The latest of each. */
     struct error create_error;
@@ -131,6 +138,15 @@ struct lease *leases_find(struct lease_list *list, uint64_t id);
 void leases_settle(struct pool *pool, const struct pool_effect *effect);
 void leases_revoke(struct pool *pool, uint64_t id);
 void leases_heartbeat(struct pool *pool);
+
+/* templates.c, not locked */
+
+/* Finds what `name` means now, and tells the machine if that is news, or with `insist`. */
+int templates_choose(struct pool *pool, const char *name, bool insist, struct template_choice *out,
+                     struct error *err);
+void templates_refresh(struct pool *pool);
+/* The controller's number for a revision of the machine's. The host's stands for an image. */
+uint64_t templates_revision(size_t index, uint64_t revision);
 
 /* refusal.c, locked. Returns -1. */
 int refusal_explain(const struct pool *pool, enum obstacle obstacle, struct error *err);

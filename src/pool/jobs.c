@@ -77,16 +77,20 @@ static enum outcome build(struct job *job, bool in_place, struct link **out, str
         return OUTCOME_FAILED;
     }
     if (job->outdated) {
-        error_format(err, ERROR_UNAVAILABLE, "another image has been selected meanwhile");
+        error_format(err, ERROR_UNAVAILABLE, "another revision has been selected meanwhile");
         return OUTCOME_FAILED;
     }
 
-    struct worker_order order = {.name = job->effect.name,
-                                 .template = job->template,
-                                 .image = job->image,
-                                 .fence = job->effect.fence};
+    struct worker_order order = {
+        .name = job->effect.name,
+        .template = job->template,
+        .image = job->image,
+        .fence = job->effect.fence,
+        .revision = templates_revision(job->effect.template, job->effect.revision)};
     int fd = in_place ? controller_reset(controller, &order, &job->effect.address, err)
                       : controller_create(controller, &order, &job->effect.address, err);
+    if (fd < 0 && err->kind == ERROR_NOT_FOUND)
+        templates_refresh(job->pool);
     if (fd < 0) {
         bool may_exist =
             err->kind == ERROR_LOST || err->kind == ERROR_TIMEOUT || err->kind == ERROR_CONFLICT;
@@ -95,7 +99,8 @@ static enum outcome build(struct job *job, bool in_place, struct link **out, str
     return await_greeting(job, fd, link, err) < 0 ? OUTCOME_UNKNOWN : OUTCOME_DONE;
 }
 
-static void note_failure(struct pool *pool, enum pool_event_type type, const struct error *err)
+static void note_failure(struct pool *pool, const struct job *job, enum pool_event_type type,
+                         const struct error *err)
 {
     if (type == EVENT_RESET) {
         pool->reset_error = *err;
@@ -105,7 +110,8 @@ static void note_failure(struct pool *pool, enum pool_event_type type, const str
     pool->create_error = *err;
     meter_count(&pool->meter, TALLY_CREATE_FAILED, clock_now_ms());
     /* Only the first of a series. Before any has worked, whoever starts the pool reports it. */
-    if (pool->meter.totals[TALLY_CREATE] > 0 && pool->machine.templates[0].failures == 0)
+    if (pool->meter.totals[TALLY_CREATE] > 0 &&
+        pool->machine.templates[job->effect.template].failures == 0)
         log_warn("cannot create a worker: %s", err->message);
 }
 
@@ -129,7 +135,7 @@ static struct link *publish(struct job *job, enum pool_event_type type, enum out
                                .outcome = outcome};
     pthread_cond_broadcast(&pool->answered);
     if (outcome != OUTCOME_DONE) {
-        note_failure(pool, type, err);
+        note_failure(pool, job, type, err);
         driver_tell(pool, event);
         return link;
     }
@@ -223,6 +229,9 @@ static void run_list(struct job *job)
     cleanup_buf struct buf names = {0};
     bool listed =
         controller_list(pool->controller, &names, &err) == 0 && buf_check(&names, &err) == 0;
+    /* Before the first inventory is applied, so that the first workers are the default's. */
+    if (listed)
+        templates_refresh(pool);
 
     SCOPED_LOCK(&pool->mutex);
     pthread_cond_broadcast(&pool->answered);

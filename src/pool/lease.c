@@ -9,6 +9,7 @@
 
 /* Dead idle workers run out. Workers that die between their greeting and our waking may not. */
 #define DEAD_AFTER_WAITING_MAX 3
+#define TEMPLATE_TRIES 4
 #define DIAL_GREETING_MS 10000
 
 struct lease *leases_find(struct lease_list *list, uint64_t id)
@@ -99,6 +100,7 @@ static int ask(struct lease *lease, const struct pool_request *request, size_t *
     SCOPED_LOCK(&pool->mutex);
     struct pool_event event = {.type = EVENT_ACQUIRE,
                                .member = request->member,
+                               .template = lease->template.name,
                                .held = request->held,
                                .one_call = request->one_call,
                                .reclaim = request->reclaim};
@@ -184,14 +186,15 @@ static struct lease *lease_new(struct pool *pool)
     return lease;
 }
 
-int pool_acquire(struct pool *pool, const struct pool_request *request, struct lease **out,
-                 struct error *err)
+static int acquire(struct pool *pool, const struct pool_request *request,
+                   const struct template_choice *template, struct lease **out, struct error *err)
 {
     for (int waits = 0, unreached = 0; waits < DEAD_AFTER_WAITING_MAX;) {
         cleanup_lease struct lease *lease = lease_new(pool);
         if (!lease)
             return error_no_memory(err);
 
+        lease->template = *template;
         size_t position;
         if (ask(lease, request, &position, err) < 0)
             return -1;
@@ -215,6 +218,29 @@ int pool_acquire(struct pool *pool, const struct pool_request *request, struct l
     }
     return error_set(err, ERROR_UNAVAILABLE,
                      "workers die as soon as they start; run `berth doctor` to check the host");
+}
+
+int pool_acquire(struct pool *pool, const struct pool_request *request, struct lease **out,
+                 struct error *err)
+{
+    const char *name = request->template ? request->template : TEMPLATE_DEFAULT;
+    struct template_choice wanted;
+    if (templates_choose(pool, name, false, &wanted, err) < 0)
+        return -1;
+    for (int tries = 0; tries < TEMPLATE_TRIES; tries++) {
+        cleanup_lease struct lease *lease = NULL;
+        if (acquire(pool, request, &wanted, &lease, err) < 0 && err->kind != ERROR_NOT_FOUND)
+            return -1;
+        /* Either it has changed while we waited, or somebody has told the machine old news. */
+        if ((!lease || lease_revision(lease) != wanted.revision) &&
+            templates_choose(pool, name, true, &wanted, err) < 0)
+            return -1;
+        if (lease && lease_revision(lease) == wanted.revision) {
+            *out = TAKE(lease);
+            return 0;
+        }
+    }
+    return error_set(err, ERROR_BUSY, "the template %s keeps changing; try again", wanted.name);
 }
 
 /* Also ends a ticket that was never granted. Returns a link to free. */
@@ -296,6 +322,16 @@ int pool_take_over(struct pool *pool, uint64_t id, struct lease **out, struct er
 uint64_t lease_id(const struct lease *lease)
 {
     return lease->id;
+}
+
+const char *lease_template(const struct lease *lease)
+{
+    return lease->template.name;
+}
+
+uint64_t lease_revision(const struct lease *lease)
+{
+    return templates_revision(lease->answer.template, lease->answer.revision);
 }
 
 bool lease_reclaimed(const struct lease *lease)

@@ -77,7 +77,7 @@ int machine_init(struct pool_machine *m, const struct pool_policy *policy, int64
         .terms = {.lease_ttl_ms = lease_ttl_ms, .parked_budget = INT64_MAX},
         .clock = now_ms,
         .demand_seen_at = LONG_AGO,
-        .templates = {{.name = DEFAULT_TEMPLATE}},
+        .templates = {{.name = TEMPLATE_HOST}},
         .template_count = 1,
         .wake_at = now_ms,
     };
@@ -153,11 +153,29 @@ struct pool_effect *machine_emit(struct pool_machine *m, enum pool_effect_type t
     return effect;
 }
 
-/* Returns template_count for an unknown name. */
-static size_t find_template(const struct pool_machine *m, const char *name)
+size_t machine_find_template(const struct pool_machine *m, const char *name)
 {
+    if (!name)
+        return m->default_template;
     size_t index = 0;
-    while (name && index < m->template_count && strcmp(m->templates[index].name, name) != 0)
+    while (index < m->template_count && strcmp(m->templates[index].name, name) != 0)
+        index++;
+    return index;
+}
+
+/* Returns POOL_TEMPLATES_MAX if every place is in use. */
+static size_t find_free_template(const struct pool_machine *m)
+{
+    if (m->template_count < POOL_TEMPLATES_MAX)
+        return m->template_count;
+    bool used[POOL_TEMPLATES_MAX] = {[POOL_HOST_TEMPLATE] = true};
+    used[m->default_template] = true;
+    for (size_t i = 0; i < m->worker_count; i++)
+        used[m->workers[i].template] = true;
+    for (size_t i = 0; i < m->ticket_count; i++)
+        used[m->tickets[i].template] = true;
+    size_t index = 0;
+    while (index < POOL_TEMPLATES_MAX && used[index])
         index++;
     return index;
 }
@@ -168,28 +186,47 @@ static int check_names(const struct pool_machine *m, const struct pool_event *ev
     if (event->member && strlen(event->member) > POOL_MEMBER_MAX)
         return error_set(err, ERROR_INVALID, "a member's name may have at most %d bytes",
                          POOL_MEMBER_MAX);
-    if (!event->template || find_template(m, event->template) < m->template_count)
+    if (!event->template || machine_find_template(m, event->template) < m->template_count)
         return 0;
     if (event->type != EVENT_TEMPLATE)
         return error_set(err, ERROR_NOT_FOUND, "there is no template \"%s\"", event->template);
     if (strlen(event->template) >= POOL_TEMPLATE_SIZE)
         return error_set(err, ERROR_INVALID, "a template's name may have at most %d bytes",
                          POOL_TEMPLATE_SIZE - 1);
-    if (m->template_count == POOL_TEMPLATES_MAX)
-        return error_set(err, ERROR_TOO_LARGE, "the pool takes at most %d templates",
-                         POOL_TEMPLATES_MAX);
+    if (find_free_template(m) == POOL_TEMPLATES_MAX)
+        return error_set(
+            err, ERROR_BUSY,
+            "at most %d templates can have workers at one time; try again when one is unused",
+            POOL_TEMPLATES_MAX);
     return 0;
+}
+
+/* The reserve is counted over all templates, so the old default's would keep the new one cold. */
+static void change_default(struct pool_machine *m, size_t index)
+{
+    for (size_t i = 0; i < m->worker_count; i++)
+        if (m->workers[i].state == WORKER_IDLE && m->workers[i].template == m->default_template)
+            worker_retire(m, &m->workers[i], EVICTION_OTHER_TEMPLATE);
+    m->default_template = index;
 }
 
 static void select_revision(struct pool_machine *m, const struct pool_event *event)
 {
-    size_t index = find_template(m, event->template);
-    struct pool_template *template = &m->templates[index];
+    size_t index = machine_find_template(m, event->template);
     if (index == m->template_count) {
-        snprintf(template->name, sizeof template->name, "%s", event->template);
-        m->template_count++;
+        index = find_free_template(m);
+        m->template_count = MAX(m->template_count, index + 1);
+        m->templates[index] = (struct pool_template){0};
+        snprintf(m->templates[index].name, POOL_TEMPLATE_SIZE, "%s", event->template);
     }
+    if (event->as_default && index != m->default_template)
+        change_default(m, index);
+    struct pool_template *template = &m->templates[index];
+    if (template->revision == event->revision || (event->as_default && index == POOL_HOST_TEMPLATE))
+        return;
+    /* The new revision may be the remedy for what was failing. */
     template->revision = event->revision;
+    template->failures = 0;
 }
 
 static bool apply(struct pool_machine *m, const struct pool_event *event)
@@ -199,7 +236,7 @@ static bool apply(struct pool_machine *m, const struct pool_event *event)
     case EVENT_GOODBYE:
         break;
     case EVENT_ACQUIRE:
-        queue_add(m, event, find_template(m, event->template));
+        queue_add(m, event, machine_find_template(m, event->template));
         break;
     case EVENT_HEARTBEAT:
         return workers_heartbeat(m, event);

@@ -26,7 +26,8 @@
 
 #define POOL_PREFIX_SIZE 24 /* leaves room in a worker's name for a dash and any serial number */
 #define POOL_TEMPLATE_SIZE 64
-#define POOL_TEMPLATES_MAX 32
+#define POOL_TEMPLATES_MAX 32 /* that have workers or tickets at one time */
+#define POOL_HOST_TEMPLATE 0  /* its place in the table */
 #define POOL_REPLICAS_MAX 128
 #define POOL_PARKED_BYTES_MAX (INT64_C(1) << 44) /* a guest says how much, so sums need a bound */
 #define POOL_NO_MEMBER SIZE_MAX
@@ -176,7 +177,9 @@ enum pool_event_type {
     EVENT_DIED,      /* worker */
     EVENT_INVENTORY, /* inventory, outcome, names */
     EVENT_POLICY,    /* policy */
-    EVENT_TEMPLATE,  /* template, revision: adds the template or selects its revision */
+    /* template, revision, as_default: adds the template, in the place of an unused one if need be,
+     * or selects its revision. Making the host's the default leaves its revision as it is. */
+    EVENT_TEMPLATE,
     EVENT_DRAIN,
     EVENT_UNPARK,    /* lease: gives up the worker that it parked */
     EVENT_TAKE_OVER, /* lease, reclaim: the lease `reclaim` becomes the sender's, as `lease` */
@@ -204,6 +207,7 @@ struct pool_event {
     bool held;            /* the lease is for a time to live, not for a call */
     uint64_t reclaim;     /* asks for the worker that this lease parked, or else a clean one */
     bool one_call;
+    bool as_default;
     int64_t bytes;
     uint64_t worker;
     uint64_t fence; /* if not 0, an event about a worker counts only while that has this fence */
@@ -268,8 +272,9 @@ struct pool_machine {
     size_t replica_count;
     uint64_t actor; /* within a step: the replica that gets the work */
 
-    struct pool_template templates[POOL_TEMPLATES_MAX]; /* the first is the default */
+    struct pool_template templates[POOL_TEMPLATES_MAX];
     size_t template_count;
+    size_t default_template; /* the one that is kept warm */
     struct pool_worker *workers;
     size_t worker_count, worker_capacity;
     struct pool_ticket *tickets; /* oldest first */
@@ -314,6 +319,8 @@ int machine_reserve(struct pool_machine *m, const struct pool_event *event, stru
 /* An effect about the worker as it is now. */
 struct pool_effect machine_effect_on(const struct pool_worker *worker, enum pool_effect_type type);
 
+/* Takes NULL for the default. Returns template_count for an unknown name. */
+size_t machine_find_template(const struct pool_machine *m, const char *name);
 /* Returns replica_count if it is not present. */
 size_t machine_find_replica(const struct pool_machine *m, uint64_t id);
 size_t machine_count(const struct pool_machine *m, enum worker_state state);

@@ -29,6 +29,7 @@ pool_sources = files(
   'shared/state.c',
   'shared/swap.c',
   'shared/trust.c',
+  'templates.c',
   'workers.c',
 )
 pool_deps = [controller_dep, store_dep, valkey_dep]

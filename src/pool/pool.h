@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/json.h"
 
 struct controller;
 struct records;
@@ -41,8 +41,9 @@ void pool_abort_leases(struct pool *pool);
 void pool_close(struct pool *pool);
 
 struct pool_request {
-    const char *member; /* NULL or empty for none */
-    int cancel_fd;      /* the caller's socket, or -1: POLLRDHUP on it gives up the ticket */
+    const char *member;   /* NULL or empty for none */
+    const char *template; /* NULL for the default */
+    int cancel_fd;        /* the caller's socket, or -1: POLLRDHUP on it gives up the ticket */
     /* Called at most once, on the caller's thread, if it has to wait. May be NULL. */
     void (*on_queued)(void *context, size_t position);
     void *context;
@@ -53,7 +54,8 @@ struct pool_request {
 };
 
 /* Takes a lease on a worker that has run nothing. ERROR_BUSY names the setting that bound it,
- * ERROR_UNAVAILABLE says why no worker can be made, and ERROR_CANCELLED means the caller left. */
+ * ERROR_UNAVAILABLE says why no worker can be made, and ERROR_CANCELLED means the caller left.
+ * The worker is of the template as it is now, and an unknown one is ERROR_NOT_FOUND. */
 int pool_acquire(struct pool *pool, const struct pool_request *request, struct lease **out,
                  struct error *err);
 
@@ -76,6 +78,14 @@ struct wire_channel *lease_channel(const struct lease *lease);
 
 /* Positive as an int64_t, and not used again by this pool or, by all odds, any other. */
 uint64_t lease_id(const struct lease *lease);
+
+/* The name of its template, never "default". It is "" after a take-over. */
+const char *lease_template(const struct lease *lease);
+/* Its worker's, as in controller/catalog.h. */
+uint64_t lease_revision(const struct lease *lease);
+
+/* As controller_describe_templates. */
+int pool_describe_templates(struct pool *pool, const char *name, json_t **out, struct error *err);
 
 /* Whether this is the parked worker that was asked for. If not, it is a clean one. */
 bool lease_reclaimed(const struct lease *lease);

@@ -112,7 +112,7 @@ bool presence_select(struct pool_machine *m, const struct pool_event *event)
         if (!m->replicas[i].draining && is_younger(&m->replicas[i], sender))
             return false;
     }
-    m->templates[0].revision = event->revision;
+    m->templates[POOL_HOST_TEMPLATE].revision = event->revision;
     m->terms = *event->terms;
     if (event->policy->version == m->policy.version)
         m->policy = *event->policy;

@@ -100,6 +100,22 @@ int sandbox_run_once(struct sandboxes *all, const struct run_request *request,
                : all->provider->run_once(all, request, caller, reply, err);
 }
 
+int sandboxes_check_template(const char *has, const struct caller *caller, struct error *err)
+{
+    if (!caller->template || strcmp(caller->template, has) == 0)
+        return 0;
+    return error_set(
+        err, ERROR_CONFLICT,
+        "the session runs on the template %s, not %s; use another session, or delete this one", has,
+        caller->template);
+}
+
+int backend_check_template(const struct sandbox *sandbox, const struct caller *caller,
+                           struct error *err)
+{
+    return sandbox->template ? sandboxes_check_template(sandbox->template, caller, err) : 0;
+}
+
 int backend_open(struct sandboxes *all, const char *id, const struct caller *caller,
                  struct sandbox **out, struct error *err)
 {

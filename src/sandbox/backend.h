@@ -21,6 +21,10 @@ int backend_open(struct sandboxes *all, const char *id, const struct caller *cal
 
 const char *backend_id(const struct sandbox *sandbox);
 
+/* Refuses a caller who asks for another template than it has. */
+int backend_check_template(const struct sandbox *sandbox, const struct caller *caller,
+                           struct error *err);
+
 /* Its worker has gone, and with it all since the last commit. */
 bool backend_is_lost(struct sandbox *sandbox);
 
@@ -59,6 +63,7 @@ enum sandbox_state {
 
 struct sandbox_info {
     char id[BACKEND_ID_SIZE];
+    char template[BACKEND_ID_SIZE]; /* "" at another provider */
     enum sandbox_state state;
     bool uncommitted; /* running but not open: kept after a failed commit, or never committed */
     bool opened_since_commit; /* by anybody */

@@ -171,7 +171,7 @@ int sandbox_commit(struct native_sandbox *sandbox, struct committing how, int64_
         .record = {.manifest = &commit.manifest,
                    .pinned = &commit.missing,
                    .dropped = &commit.dropped,
-                   .template = all->template_revision,
+                   .template = sandbox_revision(sandbox),
                    .parked = how.parking ? (int64_t)lease_id(sandbox->lease) : 0,
                    .quota = quota}};
     if (receive_offer(sandbox, &commit, !how.files_only, notices, err) < 0 ||

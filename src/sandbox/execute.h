@@ -8,7 +8,9 @@
 struct caller {
     const char *owner; /* of sessions and sandboxes: the hash of the account and the member */
     bool names_member; /* if not, only the pool as a whole bounds it */
-    int cancel_fd;     /* POLLRDHUP on it interrupts the code; or -1 */
+    /* That a new sandbox is to have, and one that exists must have. NULL for no preference. */
+    const char *template;
+    int cancel_fd; /* POLLRDHUP on it interrupts the code; or -1 */
 
     /* If set, output and results go here as they come, and not into the reply. It takes the
      * reference. A NULL event says only that the code is about to start.

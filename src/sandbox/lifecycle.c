@@ -3,6 +3,7 @@
  *     open      kept after a failed commit?  take it up again
  *               else a lease: the parked worker if it is still there, or a clean one and a restore
  *     suspend   commit, then park or release; if the commit fails, keep the lease for a while */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -53,12 +54,13 @@ int sandbox_enlist(struct native *all, const struct sandbox_record *record, stru
     struct native_sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox)
         return error_no_memory(err);
-    *sandbox = (struct native_sandbox){.base = {&native_provider, sandbox->record.id},
-                                       .all = all,
-                                       .record = *record,
-                                       .outlet_mutex = PTHREAD_MUTEX_INITIALIZER,
-                                       .lease = TAKE(*lease),
-                                       .notices = json_array()};
+    *sandbox = (struct native_sandbox){
+        .base = {&native_provider, sandbox->record.id, sandbox->record.template_name},
+        .all = all,
+        .record = *record,
+        .outlet_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .lease = TAKE(*lease),
+        .notices = json_array()};
     sandbox->record.lease = (int64_t)lease_id(sandbox->lease);
     SCOPED_LOCK(&all->mutex);
     LIST_INSERT_HEAD(&all->running, sandbox, entry);
@@ -82,6 +84,15 @@ void native_close(struct sandbox *handle)
     sandbox_let_go(&(struct native_sandbox *){native_sandbox_of(handle)});
 }
 
+static int refuse_without_template(const struct sandbox_record *record, struct error *err)
+{
+    return error_set(
+        err, ERROR_CONFLICT,
+        "the sandbox runs on the template %s, which has been removed; nothing is lost: "
+        "its files can be read, and it resumes once there is a template of that name",
+        record->template_name);
+}
+
 /* Takes a lease for it, and puts it in the list. */
 static int begin(struct native *all, const struct sandbox_record *record, struct opening how,
                  const struct caller *caller, struct native_sandbox **out, struct error *err)
@@ -89,10 +100,14 @@ static int begin(struct native *all, const struct sandbox_record *record, struct
     cleanup_lease struct lease *lease = NULL;
     if (how.files_only)
         pool_unpark(all->pool, (uint64_t)record->parked);
-    struct pool_request ticket = {.held = how.held,
+    struct pool_request ticket = {.template =
+                                      *record->id ? record->template_name : caller->template,
+                                  .held = how.held,
                                   .reclaim = how.files_only ? 0 : (uint64_t)record->parked};
-    if (sandboxes_acquire(all, caller, ticket, &lease, err) < 0 ||
-        sandbox_enlist(all, record, &lease, out, err) < 0)
+    if (sandboxes_acquire(all, caller, ticket, &lease, err) < 0)
+        return *record->id && err->kind == ERROR_NOT_FOUND ? refuse_without_template(record, err)
+                                                           : -1;
+    if (sandbox_enlist(all, record, &lease, out, err) < 0)
         return -1;
     (*out)->files_only = how.files_only;
     return 0;
@@ -107,6 +122,8 @@ static int create(struct native *all, struct opening how, const struct caller *c
     if (begin(all, &record, how, caller, &sandbox, err) < 0)
         return -1;
     record.lease = sandbox->record.lease;
+    snprintf(record.template_name, sizeof record.template_name, "%s",
+             lease_template(sandbox->lease));
     if (records_sandbox_create(all->records, caller->owner, all->base.settings->deployment_id,
                                clock_wall_ms(), &record, err) < 0)
         return -1;
@@ -133,7 +150,7 @@ static void tell_what_a_restore_lost(struct native_sandbox *sandbox)
                        (int)record->processes);
     if (record->unsaved)
         json_push_text(sandbox->notices, "Work that was not committed was lost with its worker.");
-    if (record->template != sandbox->all->template_revision)
+    if (record->template != sandbox_revision(sandbox))
         json_push_text(sandbox->notices, "The template has changed since the snapshot was made, so "
                                          "packages may have other versions.");
 }
@@ -166,6 +183,8 @@ static int resume(struct native *all, const char *id, struct opening how,
         return -1;
     if (!record.generation || strcmp(record.owner, caller->owner) != 0)
         return error_set(err, ERROR_NOT_FOUND, "the sandbox %s has no snapshot", id);
+    if (sandboxes_check_template(record.template_name, caller, err) < 0)
+        return -1;
 
     cleanup_sandbox struct native_sandbox *sandbox = NULL;
     int result = begin(all, &record, how, caller, &sandbox, err) < 0

@@ -88,7 +88,7 @@ static int start(const struct sandboxes_config *config, struct sandboxes **out, 
                            .pool = config->pool,
                            .records = config->records,
                            .blobs = config->blobs,
-                           .template_revision = template_revision(config->settings),
+                           .host_revision = host_revision(config->settings),
                            .mutex = PTHREAD_MUTEX_INITIALIZER,
                            .has_janitor = config->records != NULL};
     clock_cond_init(&all->closing_changed);
@@ -161,6 +161,7 @@ static struct sandbox_info info_of(struct native *all, const struct sandbox_reco
                                 .bytes = record->bytes,
                                 .created_at = record->created_at};
     memcpy(info.id, record->id, sizeof record->id);
+    memcpy(info.template, record->template_name, sizeof record->template_name);
     SCOPED_LOCK(&all->mutex);
     const struct native_sandbox *running = sandboxes_find(all, record->id);
     info.uncommitted = running && running->keep_until_ms;

@@ -45,7 +45,11 @@ struct sandboxes {
 struct sandbox {
     const struct provider *provider;
     const char *id;
+    const char *template; /* NULL unless the provider is the native one */
 };
+
+/* ERROR_CONFLICT if the caller asks for another template than `has`. */
+int sandboxes_check_template(const char *has, const struct caller *caller, struct error *err);
 
 int sandboxes_check_enabled(const struct sandboxes *all, struct error *err);
 

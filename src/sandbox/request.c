@@ -259,8 +259,8 @@ int run_request_parse(struct run_request *request, json_t *body, const struct se
                       struct error *err)
 {
     static const char *const fields[] = {
-        "language", "code", "timeout_seconds", "env",  "filename", "args",
-        "put",      "get",  "session",         "turn", "allow",    NULL};
+        "language", "code", "timeout_seconds", "env",      "filename", "args", "put", "get",
+        "session",  "turn", "allow",           "template", NULL};
     *request = (struct run_request){0};
     if (json_only_fields(body, fields, err) < 0 || read_session(request, body, err) < 0 ||
         read_code(request, body, err) < 0 || read_limits(request, body, settings, err) < 0 ||

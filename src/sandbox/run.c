@@ -46,7 +46,8 @@ int native_run_once(struct sandboxes *provider, const struct run_request *reques
     cleanup_lease struct lease *lease = NULL;
     cleanup_outlet struct outlet *outlet = NULL;
     if (random_hex(id, sizeof id, err) < 0 ||
-        sandboxes_acquire(native_of(provider), caller, (struct pool_request){.one_call = true},
+        sandboxes_acquire(native_of(provider), caller,
+                          (struct pool_request){.template = caller->template, .one_call = true},
                           &lease, err) < 0 ||
         outlet_open(native_of(provider)->egress, lease_channel(lease), id, request->egress, &outlet,
                     err) < 0 ||

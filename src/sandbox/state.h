@@ -37,7 +37,7 @@ struct native {
     struct records *records;
     struct blobs *blobs;
     struct egress *egress;
-    int64_t template_revision;
+    int64_t host_revision;
 
     pthread_mutex_t mutex;
     pthread_cond_t closing_changed;
@@ -119,5 +119,6 @@ int sandbox_commit(struct native_sandbox *sandbox, struct committing how, int64_
 int sandbox_restore(struct native_sandbox *sandbox, const struct buf *manifest, json_t *notices,
                     struct error *err);
 
-/* template.c: changes when what lies under a snapshot does. */
-int64_t template_revision(const struct settings *settings);
+/* template.c: these change when what lies under a snapshot does. */
+int64_t host_revision(const struct settings *settings);
+int64_t sandbox_revision(const struct native_sandbox *sandbox);

@@ -1,12 +1,14 @@
-/* The revision of the one template, which is the workers' image, or else the host's /usr. */
+/* The revision of what a sandbox runs on: its template, and the workers' image or the host's /usr.
+ */
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/util.h"
+#include "controller/catalog.h"
 #include "sandbox/state.h"
 
-int64_t template_revision(const struct settings *settings)
+int64_t host_revision(const struct settings *settings)
 {
     static const char *const witnesses[] = {"/var/lib/dpkg/status",
                                             "/usr/lib/sysimage/rpm/rpmdb.sqlite",
@@ -20,4 +22,10 @@ int64_t template_revision(const struct settings *settings)
         hash = hash_bytes(hash, facts, sizeof facts);
     }
     return (int64_t)(hash >> 1);
+}
+
+int64_t sandbox_revision(const struct native_sandbox *sandbox)
+{
+    uint64_t own = lease_revision(sandbox->lease);
+    return (int64_t)own ^ (catalog_revision_is_over_host(own) ? sandbox->all->host_revision : 0);
 }

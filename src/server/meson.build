@@ -10,7 +10,8 @@ server_deps = [auth_dep, http_dep, session_dep, rental_dep, delegate_dep, e2b_de
 server_lib = static_library(
   'server',
   'api/access.c', 'api/files.c', 'api/keys.c', 'api/plugins.c', 'api/pool.c', 'api/routes.c',
-  'api/run.c', 'api/sessions.c', 'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', openapi_file, e2b_sources,
+  'api/run.c', 'api/sessions.c', 'api/templates.c',
+  'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', openapi_file, e2b_sources,
   dependencies: server_deps,
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)

@@ -10,6 +10,7 @@
 #include "rental/rental.h"
 #include "replica/replicas.h"
 #include "server/e2b/e2b.h"
+#include "server/state_dir.h"
 #include "tools/upstream/upstream.h"
 
 #define WARM_PATIENCE_MS 300000
@@ -25,22 +26,24 @@ struct service {
     struct http_server *http;
 };
 
-static int launch_controller(const struct settings *settings, struct controller **out,
-                             struct error *err)
+static int launch_controller(const struct settings *settings, bool keeps_state,
+                             struct controller **out, struct error *err)
 {
     if (*settings->controller_url)
         return controller_connect(settings, out, err);
-    return controller_launch_aloud(settings, out, err);
+    return controller_launch_aloud(settings, state_dir_open_templates(settings, keeps_state), out,
+                                   err);
 }
 
-int service_prepare(const struct settings *settings, struct service **out, struct error *err)
+int service_prepare(const struct settings *settings, bool keeps_state, struct service **out,
+                    struct error *err)
 {
     controller_prepare_process();
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size should fail a commit, not end the service. */
 
     struct controller *controller = NULL;
     int native = sandboxes_are_native(settings, err);
-    if (native < 0 || (native && launch_controller(settings, &controller, err) < 0))
+    if (native < 0 || (native && launch_controller(settings, keeps_state, &controller, err) < 0))
         return -1;
     struct service *service = malloc(sizeof *service);
     if (!service) {

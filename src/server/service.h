@@ -10,8 +10,10 @@
 struct service;
 
 /* Step one, with no threads running and no secret or socket open yet: starts the controller if
- * sandboxes are to run here, and logs each way in which isolation is weaker than it could be. */
-int service_prepare(const struct settings *settings, struct service **out, struct error *err);
+ * sandboxes are to run here, and logs each way in which isolation is weaker than it could be.
+ * Only one that `keeps_state` makes the state folder for its templates. */
+int service_prepare(const struct settings *settings, bool keeps_state, struct service **out,
+                    struct error *err);
 
 /* The uid that the service will run as. */
 uid_t service_user_id(const struct settings *settings);

@@ -10,9 +10,11 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "base/walk.h"
+#include "template/template.h"
 
 #define SYSTEM_DIR "/var/lib/berth"
 #define SERVICE_FILE "service.json"
@@ -193,6 +195,23 @@ int state_dir_look(const struct settings *settings, struct error *err)
         return -1;
     int dir = open(path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return dir < 0 ? error_errno(err, "open the state folder %s", path.data) : dir;
+}
+
+int state_dir_open_templates(const struct settings *settings, bool create)
+{
+    cleanup_buf struct buf path = {0};
+    struct error err;
+    /* If the folder itself is at fault, whoever needs it says so. */
+    if (find_path(settings, &path, &err) < 0 ||
+        (create && io_make_dirs(AT_FDCWD, path.data, 0700, &err) < 0))
+        return -1;
+    cleanup_close int state = open(path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (state < 0)
+        return -1;
+    int templates = templates_open(state, &err);
+    if (templates < 0 && create)
+        log_warn("there will be no templates but the host's: %s: %s", path.data, err.message);
+    return templates;
 }
 
 void state_dir_close(struct state_dir *state)

@@ -32,6 +32,10 @@ int state_dir_open(struct state_dir *state, const struct settings *settings, uid
                    struct error *err);
 void state_dir_close(struct state_dir *state);
 
+/* For controller_launch: its templates, or -1 if they cannot be had, which is logged. With `create`
+ * it makes the state folder, so that templates that come later are seen. */
+int state_dir_open_templates(const struct settings *settings, bool create);
+
 /* Reads the admin key, or generates and saves one. */
 int state_dir_key(const struct state_dir *state, struct buf *key, struct error *err);
 

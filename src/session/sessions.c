@@ -174,11 +174,13 @@ json_t *session_view_json(const struct session_view *view)
     static const char *const states[] = {
         [SANDBOX_RUNNING] = "running", [SANDBOX_PARKED] = "parked", [SANDBOX_STORED] = "stored"};
     const struct session_record *record = &view->record;
+    const char *template =
+        view->has_sandbox && *view->sandbox.template ? view->sandbox.template : NULL;
     /* One that lost its worker before its first commit has an id, and nothing stored. */
     bool empty =
         !view->has_sandbox || (view->sandbox.state == SANDBOX_STORED && !view->sandbox.bytes);
-    return json_pack("{s:s, s:s?, s:s, s:I, s:b, s:I, s:I}", "name", record->name, "sandbox_id",
-                     view->has_sandbox ? record->sandbox_id : NULL, "state",
+    return json_pack("{s:s, s:s?, s:s?, s:s, s:I, s:b, s:I, s:I}", "name", record->name, "template",
+                     template, "sandbox_id", view->has_sandbox ? record->sandbox_id : NULL, "state",
                      record->retiring ? "retired"
                      : empty          ? "empty"
                                       : states[view->sandbox.state],

@@ -109,7 +109,7 @@ int turn_use_sandbox(struct visit *visit, bool may_open, const struct caller *ca
         return error_set(err, ERROR_CONFLICT,
                          "the turn's worker was lost, with all work since the last commit; end the "
                          "turn and begin another");
-    return result;
+    return result < 0 ? -1 : backend_check_template(turn->sandbox, caller, err);
 }
 
 static json_t *notices_of(json_t *reply)

@@ -4,8 +4,10 @@ sql_files = custom_target(
   input: [
     'queries.sql',
     'sqlite/001_initial.sql', 'sqlite/002_rentals.sql', 'sqlite/003_ledger.sql',
-    'sqlite/004_plugins.sql', 'sqlite/005_replicas.sql', 'sqlite/connect.sql', 'sqlite/shrink.sql',
-    'postgres/001_initial.sql', 'postgres/connect.sql', 'postgres/migrate.sql',
+    'sqlite/004_plugins.sql', 'sqlite/005_replicas.sql', 'sqlite/006_templates.sql',
+    'sqlite/connect.sql', 'sqlite/shrink.sql',
+    'postgres/001_initial.sql', 'postgres/002_templates.sql',
+    'postgres/connect.sql', 'postgres/migrate.sql',
     'postgres/queries.sql',
   ],
   output: 'sql_files.c',

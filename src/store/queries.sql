@@ -64,14 +64,15 @@ SELECT 1 FROM sessions WHERE sandbox_id = ?1 UNION ALL SELECT 1 FROM rentals WHE
 UNION ALL SELECT 1 FROM seeds WHERE sandbox_id = ?1 LIMIT 1;
 
 -- name: sandbox_insert
-INSERT INTO sandboxes (id, owner, deployment, created_at, epoch, unsaved, lease)
-VALUES (?1, ?2, ?3, ?4, 1, 1, ?5);
+INSERT INTO sandboxes (id, owner, deployment, created_at, epoch, unsaved, lease, template_name)
+VALUES (?1, ?2, ?3, ?4, 1, 1, ?5, ?6);
 -- name: sandbox_get
 SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease,
-    CASE WHEN ?2 = 1 THEN manifest END
+    template_name, CASE WHEN ?2 = 1 THEN manifest END
 FROM sandboxes WHERE id = ?1;
 -- name: sandbox_list
-SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease
+SELECT id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease,
+    template_name
 FROM sandboxes WHERE deployment = ?1 AND id > ?2 ORDER BY id LIMIT ?3;
 -- name: sandbox_claim
 UPDATE sandboxes SET epoch = epoch + 1, unsaved = 1, parked = 0, lease = ?4
@@ -85,10 +86,12 @@ UPDATE sandboxes SET generation = generation + 1, unsaved = 0, manifest = ?2, by
     processes = ?4, template = ?5, parked = ?6, lease = 0
 WHERE id = ?1;
 -- name: sandbox_fork
-INSERT INTO sandboxes (id, owner, deployment, created_at, generation, bytes, template, manifest)
-SELECT ?2, owner, ?3, ?4, 1, bytes, template, manifest FROM sandboxes
+INSERT INTO sandboxes (id, owner, deployment, created_at, generation, bytes, template, manifest,
+    template_name)
+SELECT ?2, owner, ?3, ?4, 1, bytes, template, manifest, template_name FROM sandboxes
 WHERE id = ?1 AND generation > 0
-RETURNING id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked, lease;
+RETURNING id, owner, created_at, epoch, generation, unsaved, bytes, processes, template, parked,
+    lease, template_name;
 -- name: sandbox_delete
 DELETE FROM sandboxes WHERE id = ?1 RETURNING CASE WHEN lease <> 0 THEN lease ELSE parked END;
 -- name: owner_bytes_of_others

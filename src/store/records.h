@@ -105,6 +105,8 @@ int records_sandbox_is_owned(struct records *records, const char *sandbox_id, st
 
 /* Sandboxes. */
 
+#define RECORD_TEMPLATE_SIZE 64
+
 struct sandbox_record {
     char id[RECORD_ID_SIZE];
     char owner[OWNER_SIZE];
@@ -114,12 +116,14 @@ struct sandbox_record {
     bool unsaved;
     int64_t bytes;
     int64_t processes;
-    int64_t template;
+    char template_name[RECORD_TEMPLATE_SIZE];
+    int64_t template; /* the revision that its snapshot was made on */
     int64_t parked;
     int64_t lease; /* that runs it, from its creation or a claim to a commit or an unclaim */
 };
 
-/* Fills *out with a new id, owned by the caller at epoch 1. Only out->lease is read. */
+/* Fills *out with a new id, owned by the caller at epoch 1. Only its lease and
+ * template_name are read. */
 int records_sandbox_create(struct records *records, const char *owner, const char *deployment,
                            int64_t now, struct sandbox_record *out, struct error *err);
 /* `manifest` may be NULL. */

@@ -19,6 +19,7 @@ static void read_sandbox(const struct db_column *row, void *out)
                                        .lease = row[10].integer};
     db_copy_text(row, 0, sandbox->id, sizeof sandbox->id);
     db_copy_text(row, 1, sandbox->owner, sizeof sandbox->owner);
+    db_copy_text(row, 11, sandbox->template_name, sizeof sandbox->template_name);
 }
 
 static void append_sandbox(const struct db_column *row, void *out)
@@ -31,12 +32,15 @@ static void append_sandbox(const struct db_column *row, void *out)
 int records_sandbox_create(struct records *records, const char *owner, const char *deployment,
                            int64_t now, struct sandbox_record *out, struct error *err)
 {
-    *out = (struct sandbox_record){.created_at = now, .epoch = 1, .lease = out->lease};
+    struct sandbox_record made = {.created_at = now, .epoch = 1, .lease = out->lease};
+    snprintf(made.template_name, sizeof made.template_name, "%s", out->template_name);
+    *out = made;
     snprintf(out->owner, sizeof out->owner, "%s", owner);
     if (random_hex(out->id, sizeof out->id, err) < 0)
         return -1;
     return db_once(records, DB_WRITE, "sandbox_insert",
-                   VALUES(TEXT(out->id), TEXT(owner), TEXT(deployment), INT(now), INT(out->lease)),
+                   VALUES(TEXT(out->id), TEXT(owner), TEXT(deployment), INT(now), INT(out->lease),
+                          TEXT(out->template_name)),
                    NULL, NULL, err);
 }
 
@@ -50,7 +54,7 @@ static void read_sandbox_with_manifest(const struct db_column *row, void *out)
     const struct sandbox_with_manifest *both = out;
     read_sandbox(row, both->sandbox);
     if (both->manifest)
-        buf_append(both->manifest, row[11].data, row[11].size);
+        buf_append(both->manifest, row[12].data, row[12].size);
 }
 
 /* One statement, so that the manifest is that generation's. */

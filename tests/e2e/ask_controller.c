@@ -50,7 +50,7 @@ static int ask(struct controller *controller, const char *image, char **words, s
         return controller_list(controller, out, err);
     if (strcmp(words[0], "delete") == 0)
         return controller_delete(controller, words[1], err);
-    struct worker_order order = {words[1], DEFAULT_TEMPLATE, image, strtoull(words[2], NULL, 10)};
+    struct worker_order order = {words[1], TEMPLATE_HOST, image, strtoull(words[2], NULL, 10), 0};
     if (strcmp(words[0], "create") == 0)
         return converse(controller_create(controller, &order, &address, err), out, err);
     snprintf(address.text, sizeof address.text, "%s", words[3]);

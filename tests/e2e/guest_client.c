@@ -80,9 +80,9 @@ static int make_jail(struct settings *settings, struct controller **controller, 
 {
     struct controller_report report;
     struct worker_address address;
-    const struct worker_order order = {.name = "jail", .template = DEFAULT_TEMPLATE, .image = ""};
+    const struct worker_order order = {.name = "jail", .template = TEMPLATE_HOST, .image = ""};
     if (settings_load(settings, NULL, environ, err) < 0 ||
-        controller_launch(settings, controller, &report, err) < 0)
+        controller_launch(settings, -1, controller, &report, err) < 0)
         return -1;
     return controller_create(*controller, &order, &address, err);
 }

@@ -332,6 +332,8 @@ bool model_event(struct sim *sim, const struct pool_event *event)
         model->policy = *event->policy;
         return true;
     case EVENT_TEMPLATE:
+        if (model->templates[number_of(event->template)].revision != event->revision)
+            model->templates[number_of(event->template)].rounds = 0;
         model->templates[number_of(event->template)].revision = event->revision;
         return true;
     case EVENT_DRAIN:

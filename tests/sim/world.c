@@ -16,7 +16,7 @@
     })
 
 static const char *const member_names[MEMBERS + 1] = {NULL, "1", "2", "3", "4"};
-static const char *const template_names[TEMPLATES] = {NULL, "1", "2"};
+static const char *const names_of_templates[TEMPLATES] = {NULL, "1", "2"};
 
 static int64_t up_to(struct sim *sim, int64_t most)
 {
@@ -258,7 +258,7 @@ static void arrive(struct sim *sim)
         int64_t gap = one_in(sim, 3) ? 0 : (int64_t)sim_random(sim, world->arrival_gap_ms);
         agenda_add(sim, gap, (struct happening){.type = ARRIVAL});
         event.member = member_names[sim_random(sim, MEMBERS + 1)];
-        event.template = template_names[sim_random(sim, world->templates_in_use)];
+        event.template = names_of_templates[sim_random(sim, world->templates_in_use)];
         event.held = one_in(sim, 6);
         event.one_call = world->shared && one_in(sim, 2);
         if (one_in(sim, 4))
@@ -296,7 +296,7 @@ static void edit_policy(struct sim *sim)
 static void select_revision(struct sim *sim, size_t template, uint64_t revision)
 {
     sim_send(sim, (struct pool_event){.type = EVENT_TEMPLATE,
-                                      .template = template_names[template],
+                                      .template = names_of_templates[template],
                                       .revision = revision});
 }
 

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/util.h"
-#include "controller/client.h"
+#include "controller/catalog.h"
 #include "wire/frame.h"
 
 #define GUESTS_MAX 16
@@ -82,7 +82,7 @@ int controller_create(struct controller *controller, const struct worker_order *
         return cut_off(err);
     if (strcmp(order->image, "missing") == 0)
         return error_set(err, ERROR_UNAVAILABLE, "the image is not in the registry");
-    if (controller->refuse || !guest || strcmp(order->template, DEFAULT_TEMPLATE) != 0)
+    if (controller->refuse || !guest || strcmp(order->template, TEMPLATE_HOST) != 0)
         return error_set(err, ERROR_INTERNAL, "the disk is full");
     *guest = (struct guest){.fd = -1};
     snprintf(guest->name, sizeof guest->name, "%s", order->name);
@@ -121,6 +121,13 @@ int controller_list(struct controller *controller, struct buf *names, struct err
         buf_append(names, name, name[0] ? strlen(name) + 1 : 0);
     }
     return buf_check(names, err);
+}
+
+int controller_describe_templates(struct controller *controller, const char *name, json_t **out,
+                                  struct error *err)
+{
+    (void)controller;
+    return catalog_describe(-1, name, out, err);
 }
 
 bool controller_is_shared(const struct controller *controller)

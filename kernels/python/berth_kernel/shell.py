@@ -1,5 +1,6 @@
 """IPython's shell, with its output sent to the guest. It supplies magics and rich display."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -46,7 +47,8 @@ class Shell(InteractiveShell):
     def system(self, cmd: str) -> None:
         """`!command`. IPython's own swallows an interrupt, and would go on with the cell."""
         command = self.var_expand(cmd, depth=1)
-        self.user_ns["_exit_code"] = subprocess.call(["/bin/bash", "-c", "--", command])
+        shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+        self.user_ns["_exit_code"] = subprocess.call([shell, "-c", "--", command])
 
     def showtraceback(self, exc_tuple: Any = None, *_args: Any, **_kwargs: Any) -> None:
         """An error that a magic catches, as %%time and %run do, still fails the cell. Only

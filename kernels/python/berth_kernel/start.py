@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import site
 import sys
 
 from . import plots, zygote
@@ -12,7 +13,15 @@ from .kernel import Kernel
 from .warmup import rehearsals, rehearse_once
 
 
+def add_python_path() -> None:
+    """An image's PYTHONPATH, which Python was told to ignore while the kernel made its imports."""
+    sys.path[:0] = [folder for folder in os.environ.get("PYTHONPATH", "").split(":") if folder]
+
+
 def import_ahead(preload: str) -> None:
+    # No user code has run here yet, so what is in the user's folder is the template's.
+    own = [site.getusersitepackages()] if os.path.isdir(site.getusersitepackages()) else []
+    sys.path[:0] = own
     for name in preload.replace(",", " ").split():
         try:
             importlib.import_module(name)
@@ -20,11 +29,13 @@ def import_ahead(preload: str) -> None:
             # The zygote's output goes to the service's log; a kernel's would go to its first cell.
             if sys.argv[1] == "zygote":
                 print(f"{name} is not preloaded: {error}", file=sys.stderr)
+    sys.path[:] = [folder for folder in sys.path if folder not in own]
 
 
 def start(*, forking: bool, preload: str) -> None:
     kernel = Kernel()
     plots.install(kernel.shell)
+    add_python_path()
     with zygote.without_threads(forking):
         import_ahead(preload)
         if preload:

@@ -177,6 +177,7 @@ static int delegate(const struct invocation *call, struct error *err)
         return command_misuse(call, "the task is empty");
 
     cleanup_connection struct connection connection = {.member = option_value(call, "member"),
+                                                       .template = option_value(call, "template"),
                                                        .socket = interrupt_socket()};
     cleanup_json json_t *reply = NULL;
     if (connection_open(&connection, &call->settings, NEED_STATE_AND_CODE, err) < 0 ||
@@ -236,6 +237,7 @@ const struct command delegate_command = {
             {"context", 0, "TEXT", "what it should know beside the task", NULL},
             {"tool", 0, "NAME", "give it this upstream tool too; may be repeated", NULL},
             {"trace", 0, NULL, "show its calls and tokens; with no TASK, the latest traces", NULL},
+            TEMPLATE_OPTION,
             MEMBER_OPTION,
             JSON_OPTION,
             {0},

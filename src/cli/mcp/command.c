@@ -43,7 +43,8 @@ static int run(const struct invocation *call, struct error *err)
 {
     struct relay_config config = {.settings = &call->settings,
                                   .session = option_value(call, "session"),
-                                  .member = option_value(call, "member")};
+                                  .member = option_value(call, "member"),
+                                  .template = option_value(call, "template")};
     if (config.session && session_check_name(config.session, err) < 0)
         return command_misuse(call, err->message);
     const char *folder = option_value(call, "project");
@@ -73,6 +74,7 @@ const struct command mcp_command = {
             {"session", 's', "NAME", "in this session; otherwise in one named after the folder",
              NULL},
             {"project", 0, "DIR", "add the tools copy_in and copy_out, for this folder", NULL},
+            TEMPLATE_OPTION,
             MEMBER_OPTION,
             {0},
         },

@@ -380,7 +380,8 @@ int relay_run(const struct relay_config *config, struct error *err)
         return -1;
     struct relay relay = {
         .config = config,
-        .link = {.settings = config->settings, .connection = {.member = config->member}},
+        .link = {.settings = config->settings,
+                 .connection = {.member = config->member, .template = config->template}},
         .input = {.max_bytes = (size_t)config->settings->request_max_bytes},
         .output = {.mutex = PTHREAD_MUTEX_INITIALIZER},
         .finished = finished};

@@ -9,6 +9,7 @@ struct relay_config {
     const struct settings *settings;
     const char *session;
     const char *member;      /* or NULL */
+    const char *template;    /* or NULL */
     struct project *project; /* or NULL */
 };
 

@@ -146,7 +146,8 @@ static int create(struct controller_backend *backend, const struct worker_order 
 {
     struct kubernetes *kube = (struct kubernetes *)backend;
     const char *image = *order->image ? order->image : kube->settings->worker_image;
-    if (strcmp(order->template, DEFAULT_TEMPLATE) != 0)
+    if (strcmp(order->template, TEMPLATE_DEFAULT) != 0 &&
+        strcmp(order->template, TEMPLATE_HOST) != 0)
         return error_set(err, ERROR_NOT_FOUND, "there is no template named %s", order->template);
     if (!*image)
         return error_set(err, ERROR_UNAVAILABLE, "a pod needs an image; set SANDBOX_WORKER_IMAGE");

@@ -9,7 +9,7 @@
 #include "base/util.h"
 
 #define MAGIC 0x6c6f6f70
-#define FORMAT 1                 /* raise it with any change below */
+#define FORMAT 2                 /* raise it with any change below */
 #define LARGE (INT64_C(1) << 60) /* sums of a few of these do not overflow */
 
 struct codec {
@@ -143,6 +143,7 @@ static void code_policy(struct codec *c, struct pool_machine *m)
 static void code_tables(struct codec *c, struct pool_machine *m)
 {
     RANGED(c, m->template_count, 1, POOL_TEMPLATES_MAX);
+    RANGED(c, m->default_template, 0, m->template_count - 1);
     for (size_t i = 0; i < m->template_count; i++) {
         struct pool_template *template = &m->templates[i];
         TEXT(c, template->name);

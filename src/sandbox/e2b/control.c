@@ -87,7 +87,7 @@ static int adopt(struct remote *remote, const char *id, const json_t *reply, int
         !copy_secret(sandbox->traffic_token, json_get_text(reply, "trafficAccessToken")))
         return malformed(err, "an unusable domain or token");
     snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
-    sandbox->base = (struct sandbox){&e2b_provider, sandbox->id};
+    sandbox->base = (struct sandbox){&e2b_provider, sandbox->id, NULL};
     sandbox->remote = remote;
     sandbox->expires_ms = expires_ms;
 

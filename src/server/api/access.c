@@ -4,6 +4,7 @@
 
 #include "auth/identity.h"
 #include "server/api/api.h"
+#include "template/template.h"
 
 static int find_role(const struct api *api, const char *key, json_t **role, struct error *err)
 {
@@ -37,10 +38,36 @@ int api_authorize_key(const struct api *api, const struct http_call *call, const
     return json_object_update_new(*identity, fields) < 0 ? error_no_memory(err) : 0;
 }
 
+/* Asking for the default is the same as not asking. */
+static int check_template(const struct api *api, const char **name, struct error *err)
+{
+    if (*name && (!**name || strcmp(*name, TEMPLATE_DEFAULT) == 0))
+        *name = NULL;
+    if (*name && (template_check_name(*name, err) < 0 ||
+                  sandboxes_need_native(api->sandboxes, "templates", err) < 0))
+        return -1;
+    return 0;
+}
+
+int api_field_template(const struct api *api, const json_t *body, struct caller *caller,
+                       struct error *err)
+{
+    if (json_field_string(body, "template", &caller->template, err) < 0)
+        return -1;
+    return check_template(api, &caller->template, err);
+}
+
 int api_authorize(void *context, const struct http_call *call, enum http_access access,
                   json_t **identity, struct error *err)
 {
-    return api_authorize_key(context, call, http_bearer(call), access, identity, err);
+    const char *template = http_query(call, "template");
+    template = template ? template : http_header(call, "Berth-Template");
+    if (api_authorize_key(context, call, http_bearer(call), access, identity, err) < 0 ||
+        check_template(context, &template, err) < 0)
+        return -1;
+    if (template && json_object_set_new(*identity, "template", json_string(template)) < 0)
+        return error_no_memory(err);
+    return 0;
 }
 
 void api_session_subject(const struct http_call *call, const char *name, struct buf *subject)
@@ -55,6 +82,7 @@ struct caller api_caller(struct http_call *call)
     const json_t *identity = http_identity(call);
     return (struct caller){.owner = json_get_text(identity, "owner"),
                            .names_member = json_is_true(json_object_get(identity, "names_member")),
+                           .template = json_string_value(json_object_get(identity, "template")),
                            .cancel_fd = http_client_fd(call)};
 }
 

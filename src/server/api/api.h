@@ -37,7 +37,11 @@ int api_authorize_key(const struct api *api, const struct http_call *call, const
 /* For a face's `subject`: appends that of the caller's session, unless `name` cannot be one. */
 void api_session_subject(const struct http_call *call, const char *name, struct buf *subject);
 
+/* Its template is that of ?template=, or else of the header Berth-Template. */
 struct caller api_caller(struct http_call *call);
+/* A body's "template" takes the place of those. */
+int api_field_template(const struct api *api, const json_t *body, struct caller *caller,
+                       struct error *err);
 
 /* Refuses the call in a service that keeps nothing. */
 int api_need_records(const struct api *api, struct error *err);
@@ -57,7 +61,7 @@ int api_query_number(const struct http_call *call, const char *name, int base, i
  */
 int api_scope(struct api *api, struct http_call *call, struct tool_scope *scope, struct error *err);
 
-http_handler api_run;
+http_handler api_run, api_list_templates;
 http_handler api_list_tools, api_call_tool, api_digest, api_traces;
 http_handler api_pool_status, api_get_policy, api_put_policy, api_metrics, api_ready;
 http_handler api_list_sessions, api_get_session, api_delete_session, api_begin_turn, api_end_turn,

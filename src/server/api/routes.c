@@ -37,6 +37,7 @@ static const struct http_route routes[] = {
     {"GET", "/readyz", HTTP_PUBLIC, ready, HTTP_PLAIN},
     {"GET", "/openapi.json", HTTP_PUBLIC, openapi, HTTP_PLAIN},
     {"GET", "/metrics", HTTP_KEY, api_metrics, HTTP_PLAIN},
+    {"GET", "/v1/templates", HTTP_KEY, api_list_templates, HTTP_PLAIN},
     {"POST", "/v1/run", HTTP_RUN, api_run, HTTP_EVENTS},
     {"GET", "/v1/pool", HTTP_KEY, api_pool_status, HTTP_PLAIN},
     {"GET", "/v1/pool/policy", HTTP_KEY, api_get_policy, HTTP_PLAIN},

@@ -50,6 +50,7 @@ int api_run(void *context, struct http_call *call, struct error *err)
     __attribute__((cleanup(run_request_free))) struct run_request request = {0};
     if (http_body_json(call, &body, err) < 0 ||
         run_request_parse(&request, body, api->settings, err) < 0 ||
+        api_field_template(api, body, &scope.caller, err) < 0 ||
         sandboxes_check_run(api->sandboxes, &request, err) < 0 || scope_begin(&scope, err) < 0 ||
         scope_end(&scope, run(api, &scope, &request, &reply, err), NULL, err) < 0)
         return -1;

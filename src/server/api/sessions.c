@@ -57,10 +57,14 @@ int api_begin_turn(void *context, struct http_call *call, struct error *err)
     cleanup_json json_t *reply = json_object();
     bool open = false;
     json_t *tools = NULL;
-    if (api_body(api, call, FIELDS("open", "tools"), &body, err) < 0 ||
+    if (api_body(api, call, FIELDS("open", "tools", "template"), &body, err) < 0 ||
+        api_field_template(api, body, &caller, err) < 0 ||
         json_field_bool(body, "open", &open, err) < 0 ||
-        tools_field_patterns(body, &tools, err) < 0 ||
-        session_begin_turn(api->sessions, http_param(call, "name"), open, tools, &caller, reply,
+        tools_field_patterns(body, &tools, err) < 0)
+        return -1;
+    /* It is the sandbox that remembers a template, and the turn's calls need not name it again. */
+    open |= json_object_get(body, "template") && caller.template;
+    if (session_begin_turn(api->sessions, http_param(call, "name"), open, tools, &caller, reply,
                            err) < 0)
         return -1;
     return http_reply_json(call, 201, reply, err);

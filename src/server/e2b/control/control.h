@@ -29,7 +29,9 @@ int order_read_timeout(const struct settings *settings, const json_t *body, int6
 int order_read_egress(const struct settings *settings, const json_t *body, json_t *network,
                       json_t *terms, struct error *err);
 
-bool template_is_known(const struct settings *settings, const char *name);
+/* Returns 1 if `name` is a template's or an alias of the default, for which *template is NULL. */
+int template_resolve(const struct e2b *e2b, const char *name, const char **template,
+                     struct error *err);
 /* ERROR_NOT_FOUND, with those that are known. */
 int template_refuse(const struct settings *settings, const char *name, struct error *err);
 /* A snapshot's name in full, as NAME:TAG. */

@@ -58,8 +58,11 @@ static int choose_name(const struct e2b *e2b, const json_t *body, struct buf *ou
             err, ERROR_INVALID,
             "a snapshot's name has at most %d letters, digits and characters of \"._-/:\"",
             NAME_MAX_BYTES);
-    if (template_is_known(e2b->settings, name))
-        return error_set(err, ERROR_INVALID, "\"%s\" is the name of a template", name);
+    const char *template;
+    int taken = template_resolve(e2b, name, &template, err);
+    if (taken)
+        return taken < 0 ? -1
+                         : error_set(err, ERROR_INVALID, "\"%s\" is the name of a template", name);
     snapshot_qualify(*name ? name : made, out);
     return buf_check(out, err);
 }

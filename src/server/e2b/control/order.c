@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "egress/egress.h"
 #include "server/e2b/control/control.h"
+#include "template/template.h"
 
 #define BUILT_IN_TEMPLATES "base,code-interpreter-v1"
 #define METADATA_MAX_BYTES (64 * KIB)
@@ -13,9 +14,21 @@
 #define RULES_MAX_BYTES (64 * KIB)
 #define HOST_MAX_BYTES 255
 
-bool template_is_known(const struct settings *settings, const char *name)
+int template_resolve(const struct e2b *e2b, const char *name, const char **template,
+                     struct error *err)
 {
-    return list_has(BUILT_IN_TEMPLATES, name) || list_has(settings->e2b_template_aliases, name);
+    cleanup_json json_t *found = NULL;
+    *template = NULL;
+    if (template_check_name(name, err) == 0) {
+        if (pool_describe_templates(e2b->api->pool, name, &found, err) == 0) {
+            *template = strcmp(name, TEMPLATE_DEFAULT) == 0 ? NULL : name;
+            return 1;
+        }
+        if (err->kind != ERROR_NOT_FOUND)
+            return -1;
+    }
+    return list_has(BUILT_IN_TEMPLATES, name) ||
+           list_has(e2b->settings->e2b_template_aliases, name);
 }
 
 int template_refuse(const struct settings *settings, const char *name, struct error *err)
@@ -23,8 +36,8 @@ int template_refuse(const struct settings *settings, const char *name, struct er
     const char *aliases = settings->e2b_template_aliases;
     return error_set(
         err, ERROR_NOT_FOUND,
-        "there is no template or snapshot \"%.200s\"; the templates are %s%s%.500s, and "
-        "SANDBOX_E2B_TEMPLATE_ALIASES adds names",
+        "there is no template or snapshot \"%.200s\"; the default template is called %s%s%.500s, "
+        "SANDBOX_E2B_TEMPLATE_ALIASES adds names, and `berth template ls` lists the others",
         name, BUILT_IN_TEMPLATES, *aliases ? "," : "", aliases);
 }
 

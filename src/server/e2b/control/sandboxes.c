@@ -38,7 +38,10 @@ int control_create(void *context, struct http_call *call, struct error *err)
 
     const char *template = json_get_text(terms, "template");
     cleanup_buf struct buf seed = {0};
-    if (!template_is_known(e2b->settings, template)) {
+    int known = template_resolve(e2b, template, &caller.template, err);
+    if (known < 0)
+        return -1;
+    if (!known) {
         snapshot_qualify(template, &seed);
         order.seed = buf_text(&seed);
     }
