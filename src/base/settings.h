@@ -36,6 +36,7 @@ struct settings {
     bool zygote;
     const char *trusted_templates;
     const char *python_preload;
+    int64_t template_max_bytes;
 
     const char *allow;
     bool allow_internet;

@@ -69,6 +69,8 @@ const struct setting settings_table[] = {
     {"Workers", "SANDBOX_PYTHON_PRELOAD", SETTING_TEXT, AT(python_preload),
      "numpy,pandas,matplotlib.pyplot", 0, 0,
      "Modules imported ahead of the call, separated by commas. Missing ones are passed over."},
+    {"Workers", "SANDBOX_TEMPLATE_MAX_BYTES", SETTING_BYTES, AT(template_max_bytes), "16G", M, T,
+     "Most that an image, or what a session has installed, may expand to in `berth template`."},
 
     {"Egress", "SANDBOX_ALLOW", SETTING_TEXT, AT(allow), "", 0, 0,
      "What sandboxes may reach, separated by commas: names, wildcards, addresses and ranges, each "

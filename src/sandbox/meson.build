@@ -8,11 +8,12 @@ remote_sources = files(
   'e2b/address.c', 'e2b/call.c', 'e2b/control.c', 'e2b/files.c', 'e2b/gather.c', 'e2b/output.c',
   'e2b/process.c', 'e2b/python.c', 'e2b/run.c',
 ) + supervise_script
-sandbox_deps = [egress_dep, http_dep, pool_dep, store_dep, zstd]
+sandbox_deps = [egress_dep, http_dep, pool_dep, store_dep, zstd, dependency('libarchive')]
 sandbox_lib = static_library(
   'sandbox',
   'attachments.c', 'chunk_store.c', 'commit.c', 'execute.c', 'files.c', 'held.c', 'lifecycle.c',
   'listing.c', 'manager.c', 'network.c', 'path.c', 'request.c', 'restore.c', 'run.c', 'stored.c', 'template.c',
+  'export.c', 'reader.c',
   'takeover.c', 'terminal.c', 'text_stream.c', 'apply.c', 'backend.c', remote_sources,
   dependencies: sandbox_deps,
 )

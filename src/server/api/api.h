@@ -66,7 +66,7 @@ http_handler api_list_tools, api_call_tool, api_digest, api_traces;
 http_handler api_pool_status, api_get_policy, api_put_policy, api_metrics, api_ready;
 http_handler api_list_sessions, api_get_session, api_delete_session, api_begin_turn, api_end_turn,
     api_interrupt, api_suspend, api_fork, api_reap;
-http_handler api_get_file, api_put_file, api_delete_file;
+http_handler api_get_file, api_put_file, api_delete_file, api_get_layer;
 http_handler api_terminal;
 http_handler api_list_keys, api_create_key, api_revoke_key;
 http_handler api_list_plugins, api_add_plugin, api_remove_plugin, api_test_plugin;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "sandbox/export.h"
 #include "sandbox/path.h"
 #include "server/api/api.h"
 
@@ -75,6 +76,25 @@ int api_get_file(void *context, struct http_call *call, struct error *err)
     int result = backend_read_file(visit_sandbox(visit), path.data, &sink, err);
     /* The reply has gone, or will, whatever becomes of the visit. */
     return session_leave(visit, result, NULL, err) < 0 && result < 0 ? -1 : 0;
+}
+
+int api_get_layer(void *context, struct http_call *call, struct error *err)
+{
+    const struct api *api = context;
+    struct session_view view;
+    if (api_need_records(api, err) < 0 ||
+        sandboxes_need_native(api->sandboxes, "saving a template", err) < 0 ||
+        session_look(api->sessions, api_caller(call).owner, http_param(call, "name"), &view, err) <
+            0)
+        return -1;
+    if (!view.has_sandbox)
+        return error_set(err, ERROR_NOT_FOUND, "the session has no files yet");
+    if (view.turn_open || api_has_only_live_files(api, &view))
+        return error_set(err, ERROR_CONFLICT,
+                         "the session's files are not committed: a turn is open, its last commit "
+                         "failed, or SANDBOX_WORKSPACE_PERSIST is false");
+    const struct file_sink sink = {begin_file, write_piece, NULL, call};
+    return sandbox_export(api->sandboxes, view.sandbox.id, &sink, err);
 }
 
 struct upload {

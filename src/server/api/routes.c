@@ -54,6 +54,7 @@ static const struct http_route routes[] = {
     {"GET", SESSION "/files/{path*}", HTTP_RUN, api_get_file, HTTP_STREAMS},
     {"PUT", SESSION "/files/{path*}", HTTP_RUN, api_put_file, HTTP_STREAMS},
     {"DELETE", SESSION "/files/{path*}", HTTP_RUN, api_delete_file, HTTP_PLAIN},
+    {"GET", SESSION "/layer", HTTP_RUN, api_get_layer, HTTP_STREAMS},
     {"GET", SESSION "/terminal", HTTP_RUN, api_terminal, HTTP_STREAMS},
     {"GET", SESSION "/tools", HTTP_KEY, api_list_tools, HTTP_PLAIN},
     {"POST", SESSION "/tools/{tool}", HTTP_KEY, api_call_tool, HTTP_EVENTS},
