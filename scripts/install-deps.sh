@@ -21,7 +21,7 @@ packages_of() {
             python3-scipy python3-openpyxl python3-pil python3-jinja2 python3-pip nodejs \
             node-acorn esbuild git curl procps sudo
         ;;
-    test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl ;;
+    test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl buildah zstd ;;
     kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
     bench) echo bubblewrap python3-ipykernel python3-pytest util-linux iproute2 ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;

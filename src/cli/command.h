@@ -48,7 +48,7 @@ struct command {
 
 extern const struct command controller_command, cp_command, delegate_command, doctor_command,
     key_command, ls_command, mcp_command, plugin_command, reap_command, rm_command, run_command,
-    serve_command, settings_command, shell_command, status_command;
+    serve_command, settings_command, shell_command, status_command, template_command;
 
 /* Parses argv, whose first word is the command's name, runs the command, and returns its status. */
 int command_main(const struct command *command, int argc, char **argv);

@@ -21,6 +21,7 @@
 #include "server/service.h"
 
 #define LIFELINE_FD 3
+#define SCRATCH_FD 4
 #define WARNINGS_MAX_BYTES (64 * KIB)
 /* For a call whose command has gone, such as a shell that was hung up, to commit. */
 #define SHARED_GRACE_MS 5000
@@ -30,6 +31,7 @@ struct launch {
     struct settings settings;
     bool shared;
     int log;
+    const int *scratch;
     char socket_name[HTTP_LOCAL_NAME_SIZE];
     char key[KEY_SIZE];
     struct service *service;
@@ -71,7 +73,8 @@ static int serve(struct launch *launch, int lifeline, struct error *err)
     if (null < 0 || setsid() < 0)
         return error_errno(err, "detach the service");
     const struct settings *settings = &launch->settings;
-    const int fds[] = {null, null, launch->log, [LIFELINE_FD] = lifeline};
+    const int fds[] = {null, null, launch->log, [LIFELINE_FD] = lifeline,
+                       [SCRATCH_FD] = launch->scratch ? *launch->scratch : null};
     if (io_arrange_fds(fds, ARRAY_SIZE(fds), err) < 0 ||
         service_prepare(settings, launch->shared, &launch->service, err) < 0 ||
         (launch->shared &&
@@ -79,7 +82,7 @@ static int serve(struct launch *launch, int lifeline, struct error *err)
         return -1;
 
     struct service_access access = {.listener = http_listen_locally(launch->socket_name, err),
-                                    .data_dir = launch->state.data,
+                                    .data_dir = launch->scratch ? SCRATCH_FD : launch->state.data,
                                     .admin_key = launch->key,
                                     .local_key = launch->key,
                                     .pool_from_settings = true};
@@ -103,6 +106,7 @@ static int start(struct embedded *embedded, const struct settings *settings, int
     struct launch launch = {.settings = adapt_settings(settings, embedded),
                             .shared = embedded->shared,
                             .log = log,
+                            .scratch = embedded->scratch,
                             .state = STATE_DIR_NONE,
                             .stop = LIFELINE_FD};
     cleanup_close int theirs = -1;

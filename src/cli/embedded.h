@@ -9,7 +9,8 @@ struct embedded {
     pid_t pid; /* 0 unless this command started one */
     int lifeline;
     bool shared;
-    bool lasting; /* may be set before a start: it is worth a zygote and a spare worker */
+    const int *scratch; /* may be set before a private start: a folder for its sessions */
+    bool lasting;       /* may be set before a start: it is worth a zygote and a spare worker */
 };
 
 /* One that keeps nothing, and ends with this command, however that ends. */

@@ -8,9 +8,10 @@
 #include "cli/command.h"
 
 static const struct command *const commands[] = {
-    &run_command, &shell_command,    &cp_command,     &ls_command,       &rm_command,
-    &mcp_command, &delegate_command, &plugin_command, &serve_command,    &status_command,
-    &key_command, &reap_command,     &doctor_command, &settings_command, &controller_command,
+    &run_command,      &shell_command,  &cp_command,       &ls_command,
+    &rm_command,       &mcp_command,    &delegate_command, &plugin_command,
+    &template_command, &serve_command,  &status_command,   &key_command,
+    &reap_command,     &doctor_command, &settings_command, &controller_command,
 };
 
 static int usage(FILE *to, int status)

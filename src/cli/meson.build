@@ -3,6 +3,7 @@ cli_deps = [server_dep]
 subdir('delegate')
 subdir('mcp')
 subdir('plugin')
+subdir('template')
 cli_lib = static_library(
   'cli',
   cli_sources,
