@@ -66,6 +66,7 @@ static int read_request(struct connection *connection, struct buf *lines,
 static enum outcome outcome_of(const struct error *why)
 {
     return why->kind == ERROR_FORBIDDEN ? OUTCOME_REFUSED
+           : why->kind == ERROR_BUSY    ? OUTCOME_LIMITED
            : why->kind == ERROR_INVALID ? OUTCOME_MALFORMED
                                         : OUTCOME_UNREACHABLE;
 }

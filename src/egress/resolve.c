@@ -3,12 +3,17 @@
 
 #include <ifaddrs.h>
 #include <netdb.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "base/util.h"
+
+/* The process's, because a lookup can outlast everything else. Without a bound, a sandbox that asks
+ * a slow name server and ends could leave any number of threads behind. */
+static _Atomic int lookups_running;
 
 /* Its thread owns it, and shares nothing with the caller but the socket. */
 struct lookup {
@@ -35,6 +40,7 @@ static void *lookup_main(void *argument)
         answer.count += address_of_socket(each->ai_addr, &answer.addresses[answer.count]);
     if (found)
         freeaddrinfo(found);
+    lookups_running--;
     send(socket, &answer, sizeof answer, MSG_NOSIGNAL);
     return NULL;
 }
@@ -52,7 +58,12 @@ static int start_lookup(const char *name, struct error *err)
         return error_no_memory(err);
     snprintf(lookup->name, sizeof lookup->name, "%s", name);
     lookup->socket = theirs;
-    if (thread_start(NULL, lookup_main, lookup, err) < 0) {
+    bool too_many = lookups_running++ >= RESOLVE_MAX_LOOKUPS;
+    if (too_many)
+        error_format(err, ERROR_BUSY, "%d other names are being looked up; try again",
+                     RESOLVE_MAX_LOOKUPS);
+    if (too_many || thread_start(NULL, lookup_main, lookup, err) < 0) {
+        lookups_running--;
         free(lookup);
         return -1;
     }

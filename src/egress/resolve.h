@@ -5,6 +5,7 @@
 #include "egress/address.h"
 
 #define RESOLVE_MAX_ADDRESSES 16
+#define RESOLVE_MAX_LOOKUPS 1024
 
 /* Looks up a name, and is ERROR_CANCELLED as soon as `cancel_fd` is readable. The lookup itself
  * cannot be stopped, and ends by itself on its own thread. */
