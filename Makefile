@@ -2,11 +2,13 @@
 BUILD ?= build
 # Files of tests that run at one time. They mostly wait.
 JOBS ?= 2
+PREFIX ?= /usr/local
 PYTHON = /usr/bin/python3
 RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
+.PHONY: install uninstall deb test-install
 .PHONY: all run test test-sanitized test-cluster test-kubernetes test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
@@ -20,6 +22,18 @@ run: ## install what is missing, build, start the service and run a first cell
 	@scripts/install-deps.sh build sandbox
 	@$(MAKE) --no-print-directory all
 	@scripts/first-run.sh $(BUILD)/berth
+
+install: all ## copy the program, its man page, completions and unit to PREFIX, beneath DESTDIR
+	@DESTDIR='$(DESTDIR)' packaging/install.sh $(BUILD)/berth '$(PREFIX)'
+	@echo 'Installed $(DESTDIR)$(PREFIX)/bin/berth. `berth doctor` says what sandboxes lack.'
+
+uninstall: ## remove those files; state folders stay
+	@DESTDIR='$(DESTDIR)' packaging/install.sh --remove '$(PREFIX)'
+
+deb: ## install what is missing, and make the package build/berth.deb
+	@scripts/install-deps.sh build package
+	@$(MAKE) --no-print-directory all
+	@packaging/deb.sh $(BUILD)
 
 test: ## install what is missing and run the tests; ARGS goes to pytest
 	@scripts/install-deps.sh build sandbox test
@@ -43,6 +57,11 @@ test-kubernetes: ## the images, and the chart on a Kubernetes of one node; ARGS 
 	@ninja -C $(BUILD) src/jail/pod-filter
 	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -o testpaths=tests/cluster/kubernetes $(ARGS)
 
+test-install: ## the package, `make run` and the container, on bare Debian systems; ARGS goes to pytest
+	@scripts/install-deps.sh build test package install
+	@$(MAKE) --no-print-directory all
+	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -o testpaths=tests/install $(ARGS)
+
 test-sim: all ## a hundred million steps of the pool's simulation
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
 	$(BUILD)/tests/sim/pool_sim --steps 100000000
@@ -61,7 +80,7 @@ lint: ## formatters, linters, type checkers and the folder order
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(RUFF) check . && $(RUFF) format --check .
 	$(PYTHON) -m mypy
-	shellcheck $(shell git ls-files --cached --others --exclude-standard '*.sh') .ci/run
+	shellcheck $(shell git ls-files --cached --others --exclude-standard '*.sh') .ci/run packaging/debian/p*
 	npm run --silent lint
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P "$$(nproc)" -n 1 clang-tidy -p build-lint --quiet 2>build-lint/clang-tidy.log

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Installs what is missing for each GROUP (build, sandbox, test, kubernetes, bench, lint), and says what first.
+# Installs what is missing for each GROUP (see packages_of), and says what first.
+# With --list, it only prints one group's Debian packages.
 # Debian packages need root or sudo. Other tools go into build/tools and node_modules.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -23,9 +24,27 @@ packages_of() {
         ;;
     test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl buildah zstd ;;
     kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
+    package) echo dpkg-dev binutils ;;
+    install) echo mmdebstrap lintian podman runc ;;
     bench) echo bubblewrap python3-ipykernel python3-pytest util-linux iproute2 ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;
+    esac
+}
+
+# Fedora's names for the groups that Berth itself needs.
+fedora_packages_of() {
+    case $1 in
+    build)
+        echo gcc make meson ninja-build pkgconf-pkg-config python3 libarchive-devel libcurl-devel \
+            hiredis-devel jansson-devel libmicrohttpd-devel libpq-devel libseccomp-devel \
+            sqlite-devel openssl-devel xxhash-devel libyaml-devel libzstd-devel zlib-devel
+        ;;
+    sandbox)
+        echo python3-ipython python3-cloudpickle python3-numpy python3-pandas python3-matplotlib \
+            python3-scipy python3-openpyxl python3-pillow python3-jinja2 python3-pip nodejs \
+            git-core curl procps-ng sudo
+        ;;
     esac
 }
 
@@ -219,10 +238,24 @@ install_linters() {
     fi
 }
 
+if [ "${1-}" = --list ]; then
+    packages_of "$2"
+    exit
+fi
+
 wanted=
-for group; do wanted+=" $(packages_of "$group")"; done
-# shellcheck disable=SC2086 # It is a list of words.
-install_packages $wanted
+fedora=
+for group; do
+    wanted+=" $(packages_of "$group")"
+    fedora+=" $(fedora_packages_of "$group")"
+done
+# shellcheck disable=SC2086 # They are lists of words.
+if grep -Eqs '^ID(_LIKE)?=.*fedora' /etc/os-release; then
+    rpm -q --quiet --whatprovides $fedora ||
+        echo "Berth needs these, and installs nothing on Fedora: sudo dnf install" $fedora >&2
+else
+    install_packages $wanted
+fi
 for group; do
     case $group in
     test)

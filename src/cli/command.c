@@ -12,7 +12,7 @@
 #define MAX_OPTIONS 24
 #define FIRST_LONG_ONLY 256
 
-static const struct cli_option common_options[] = {
+const struct cli_option common_options[] = {
     {"state-dir", 0, "DIR", "the service's state folder", "SANDBOX_STATE_DIR"},
     {"env-file", 0, "FILE", "read settings from FILE; the environment overrides it", NULL},
     {"help", 'h', NULL, "show this text", NULL},

@@ -46,9 +46,14 @@ struct command {
     int (*run)(const struct invocation *call, struct error *err);
 };
 
-extern const struct command controller_command, cp_command, delegate_command, doctor_command,
-    key_command, ls_command, mcp_command, plugin_command, reap_command, rm_command, run_command,
-    serve_command, settings_command, shell_command, status_command, template_command;
+/* In the order of --help. Each ends with a NULL. */
+extern const struct command *const all_commands[];
+extern const struct cli_option common_options[];
+
+extern const struct command backup_command, controller_command, cp_command, delegate_command,
+    doctor_command, key_command, ls_command, manual_command, mcp_command, plugin_command,
+    reap_command, restore_command, rm_command, run_command, serve_command, settings_command,
+    shell_command, status_command, template_command;
 
 /* Parses argv, whose first word is the command's name, runs the command, and returns its status. */
 int command_main(const struct command *command, int argc, char **argv);

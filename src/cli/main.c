@@ -7,11 +7,11 @@
 #include "base/util.h"
 #include "cli/command.h"
 
-static const struct command *const commands[] = {
-    &run_command,      &shell_command,  &cp_command,       &ls_command,
-    &rm_command,       &mcp_command,    &delegate_command, &plugin_command,
-    &template_command, &serve_command,  &status_command,   &key_command,
-    &reap_command,     &doctor_command, &settings_command, &controller_command,
+const struct command *const all_commands[] = {
+    &run_command,        &shell_command,    &cp_command,      &ls_command,       &rm_command,
+    &mcp_command,        &delegate_command, &plugin_command,  &template_command, &serve_command,
+    &status_command,     &key_command,      &reap_command,    &doctor_command,   &settings_command,
+    &controller_command, &backup_command,   &restore_command, &manual_command,   NULL,
 };
 
 static int usage(FILE *to, int status)
@@ -19,8 +19,8 @@ static int usage(FILE *to, int status)
     fputs("Berth runs untrusted Python, JavaScript and shell code in a sandbox.\n\n"
           "Usage: berth COMMAND [OPTIONS]\n\n",
           to);
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        fprintf(to, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; all_commands[i]; i++)
+        fprintf(to, "  %-12s%s\n", all_commands[i]->name, all_commands[i]->summary);
     fputs("\n`berth COMMAND --help` says more. `berth --version` prints the version.\n", to);
     return status;
 }
@@ -45,9 +45,9 @@ int main(int argc, char **argv)
     if (strcmp(name, "--version") == 0)
         return puts("berth " BERTH_VERSION) < 0;
 
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (strcmp(name, commands[i]->name) == 0)
-            return command_main(commands[i], argc - 1, argv + 1);
+    for (size_t i = 0; all_commands[i]; i++)
+        if (strcmp(name, all_commands[i]->name) == 0)
+            return command_main(all_commands[i], argc - 1, argv + 1);
     log_error("unknown command %s (see `berth --help`)", name);
     return EXIT_USAGE;
 }

@@ -1,6 +1,8 @@
 cli_sources = []
 cli_deps = [server_dep]
+subdir('backup')
 subdir('delegate')
+subdir('manual')
 subdir('mcp')
 subdir('plugin')
 subdir('template')

@@ -10,7 +10,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -18,6 +17,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "jail/jail_state.h"
+#include "jail/mounts.h"
 #include "jail/skeleton.h"
 #include "jail/stage.h"
 

@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "base/util.h"
 #include "sandbox/state.h"
+#include "store/backup.h"
 
 #define JANITOR_INTERVAL_MS 1000
 #define COLLECT_BATCH 256 /* small, since the records are locked meanwhile */
@@ -46,6 +47,9 @@ static int collect(struct native *all, struct error *err)
 {
     cleanup_buf struct buf keys = {0};
     int more = records_collect(all->records, COLLECT_BATCH, &keys, err);
+    /* They stay in the trash until it is over. */
+    if (more >= 0 && keys.length && store_backup_is_open(all->blobs))
+        return 0;
     for (size_t at = 0; more >= 0 && at < keys.length; at += BLOB_KEY_SIZE)
         if (blobs_delete(all->blobs, keys.data + at, err) < 0)
             return -1;

@@ -6,6 +6,7 @@ sql_files = custom_target(
     'sqlite/001_initial.sql', 'sqlite/002_rentals.sql', 'sqlite/003_ledger.sql',
     'sqlite/004_plugins.sql', 'sqlite/005_replicas.sql', 'sqlite/006_templates.sql',
     'sqlite/connect.sql', 'sqlite/shrink.sql',
+    'sqlite/backup.sql',
     'postgres/001_initial.sql', 'postgres/002_templates.sql',
     'postgres/connect.sql', 'postgres/migrate.sql',
     'postgres/queries.sql',
@@ -19,7 +20,7 @@ store_lib = static_library(
   'store',
   blobs_sources, 'chunks.c', 'collect.c', 'db.c', 'documents.c', 'keys.c', 'ledger.c', 'plugins.c',
   'rentals.c', 'replicas.c', 'sandboxes.c', 'sessions.c', 'postgres/connection.c',
-  'postgres/driver.c', 'sqlite/driver.c', sql_files,
+  'postgres/driver.c', 'sqlite/driver.c', 'sqlite/file.c', 'backup.c', sql_files,
   dependencies: store_deps,
 )
 store_dep = declare_dependency(link_with: store_lib, dependencies: store_deps)

@@ -16,6 +16,12 @@ SELECT pg_advisory_xact_lock(lock_key(?1, ?2));
 -- name: lock_owner_of
 SELECT pg_advisory_xact_lock(lock_key('owner', owner)) FROM sandboxes WHERE id = ?1;
 
+-- No blob is deleted while a backup holds this lock. docs/backup.md has its key.
+-- name: trash_list
+SELECT blob_key FROM trash
+WHERE (SELECT pg_try_advisory_xact_lock_shared(hashtextextended('berth backup', 0)))
+ORDER BY blob_key LIMIT ?1;
+
 -- A claim takes no lock but this row's.
 -- name: sandbox_fenced
 SELECT 1 FROM sandboxes WHERE id = ?1 AND epoch = ?2 AND generation = ?3 FOR UPDATE;

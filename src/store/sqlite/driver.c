@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "store/sqlite/file.h"
 
-#define FILE_NAME "records.db"
 #define BUSY_PATIENCE_MS 5000
 #define SPARE_PAGES_MAX 256
 
@@ -16,8 +16,6 @@ struct sqlite {
     struct records base;
     struct db transaction;
     sqlite3 *db;
-    sqlite3_vfs vfs;
-    char vfs_name[32];
     pthread_mutex_t mutex;
     struct buf prepared; /* sqlite3_stmt *, one for each statement */
     bool syncing;
@@ -33,7 +31,7 @@ static int failure(struct sqlite *sqlite, struct error *err)
     int code = sqlite3_errcode(sqlite->db) & 0xff;
     int cause =
         code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(sqlite->db) : 0;
-    return error_set(err, ERROR_INTERNAL, "the records (" FILE_NAME "): %s%s%s",
+    return error_set(err, ERROR_INTERNAL, "the records (" SQLITE_RECORDS_FILE "): %s%s%s",
                      sqlite3_errmsg(sqlite->db), cause ? ": " : "",
                      cause ? strerrordesc_np(cause) : "");
 }
@@ -156,7 +154,7 @@ static int migrate(struct db *db, struct error *err)
     long version = 0;
     if (read_pragma(sqlite_of(db->records), "PRAGMA user_version", &version, err) < 0)
         return -1;
-    int latest = db_migrate(db, "sqlite/", FILE_NAME, version, apply);
+    int latest = db_migrate(db, "sqlite/", SQLITE_RECORDS_FILE, version, apply);
     if (latest < 0 || latest == version)
         return latest;
     char pragma[48];
@@ -181,15 +179,6 @@ static int prepare_all(struct sqlite *sqlite, struct error *err)
     return 0;
 }
 
-/* The service reaches its folder by descriptor, and may have no right to those above it. SQLite
- * would resolve /proc/self/fd/N to the real path, and fail. */
-static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
-{
-    (void)vfs;
-    snprintf(out, (size_t)size, "%s", path);
-    return SQLITE_OK;
-}
-
 static void now_ms(sqlite3_context *context, int count, sqlite3_value **arguments)
 {
     (void)count;
@@ -199,17 +188,8 @@ static void now_ms(sqlite3_context *context, int count, sqlite3_value **argument
 
 static int connect_to(struct sqlite *sqlite, int dir, struct error *err)
 {
-    snprintf(sqlite->vfs_name, sizeof sqlite->vfs_name, "berth-%p", (void *)sqlite);
-    sqlite->vfs = *sqlite3_vfs_find(NULL);
-    sqlite->vfs.zName = sqlite->vfs_name;
-    sqlite->vfs.xFullPathname = keep_path;
-    sqlite3_vfs_register(&sqlite->vfs, 0);
-
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d/" FILE_NAME, dir);
-    if (sqlite3_open_v2(path, &sqlite->db,
-                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                        sqlite->vfs_name) != SQLITE_OK ||
+    if (sqlite_open_in(dir, SQLITE_RECORDS_FILE, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+                       &sqlite->db) != SQLITE_OK ||
         sqlite3_create_function(sqlite->db, "now_ms", 0, SQLITE_UTF8, NULL, now_ms, NULL, NULL) !=
             SQLITE_OK)
         return failure(sqlite, err);
@@ -242,7 +222,6 @@ static void close_file(struct records *records)
         sqlite3_finalize(BUF_ITEMS(&sqlite->prepared, sqlite3_stmt *)[i]);
     buf_free(&sqlite->prepared);
     sqlite3_close(sqlite->db);
-    sqlite3_vfs_unregister(&sqlite->vfs);
     free(sqlite);
 }
 
