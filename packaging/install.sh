@@ -4,7 +4,7 @@
 set -euo pipefail
 program=${1:?name the program, or --remove}
 prefix=${2:?name the prefix}
-prefix=${prefix/#\~\//$HOME/}
+[[ $prefix != \~/* ]] || prefix=$HOME/${prefix:2}
 here=$(dirname "$0")
 umask 022
 
