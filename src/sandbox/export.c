@@ -12,7 +12,7 @@
 enum fate {
     LEFT,
     TAKEN,
-    SHARED,  /* taken, and readable by all: the zygote, which preloads it, is another user */
+    SHARED,  /* taken, and readable by all: a zygote, which may preload it, is another user */
     PASSAGE, /* a folder that only leads to what is taken */
 };
 

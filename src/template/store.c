@@ -39,6 +39,9 @@ int template_draft_open(int dir, struct template_draft *draft, struct error *err
     draft->dir = dir;
     if ((draft->fd = open_folder(layers, draft->id, err)) < 0)
         return -1;
+    /* A set-gid state folder would hand down a group that no jail has. */
+    if (fchown(draft->fd, (uid_t)-1, getegid()) < 0 || fchmod(draft->fd, 0700) < 0)
+        return error_errno(err, "create a layer");
     return flock(draft->fd, LOCK_SH) < 0 ? error_errno(err, "lock a layer") : 0;
 }
 

@@ -101,8 +101,9 @@ static int parse_path(const json_t *description, const char *field, const char *
                       struct error *err)
 {
     int found = json_field_string(description, field, path, err);
-    if (found > 0 && **path && (**path != '/' || strlen(*path) >= PATH_MAX))
-        return error_set(err, ERROR_INVALID, "%s is not an absolute path", field);
+    if (found > 0 && **path && (**path != '/' || strlen(*path) > TEMPLATE_MAX_PATH_BYTES))
+        return error_set(err, ERROR_INVALID, "%s must be an absolute path of at most %d bytes",
+                         field, TEMPLATE_MAX_PATH_BYTES);
     return found;
 }
 

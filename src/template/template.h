@@ -41,6 +41,7 @@
 #define TEMPLATE_MAX_VARIABLES 128
 #define TEMPLATE_MAX_ENV_BYTES 16384 /* all of them together, each with its NUL */
 #define TEMPLATE_MAX_PRELOAD_BYTES 511
+#define TEMPLATE_MAX_PATH_BYTES 255 /* of WORKDIR, and of an interpreter */
 
 /* Zero-initialise it. Its strings are UTF-8, and belong to `description`. */
 struct template_info {

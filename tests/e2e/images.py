@@ -1,9 +1,12 @@
 """Image archives, wheels and a state folder, for the tests of `berth template`."""
 
+import bz2
+import functools
 import gzip
 import hashlib
 import io
 import json
+import lzma
 import platform
 import subprocess
 import tarfile
@@ -15,6 +18,8 @@ PACKERS = {
     "plain": lambda data: data,
     "gzip": lambda data: gzip.compress(data, 1),
     "zstd": lambda data: subprocess.check_output(["zstd", "-q"], input=data),
+    "bzip2": bz2.compress,
+    "xz": functools.partial(lzma.compress, preset=0),
 }
 
 

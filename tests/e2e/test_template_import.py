@@ -130,6 +130,15 @@ def test_owners_and_modes_are_kept_and_out_of_the_hosts_reach(store):
     assert store.contents() == []
 
 
+def test_a_set_gid_state_folder_gives_its_group_to_no_file(user):
+    require(os.geteuid() == 0, "needs root")
+    store = Store(user)
+    os.chown(store.state, -1, 4242)
+    store.state.chmod(0o2770)
+    tree = store.imported(oci_archive(tar(entry("a/b"))))
+    assert {path.stat().st_gid for path in (tree, *tree.rglob("*"))} == {user.uid}
+
+
 def test_no_name_or_link_leads_out(store):
     outside = store.account.folder()
     outside.chmod(0o777)
@@ -195,6 +204,7 @@ REFUSED = {
     "padding": (oci_archive(ONE + bytes(5 << 20)), "SANDBOX_TEMPLATE_MAX_BYTES"),
     "hole": (oci_archive(tar(entry("x", b"x", pax_headers=HOLE))), "SANDBOX_TEMPLATE_MAX_BYTES"),
     "env": (oci_archive(ONE, Env=["A=" + "x" * 20000]), "16384 bytes"),
+    "workdir": (oci_archive(ONE, WorkingDir="/w" * 128), "at most 255 bytes"),
     "nameless": (oci_archive(ONE, Env=["A"]), "not NAME=VALUE"),
 }
 

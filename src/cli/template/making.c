@@ -211,5 +211,10 @@ int action_save(const struct invocation *call, struct error *err)
         return error_wrap(err, "the session's template");
     cleanup_buf struct buf source = {0};
     buf_printf(&source, "session %s on %s", session, base.name);
-    return making_from_session(call, dir, &connection, session, &base, buf_text(&source), err);
+    if (making_from_session(call, dir, &connection, session, &base, buf_text(&source), err) < 0)
+        return -1;
+    log_info(
+        "it has what the session changed in /usr, /etc, /opt, /var, ~/.local/{bin,include,lib} "
+        "and ~/node_modules; no other file of the home folder, and no variable");
+    return 0;
 }
