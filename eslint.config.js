@@ -17,4 +17,5 @@ module.exports = [
     },
   },
   { files: ["**/*.mjs"], languageOptions: { sourceType: "module" } },
+  { files: ["src/server/admin/page/*.mjs"], languageOptions: { globals: globals.browser } },
 ];

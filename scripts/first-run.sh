@@ -38,7 +38,7 @@ pd.DataFrame({"city": ["Oslo", "Lima", "Oslo"], "sold": [3, 5, 4]}).groupby("cit
 
 cat <<TEXT
 
-Berth is running. Ctrl-C stops it.
+Berth is running. Ctrl-C stops it. Its admin page is $url/admin, and takes this key:
 
     export SANDBOX_URL=$url
     export SANDBOX_API_KEY=$key

@@ -67,7 +67,7 @@ int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct
     return 0;
 }
 
-static struct report *take_report(struct pool *pool)
+struct report *pool_take_report(struct pool *pool)
 {
     struct report *report = malloc(sizeof *report);
     if (!report)
@@ -85,14 +85,14 @@ int pool_status(struct pool *pool, json_t **out, struct error *err)
     struct pool_policy policy;
     if (current_policy(pool, &policy, err) < 0)
         return -1;
-    cleanup_free struct report *report = take_report(pool);
+    cleanup_free struct report *report = pool_take_report(pool);
     *out = report ? report_to_json(report) : NULL;
     return *out ? 0 : error_no_memory(err);
 }
 
 int pool_metrics(struct pool *pool, struct buf *out, struct error *err)
 {
-    cleanup_free struct report *report = take_report(pool);
+    cleanup_free struct report *report = pool_take_report(pool);
     if (!report)
         return error_no_memory(err);
     report_metrics(report, out);

@@ -12,6 +12,10 @@ int pool_get_policy(struct pool *pool, json_t **out, struct error *err);
  * field is ERROR_INVALID. After any error the policy is as it was. */
 int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct error *err);
 
+/* For the caller to free; NULL without memory. It never waits for Valkey, so a shared pool is as
+ * this replica last saw it. */
+struct report *pool_take_report(struct pool *pool);
+
 /* The body of GET /v1/pool, as docs/pool.md describes it. */
 int pool_status(struct pool *pool, json_t **out, struct error *err);
 

@@ -1,7 +1,7 @@
 /* Counts by the second, histograms and percentiles. */
 #include "pool/meter.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 #include "base/util.h"
 
@@ -67,9 +67,15 @@ static int64_t nearest_rank(const int64_t *sorted, size_t count, size_t percent)
 
 struct percentiles timing_percentiles(const struct timing *timing)
 {
+    return timing_percentiles_since(timing, 0);
+}
+
+struct percentiles timing_percentiles_since(const struct timing *timing, uint64_t skipped)
+{
     int64_t sorted[METER_SAMPLES];
-    size_t count = MIN(timing->count, METER_SAMPLES);
-    memcpy(sorted, timing->samples_us, sizeof sorted);
+    size_t count = MIN(timing->count - skipped, METER_SAMPLES);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = timing->samples_us[(timing->count - 1 - i) % METER_SAMPLES];
     qsort(sorted, count, sizeof *sorted, compare_samples);
     return (struct percentiles){
         .p50_us = nearest_rank(sorted, count, 50),

@@ -55,3 +55,5 @@ int64_t meter_peak(const struct meter *meter, size_t tally, int64_t now_ms);
 void timing_add(struct timing *timing, int64_t duration_us);
 /* All zero without samples. */
 struct percentiles timing_percentiles(const struct timing *timing);
+/* The same of those that were added after the first `skipped`. */
+struct percentiles timing_percentiles_since(const struct timing *timing, uint64_t skipped);

@@ -2,6 +2,7 @@
 #include "server/service.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/util.h"
@@ -9,6 +10,8 @@
 #include "delegate/delegate.h"
 #include "rental/rental.h"
 #include "replica/replicas.h"
+#include "server/admin/admin.h"
+#include "server/admin/history.h"
 #include "server/e2b/e2b.h"
 #include "server/state_dir.h"
 #include "tools/upstream/upstream.h"
@@ -135,6 +138,8 @@ static int mount_faces(struct service *service, struct error *err)
     if (service->api.records && !service->e2b.rentals)
         buf_append(&service->mounts, &(struct http_mount){&e2b_control_face, &service->e2b},
                    sizeof(struct http_mount));
+    buf_append(&service->mounts, &(struct http_mount){&admin_page_face, NULL},
+               sizeof(struct http_mount));
     buf_append(&service->mounts, &(struct http_mount){&mcp_face, &service->api},
                sizeof(struct http_mount));
     buf_append(&service->mounts, &(struct http_mount){&api_face, &service->api},
@@ -152,6 +157,10 @@ int service_start(struct service *service, const struct service_access *access, 
     if (controller_drop_root(api->settings, err) < 0 || open_parts(service, access, err) < 0 ||
         open_tools(service, err) < 0 || mount_faces(service, err) < 0 ||
         (api->pool && pool_await_warm(api->pool, clock_now_ms() + WARM_PATIENCE_MS, err) < 0))
+        return -1;
+    if (access->url && !(api->url = strdup(access->url)))
+        return error_no_memory(err);
+    if (api->pool && api->url && history_start(api->pool, &api->history, err) < 0)
         return -1;
     struct http_config config = {.mounts = BUF_ITEMS(&service->mounts, struct http_mount),
                                  .body_max_bytes = (size_t)api->settings->request_max_bytes,
@@ -200,6 +209,8 @@ void service_stop(struct service *service, int64_t grace_ms)
     }
     http_server_stop(service->http);
     replicas_stop(api->replicas);
+    history_stop(api->history);
+    free(api->url);
     buf_free(&service->mounts);
     delegator_close(service->delegator);
     toolbox_close(&api->toolbox);

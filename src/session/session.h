@@ -96,9 +96,11 @@ struct session_view {
     bool turn_open;
 };
 
-/* None of these three counts as use. */
+/* None of these four counts as use. */
 int session_look(struct sessions *sessions, const char *owner, const char *name,
                  struct session_view *view, struct error *err);
+/* Fills in the rest of a view that has its record. */
+int session_complete_view(struct sessions *sessions, struct session_view *view, struct error *err);
 json_t *session_view_json(const struct session_view *view);
 /* `reply` gets sessions, and next if there may be more. */
 int session_list(struct sessions *sessions, const char *owner, const char *after, int64_t limit,

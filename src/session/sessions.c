@@ -141,7 +141,7 @@ static int view_from_afar(struct sessions *sessions, struct session_view *view, 
     return elsewhere;
 }
 
-static int complete_view(struct sessions *sessions, struct session_view *view, struct error *err)
+int session_complete_view(struct sessions *sessions, struct session_view *view, struct error *err)
 {
     view->has_sandbox = *view->record.sandbox_id;
     if (view->has_sandbox &&
@@ -166,7 +166,7 @@ int session_look(struct sessions *sessions, const char *owner, const char *name,
         return -1;
     if (view->record.retiring)
         return error_set(err, ERROR_GONE, "the session has been retired; use another name");
-    return complete_view(sessions, view, err);
+    return session_complete_view(sessions, view, err);
 }
 
 json_t *session_view_json(const struct session_view *view)
@@ -200,7 +200,7 @@ int session_list(struct sessions *sessions, const char *owner, const char *after
     cleanup_json json_t *list = json_array();
     for (size_t i = 0; i < MIN(count, (size_t)limit); i++) {
         struct session_view view = {.record = records[i]};
-        if (complete_view(sessions, &view, err) < 0)
+        if (session_complete_view(sessions, &view, err) < 0)
             return -1;
         json_array_append_new(list, session_view_json(&view));
     }

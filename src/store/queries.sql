@@ -45,6 +45,10 @@ FROM sessions WHERE retiring_at IS NOT NULL ORDER BY retiring_at LIMIT ?1;
 -- name: session_list_idle
 SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner
 FROM sessions WHERE retiring_at IS NULL AND updated_at < ?1 ORDER BY updated_at LIMIT ?2;
+-- name: session_search
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner
+FROM sessions WHERE retiring_at IS NULL AND updated_at <= ?1 AND (updated_at < ?1 OR id < ?2)
+AND (owner = ?3 OR ?3 = '') AND instr(name, ?4) > 0 ORDER BY updated_at DESC, id DESC LIMIT ?5;
 -- name: session_set_sandbox
 UPDATE sessions SET sandbox_id = ?2,
     updated_at = CASE WHEN ?3 > updated_at THEN ?3 ELSE updated_at + 1 END

@@ -88,6 +88,19 @@ int records_session_list(struct records *records, const char *owner, const char 
                          int64_t limit, struct buf *out, struct error *err);
 int records_session_list_idle(struct records *records, int64_t before, int64_t limit,
                               struct buf *out, struct error *err);
+
+struct session_search {
+    const char *owner;     /* or "" for all */
+    const char *name_part; /* or "" */
+    int64_t before;        /* with before_id, the updated_at and id of the previous page's last */
+    const char *before_id;
+    int64_t limit;
+};
+
+/* Appends struct session_record, the last used first. Retired ones are left out. */
+int records_session_search(struct records *records, const struct session_search *search,
+                           struct buf *out, struct error *err);
+
 /* Synced. ERROR_CONFLICT unless its sandbox is still `expected`, which may be "". */
 int records_session_set_sandbox(struct records *records, const char *id, const char *expected,
                                 const char *sandbox_id, int64_t now, struct error *err);

@@ -104,6 +104,17 @@ int records_session_list_idle(struct records *records, int64_t before, int64_t l
     return buf_check(out, err);
 }
 
+int records_session_search(struct records *records, const struct session_search *search,
+                           struct buf *out, struct error *err)
+{
+    if (db_once(records, DB_READ, "session_search",
+                VALUES(INT(search->before), TEXT(search->before_id), TEXT(search->owner),
+                       TEXT(search->name_part), INT(search->limit)),
+                append_session, out, err) < 0)
+        return -1;
+    return buf_check(out, err);
+}
+
 int records_session_set_sandbox(struct records *records, const char *id, const char *expected,
                                 const char *sandbox_id, int64_t now, struct error *err)
 {

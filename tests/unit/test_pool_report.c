@@ -32,9 +32,13 @@ static void percentiles_are_of_the_latest_samples(void **state)
         timing_add(timing, us);
     assert_int_equal(timing_percentiles(timing).p50_us, 50);
     assert_int_equal(timing_percentiles(timing).p95_us, 95);
+    assert_int_equal(timing_percentiles_since(timing, 90).p50_us, 5);
+    assert_int_equal(timing_percentiles_since(timing, 100).p50_us, 0);
     for (size_t i = 0; i < METER_SAMPLES; i++)
         timing_add(timing, 7);
     assert_int_equal(timing_percentiles(timing).p99_us, 7);
+    timing_add(timing, 3);
+    assert_int_equal(timing_percentiles_since(timing, timing->count - 1).p99_us, 3);
 }
 
 static void the_suggested_ceiling_is_peak_arrivals_times_p95_plus_headroom(void **state)

@@ -22,6 +22,10 @@ struct api {
     struct reaper *reaper;
 
     struct replicas *replicas; /* NULL unless the records are shared */
+
+    /* NULL in a service that only one command can reach; the second also without a pool. */
+    char *url;
+    struct history *history;
 };
 
 extern const struct http_face api_face;
@@ -52,6 +56,9 @@ int api_body(const struct api *api, struct http_call *call, const char *const fi
 
 /* Whether a download needs the session's sandbox, because no commit that we can read is current. */
 bool api_has_only_live_files(const struct api *api, const struct session_view *view);
+
+/* Answers the call with a file or a listing. */
+struct file_sink api_file_sink(struct http_call *call);
 
 /* Leaves `value` alone if the query does not have `name`. */
 int api_query_number(const struct http_call *call, const char *name, int base, int64_t min,

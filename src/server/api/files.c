@@ -47,6 +47,11 @@ static int send_listing(void *call, json_t *listing, struct error *err)
     return http_reply_json(call, 200, listing, err);
 }
 
+struct file_sink api_file_sink(struct http_call *call)
+{
+    return (struct file_sink){begin_file, write_piece, send_listing, call};
+}
+
 bool api_has_only_live_files(const struct api *api, const struct session_view *view)
 {
     /* Another provider's snapshot can be read only by resuming it. */
@@ -57,7 +62,7 @@ bool api_has_only_live_files(const struct api *api, const struct session_view *v
 int api_get_file(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
-    const struct file_sink sink = {begin_file, write_piece, send_listing, call};
+    const struct file_sink sink = api_file_sink(call);
     cleanup_buf struct buf path = {0};
     struct session_view view;
     const char *owner = api_caller(call).owner;

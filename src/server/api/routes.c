@@ -5,6 +5,7 @@
 #include "base/json_scan.h"
 #include "base/utf8.h"
 #include "replica/replicas.h"
+#include "server/admin/admin.h"
 #include "server/api/api.h"
 
 extern const struct embedded_file openapi_file[];
@@ -70,6 +71,12 @@ static const struct http_route routes[] = {
     {"GET", "/v1/keys", HTTP_ADMIN, api_list_keys, HTTP_PLAIN},
     {"POST", "/v1/keys", HTTP_ADMIN, api_create_key, HTTP_PLAIN},
     {"DELETE", "/v1/keys/{name}", HTTP_ADMIN, api_revoke_key, HTTP_PLAIN},
+
+    {"GET", "/v1/admin/overview", HTTP_ADMIN, admin_overview, HTTP_PLAIN},
+    {"GET", "/v1/admin/sessions", HTTP_ADMIN, admin_list_sessions, HTTP_PLAIN},
+    {"GET", "/v1/admin/sessions/{owner}/{name}", HTTP_ADMIN, admin_get_session, HTTP_PLAIN},
+    {"GET", "/v1/admin/sessions/{owner}/{name}/files/{path*}", HTTP_ADMIN, admin_get_file,
+     HTTP_STREAMS},
     {0},
 };
 

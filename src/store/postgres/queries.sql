@@ -45,3 +45,8 @@ WHERE datname = current_database() AND usename = session_user
 AND application_name = current_setting('application_name')
 AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
 AND query_start < clock_timestamp() - interval '5 s';
+
+-- name: session_search
+SELECT id, name, sandbox_id, turn, step, turn_state, created_at, updated_at, retiring_at, owner
+FROM sessions WHERE retiring_at IS NULL AND updated_at <= ?1 AND (updated_at < ?1 OR id < ?2)
+AND (owner = ?3 OR ?3 = '') AND position(?4 IN name) > 0 ORDER BY updated_at DESC, id DESC LIMIT ?5;
