@@ -292,7 +292,7 @@ def test_the_internet_is_every_public_address_within_the_limits(user, world):
 def test_a_silent_connection_is_closed(user, world):
     settings = {"SANDBOX_ALLOW": "a.test", "SANDBOX_EGRESS_IDLE_SECONDS": 1}
     with quick_service(user, wrapper=world.wrapper, **settings) as service:
-        script = "for s in http https; do (curl -sf $s://a.test/hold >/dev/null || echo cut) & done; wait"
+        script = "for s in http https; do curl -sfo $s $s://a.test/hold || echo cut; done"
         assert service.output(script, "bash") == "cut\ncut\n"
 
 
