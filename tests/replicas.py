@@ -21,7 +21,7 @@ class Controller:
         self.backend = backend
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._folder = account.folder()
+        self.state = self._folder = account.folder()
         self._settings = {
             "SANDBOX_STATE_DIR": self._folder,
             "SANDBOX_CONTROLLER_TOKEN": TOKEN,

@@ -83,7 +83,7 @@ static int amend_setup(struct recipe *recipe, struct error *err)
         amend(setup->programs[PROGRAM_NODE], SETUP_PATH_SIZE, info->node, err) < 0 ||
         amend(setup->programs[PROGRAM_BASH], SETUP_PATH_SIZE, info->bash, err) < 0)
         return -1;
-    /* Only a command's own service has neither, and would gain nothing from a start ahead. */
+    /* With neither a zygote nor a preload list, the operator has asked for nothing to run ahead. */
     if (setup->python != PYTHON_ON_DEMAND)
         setup->python = PYTHON_AHEAD;
     return 0;

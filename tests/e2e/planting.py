@@ -6,6 +6,8 @@ import re
 import secrets
 import shutil
 import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 
@@ -56,6 +58,25 @@ def copy_libraries(top, *programs):
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False)
     for path in set(re.findall(r"\s(/\S+) \(0x", listing.stdout)):
         copy_file(path, top / path[1:])
+
+
+def python_root(top):
+    """Adds this machine's Python, where the official images have theirs, and the kernel's needs."""
+    script = "import sys, IPython.core.interactiveshell, cloudpickle\n"
+    script += "print(*(getattr(sys.modules.get(m.partition('.')[0]), '__file__', '') for m in sys.modules))"
+    loaded = subprocess.run(
+        [sys.executable, "-Ic", script], capture_output=True, text=True, check=True
+    )
+    library = Path(sysconfig.get_path("stdlib"))
+    home = top / "usr/local/lib" / library.name
+    shutil.copytree(library, home, ignore=shutil.ignore_patterns("test", "config-*", "site*ize.py"))
+    for path in {Path(name) for name in loaded.stdout.split() if "-packages/" in name}:
+        if path.name == "__init__.py":
+            shutil.copytree(path.parent, home / "dist-packages" / path.parent.name)
+        else:
+            copy_file(path, home / "dist-packages" / path.name)
+    copy_file(sys.executable, top / "usr/local/bin/python3")
+    copy_libraries(top, sys.executable, *home.glob("lib-dynload/*.so"))
 
 
 def small_root(top, guest):

@@ -3,12 +3,24 @@
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from harness import BUILD, KEY, Account, Service, require
-from planting import layer, make_default, plant, small_root, uproot
+from planting import (
+    copy_file,
+    copy_libraries,
+    layer,
+    make_default,
+    plant,
+    python_root,
+    small_root,
+    uproot,
+)
+from replicas import Cluster
 from running import QUICK, quick_service, refusal
+from services import Valkey
 
 GUEST = BUILD / "src/guest/guest"
 IMAGE = {"over_host": False, "bash": "/tools/bash", "env": ["PATH=/tools"]}
@@ -260,3 +272,65 @@ def test_only_a_trusted_template_s_python_runs_outside_a_jail(owner):
         plant(service, "ours", [layer(service, {"srv/lib/probe.py": "NEW = 1"})], **fields)
         assert service.output("import probe; print(probe.NEW)", template="ours") == "1\n"
         assert zygotes(service) == 2
+
+
+def test_an_image_s_own_python_runs_with_a_zygote_and_without(owner):
+    def fill(top):
+        small_root(top, GUEST)
+        python_root(top)
+
+    settings = {**QUICK, "SANDBOX_ZYGOTE": "true", "SANDBOX_TRUSTED_TEMPLATES": "forked,unforkable"}
+    fields = {**IMAGE, "python": "/usr/local/bin/python3", "workdir": "/app"}
+    code = "import os, sys; print(sys.executable, os.getcwd(), sys.orig_argv[4])"
+    with Service(owner, **settings) as service:
+        root = layer(service, {"app/x": ""}, fill)
+        leak = layer(service, {"srv/leak.py": "FILE = open('/app/x')"})
+        plant(service, "plain", [root], **fields)
+        plant(service, "forked", [root], **fields)
+        plant(
+            service,
+            "unforkable",
+            [leak, root],
+            **{**fields, "env": ["PYTHONPATH=/srv"]},
+            preload="leak",
+        )
+        for name, how in (("plain", "kernel"), ("forked", "zygote"), ("unforkable", "kernel")):
+            printed = service.output("kept = 7; " + code, template=name, session=name)
+            assert printed == f"/usr/local/bin/python3 /app {how}\n"
+        assert "cannot be forked" in service.log
+        service.request("POST", "/v1/sessions/forked/suspend", {"keep_memory": False})
+        assert service.output("print(kept)", session="forked") == "7\n"
+
+
+def test_an_image_s_sudo_works_whatever_its_own_rules_say(service):
+    require(os.geteuid() == 0 and shutil.which("sudo"), "needs root and sudo")
+
+    def fill(top):
+        small_root(top, GUEST)
+        files = [
+            "/usr/bin/sudo",
+            *Path("/usr/libexec/sudo").glob("sudoers.so"),
+            *Path("/lib").glob("*/security/pam_permit.so"),
+        ]
+        for path in files:
+            copy_file(path, top / str(path)[1:])
+        copy_libraries(top, *files)
+
+    files = {"etc/sudoers": "", "etc/pam.d/sudo": "auth required pam_deny.so\n"}
+    plant(service, "sudoing", [layer(service, files, fill)], **IMAGE)
+    assert service.output("/usr/bin/sudo /tools/id -u", "bash", template="sudoing") == "0\n"
+
+
+def test_replicas_have_the_templates_of_their_controller(owner, postgres):
+    with Valkey() as valkey, Cluster(owner, valkey, postgres) as cluster:
+        home = SimpleNamespace(account=owner, state=cluster.controller.state)
+        a, b = cluster.replicas
+        for text, replica in (("1", a), ("2", b), ("3", a)):
+            noted(home, "shared", text)
+            assert note(replica, template="shared") == text
+        assert (note(a, session="s", template="shared"), note(b, session="s")) == ("3", "3")
+        listed = b.request("GET", "/v1/templates").json["templates"]
+        assert [one["name"] for one in listed] == ["host", "shared"]
+        make_default(home, "shared")
+        assert (note(b), note(a)) == ("3", "3")
+        assert "no template named nope" in refusal(ask(a, template="nope"), 404, "not_found")

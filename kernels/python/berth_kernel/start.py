@@ -10,12 +10,8 @@ from . import plots, zygote
 from .channel import Channel
 from .checkpoints import Checkpoints
 from .kernel import Kernel
+from .process import python_path
 from .warmup import rehearsals, rehearse_once
-
-
-def add_python_path() -> None:
-    """An image's PYTHONPATH, which Python was told to ignore while the kernel made its imports."""
-    sys.path[:0] = [folder for folder in os.environ.get("PYTHONPATH", "").split(":") if folder]
 
 
 def import_ahead(preload: str) -> None:
@@ -35,7 +31,8 @@ def import_ahead(preload: str) -> None:
 def start(*, forking: bool, preload: str) -> None:
     kernel = Kernel()
     plots.install(kernel.shell)
-    add_python_path()
+    # An image's, which Python was told to ignore while the kernel made its own imports.
+    sys.path[:0] = python_path(dict(os.environ))
     with zygote.without_threads(forking):
         import_ahead(preload)
         if preload:
