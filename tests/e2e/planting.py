@@ -63,7 +63,8 @@ def copy_libraries(top, *programs):
 def python_root(top):
     """Adds this machine's Python, where the official images have theirs, and the kernel's needs."""
     script = "import sys, IPython.core.interactiveshell, cloudpickle\n"
-    script += "print(*(getattr(sys.modules.get(m.partition('.')[0]), '__file__', '') for m in sys.modules))"
+    script += "tops = (sys.modules.get(name.partition('.')[0]) for name in sys.modules)\n"
+    script += "print(*(getattr(top, '__file__', '') for top in tops))"
     loaded = subprocess.run(
         [sys.executable, "-Ic", script], capture_output=True, text=True, check=True
     )

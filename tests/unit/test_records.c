@@ -287,7 +287,7 @@ static void more_small_chunks_than_one_round_trip_takes_come_back_whole(void **s
 static void a_sandbox_names_its_lease_from_a_claim_until_the_commit(void **state)
 {
     struct records *records = records_of(state);
-    struct sandbox_record sandbox = {.lease = 7};
+    struct sandbox_record sandbox = {.lease = 7, .template_name = "data"};
     struct sandbox_record found;
     struct error err;
     assert_int_equal(records_sandbox_create(records, OWNER, "default", 0, &sandbox, &err), 1);
