@@ -19,6 +19,8 @@ struct settings {
     int64_t max_connections;
     const char *tls_cert_file;
     const char *tls_key_file;
+    const char *log_format;
+    const char *log_level;
 
     int64_t cell_timeout_seconds;
     int64_t cell_timeout_max_seconds;

@@ -32,6 +32,10 @@ const struct setting settings_table[] = {
      "A certificate chain in PEM. With it and its key, the service speaks HTTPS."},
     {"Service", "SANDBOX_TLS_KEY_FILE", SETTING_TEXT, AT(tls_key_file), "", 0, 0,
      "The certificate's private key, in PEM."},
+    {"Service", "SANDBOX_LOG_FORMAT", SETTING_TEXT, AT(log_format), "text", 0, 0,
+     "The form of the log's lines: text or json."},
+    {"Service", "SANDBOX_LOG_LEVEL", SETTING_TEXT, AT(log_level), "info", 0, 0,
+     "The least that is logged: debug, info, warning or error. None of them hides an audit line."},
 
     {"Cells", "SANDBOX_CELL_TIMEOUT_SECONDS", SETTING_COUNT, AT(cell_timeout_seconds), "120", 1,
      DAY, "Time a cell may run when the call names none."},

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/log_sink.h"
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/daemon.h"
@@ -54,7 +55,7 @@ static int open_front(const char *listen, const struct settings *settings, struc
                  listen);
     cleanup_buf struct buf url = {0};
     http_address_url(&address, parts->certificate ? "https" : "http", &url);
-    log_info("the controller of deployment %s, at revision %s, is listening on %s",
+    log_line("", "the controller of deployment %s, at revision %s, is listening on %s",
              settings->deployment_id, wire_revision(), buf_text(&url));
     return 0;
 }
@@ -68,6 +69,7 @@ static int serve(const struct invocation *call, const char *backend, struct part
     cleanup_close int stop = daemon_watch_signals(err);
     if (stop < 0 || open_front(listen ? listen : DEFAULT_LISTEN, &call->settings, parts, err) < 0)
         return -1;
+    log_sink_start();
 
     struct pollfd fds[] = {{.fd = stop, .events = POLLIN}, {.fd = parts->child}};
     if (clock_poll(fds, ARRAY_SIZE(fds), NO_DEADLINE) < 0)
@@ -82,6 +84,8 @@ static int run(const struct invocation *call, struct error *err)
     const char *backend = option_value(call, "backend");
     if (!backend || (strcmp(backend, "local") != 0 && strcmp(backend, "kubernetes") != 0))
         return command_misuse(call, "--backend must be local or kubernetes");
+    if (log_configure(call->settings.log_format, call->settings.log_level, err) < 0)
+        return -1;
     settings_warn_unknown(environ);
     if (api_check_token(&call->settings, err) < 0)
         return -1;
@@ -92,6 +96,7 @@ static int run(const struct invocation *call, struct error *err)
     if (!front_stop(parts.front, clock_now_ms() + STOP_PATIENCE_MS)) {
         /* Jails end with us, and a pod that is still starting will be in the next list. */
         log_warn("stopping with requests unanswered");
+        log_sink_flush();
         _exit(result < 0);
     }
     if (parts.backend)

@@ -3,6 +3,7 @@
 
 #include "auth/key.h"
 #include "base/log.h"
+#include "base/log_sink.h"
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/daemon.h"
@@ -11,8 +12,6 @@
 #include "sandbox/sandboxes.h"
 #include "server/service.h"
 #include "server/state_dir.h"
-
-#define STOP_MARGIN_SECONDS 20
 
 static int find_admin_key(const struct settings *settings, const struct state_dir *state,
                           struct buf *key, struct error *err)
@@ -53,18 +52,18 @@ static void greet(const struct settings *settings, const struct state_dir *state
                   const struct entrance *entrance, const char *key)
 {
     /* A log is kept, and read by more people than a terminal is. */
-    bool show_key = !*settings->api_key && isatty(STDERR_FILENO);
+    bool show_key = !*settings->api_key && !log_is_json() && isatty(STDERR_FILENO);
     const char *url = buf_text(&entrance->url);
     cleanup_buf struct buf bound = {0};
     http_address_url(&entrance->address, scheme_of(entrance), &bound);
-    log_info("listening on %s", buf_text(&bound));
+    log_line("", "listening on %s", buf_text(&bound));
     if (show_key)
-        log_info("the admin key is %s", key);
+        log_line("", "the admin key is %s", key);
     else if (!*settings->api_key)
         log_info("the admin key is in %s/key", state->path.data);
 
     struct error ignored;
-    if (sandboxes_are_native(settings, &ignored) <= 0)
+    if (log_is_json() || !log_keeps(LEVEL_INFO) || sandboxes_are_native(settings, &ignored) <= 0)
         return;
     /* Without the log's prefix, so that they can be pasted. */
     log_info("a program written for E2B needs these:");
@@ -127,16 +126,14 @@ static int serve(struct service *service, struct state_dir *state, struct entran
     if (service_start(service, &access, err) < 0)
         return -1;
     greet(settings, state, entrance, admin_key.data);
-    daemon_say_ready();
-    int result = service_wait(service, stop, err);
-    /* Calls get the drain, then as long again once they are interrupted, and then turns commit. */
-    daemon_say_stopping(2 * (settings->drain_seconds + settings->checkpoint_timeout_seconds) +
-                        STOP_MARGIN_SECONDS);
-    return result;
+    log_sink_start();
+    return service_wait(service, stop, err);
 }
 
 static int run(const struct invocation *call, struct error *err)
 {
+    if (log_configure(call->settings.log_format, call->settings.log_level, err) < 0)
+        return -1;
     settings_warn_unknown(environ);
     struct service *service;
     if (service_prepare(&call->settings, true, &service, err) < 0)

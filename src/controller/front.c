@@ -246,8 +246,10 @@ static const struct http_face face = {
 
 static int serve(struct front *front, int *listener, SSL_CTX *certificate, struct error *err)
 {
-    struct http_config config = {&front->mount, BODY_MAX_BYTES,
-                                 (unsigned)front->settings->max_connections, NULL};
+    struct http_config config = {.mounts = &front->mount,
+                                 .body_max_bytes = BODY_MAX_BYTES,
+                                 .max_connections = (unsigned)front->settings->max_connections,
+                                 .quiet = true};
     door_tune(*listener);
     if (!certificate)
         return http_server_start(take_fd(listener), &config, &front->http, err);

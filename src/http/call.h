@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "base/log.h"
 #include "http/server.h"
 
 #define NDJSON "application/x-ndjson"
@@ -26,6 +27,13 @@ struct http_call {
     bool anonymous;
     void *hold;              /* the dispatcher's */
     struct forward *forward; /* if another process serves it */
+
+    /* For the log. */
+    char id[REQUEST_ID_SIZE];
+    int64_t began_us;
+    const char *failure_code;
+    json_t *details;
+    bool audited;
 
     /* Under the server's mutex. */
     const char *name;
@@ -85,9 +93,10 @@ int call_dial_tls(struct http_call *call, int socket, const char *fingerprint, s
 
 bool call_has_body(const struct http_call *call);
 
-/* forward.c. The second accepts NULL. */
+/* forward.c. The last two accept NULL. */
 int forward_handle(struct http_call *call, struct error *err);
 void forward_free(struct forward *forward);
+const char *forward_peer_name(const struct forward *forward);
 
 /* route.c. Fills call->mount, route, params and query. If only the method is wrong, `allow` gets
  * the right ones. */

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "http/call.h"
+#include "http/journal.h"
 #include "http/listen.h"
 #include "http/relay.h"
 
@@ -172,7 +173,8 @@ static int pass_header(void *context, const char *name, const char *value, struc
     const struct head_writer *writer = context;
     if (!syntax_is_token(name) || !syntax_is_text(value))
         return error_set(err, ERROR_INVALID, "the header \"%.100s\" is malformed", name);
-    if (syntax_list_has("Content-Length,Transfer-Encoding,Expect," HOPS_HEADER, name))
+    if (syntax_list_has(
+            "Content-Length,Transfer-Encoding,Expect," HOPS_HEADER "," REQUEST_ID_HEADER, name))
         return 0;
     /* The others that are meant for one hop stay, since the peer stands in for us. */
     const char *word = strrchr(value, ' ') ? strrchr(value, ' ') + 1 : value;
@@ -204,6 +206,7 @@ static int write_head(const struct http_call *call, struct buf *head, struct err
         return error_set(err, ERROR_INVALID, "the path holds a blank or a control character");
     buf_printf(head, "%s %s HTTP/1.1\r\n" HOPS_HEADER ": %ld\r\n", call->method, call->target,
                hops_of(call) + 1);
+    buf_printf(head, REQUEST_ID_HEADER ": %s\r\n", call->id);
     if (http_each_header(call, pass_header, &(struct head_writer){&call->forward->peer, head},
                          err) < 0)
         return -1;
@@ -309,6 +312,11 @@ int http_forward_to(struct http_call *call, const struct http_peer *peer, struct
     buf_puts(&forward->name, peer->name);
     call->forward = forward;
     return buf_check(&forward->name, err);
+}
+
+const char *forward_peer_name(const struct forward *forward)
+{
+    return forward ? buf_text(&forward->name) : NULL;
 }
 
 void forward_free(struct forward *forward)

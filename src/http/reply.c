@@ -86,8 +86,7 @@ static json_t *describe(const struct error *failure, const char *code)
 
 static void refuse_natively(struct http_call *call, unsigned status, const struct error *failure)
 {
-    const char *code = status == 405 ? "method_not_allowed" : failures[failure->kind].code;
-    cleanup_json json_t *body = json_pack("{s:o}", "error", describe(failure, code));
+    cleanup_json json_t *body = json_pack("{s:o}", "error", describe(failure, call->failure_code));
     struct error ignored;
     http_reply_json(call, status, body, &ignored);
     if (failure->kind == ERROR_UNAUTHORIZED)
@@ -97,6 +96,7 @@ static void refuse_natively(struct http_call *call, unsigned status, const struc
 void call_reply_error(struct http_call *call, const struct error *failure, const char *allow)
 {
     const struct http_face *face = call->mount->face;
+    call->failure_code = allow ? "method_not_allowed" : failures[failure->kind].code;
     (face->refuse ? face->refuse
                   : refuse_natively)(call, allow ? 405 : failures[failure->kind].status, failure);
     if (allow)
@@ -118,11 +118,13 @@ static void end_events_with_error(struct http_call *call, const struct error *fa
 void call_handle(struct http_call *call)
 {
     struct error err;
+    log_set_request(call->id);
     if ((call->forward ? forward_handle(call, &err)
                        : call->route->handle(call->mount->context, call, &err)) == 0)
         return;
     pthread_mutex_lock(&call->mutex);
     call->handler_failed = true;
+    call->failure_code = failures[err.kind].code;
     pthread_mutex_unlock(&call->mutex);
     if (failures[err.kind].status >= 500 && err.kind != ERROR_UNAVAILABLE)
         log_warn("%s %s: %s", call->route->method, call->route->path, err.message);

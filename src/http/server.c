@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "base/util.h"
 #include "http/call.h"
+#include "http/journal.h"
 #include "http/tls.h"
 
 /* Between the requests of a caller with a key. Longer than clients' pools keep a connection. */
@@ -27,6 +28,7 @@ struct http_server {
     size_t body_bytes;
     json_t *quotas; /* how many calls are counted under each name */
     LIST_HEAD(, http_call) named;
+    struct journal journal;
 };
 
 static int too_large(const struct http_call *call, struct error *err)
@@ -171,6 +173,7 @@ static enum MHD_Result send_response(struct http_call *call)
     /* A reply that is passed on has them already. */
     if (call->mount->face->add_headers && !(call->forward && call->streaming))
         call->mount->face->add_headers(call->mount->context, call);
+    journal_reply(&call->server->journal, call);
     return call->response ? MHD_queue_response(call->connection, call->status, call->response)
                           : MHD_NO;
 }
@@ -201,6 +204,7 @@ static enum MHD_Result on_headers(struct http_server *server, struct http_call *
 {
     call->method = method;
     call->path = path;
+    journal_begin(call);
     pthread_mutex_lock(&server->mutex);
     server->calls++;
     pthread_mutex_unlock(&server->mutex);
@@ -294,6 +298,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     else if (call->answered_early && call_has_body(call))
         call_linger(call->client_fd);
     stream_await_handler(call);
+    journal_end(&server->journal, call, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     forward_free(call->forward);
     if (call->hold)
         call->config->dispatcher->release(call->hold);
@@ -317,6 +322,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     json_decref(call->params);
     json_decref(call->query);
     json_decref(call->quotas);
+    json_decref(call->details);
     free(call->target);
     free(call);
 }
@@ -337,8 +343,10 @@ int http_server_start(int listener, const struct http_config *config, struct htt
     cleanup_json json_t *quotas = json_object();
     if (!server || !quotas)
         return error_no_memory(err);
-    *server = (struct http_server){
-        .config = *config, .mutex = PTHREAD_MUTEX_INITIALIZER, .quotas = quotas};
+    *server = (struct http_server){.config = *config,
+                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                   .quotas = quotas,
+                                   .journal.mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&server->idle);
     if (config->dispatcher &&
         tls_front_start(-1, &(struct tls_config){0}, &server->outgoing, err) < 0)
@@ -368,11 +376,10 @@ int http_server_start(int listener, const struct http_config *config, struct htt
     return 0;
 }
 
-static void add_connection(void *context, int socket)
+static void add_connection(void *context, int socket, const struct sockaddr *client, socklen_t size)
 {
     const struct http_server *server = context;
-    const struct sockaddr nameless = {.sa_family = AF_UNIX};
-    MHD_add_connection(server->daemon, socket, &nameless, sizeof nameless);
+    MHD_add_connection(server->daemon, socket, client, size);
 }
 
 int http_server_add_tls(struct http_server *server, int listener, SSL_CTX *certificate,
@@ -403,6 +410,7 @@ void http_server_stop(struct http_server *server)
     tls_front_stop(server->tls);
     MHD_stop_daemon(server->daemon);
     tls_front_stop(server->outgoing);
+    journal_close(&server->journal);
     json_decref(server->quotas);
     free(server);
 }

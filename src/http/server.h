@@ -77,6 +77,9 @@ struct http_config {
     size_t body_max_bytes;
     unsigned max_connections;
     const struct http_dispatcher *dispatcher; /* borrowed, or NULL */
+    /* If set, the action that the call's audit line names, or NULL for no such line. */
+    const char *(*name_action)(const struct http_call *call, const struct http_route *route);
+    bool quiet; /* Calls that succeed are logged only at the debug level. */
 };
 
 /* Takes `listener`, also on failure. */
@@ -119,6 +122,11 @@ int http_body_json(struct http_call *call, json_t **out, struct error *err);
 
 /* For poll: reports POLLRDHUP when the client has gone, or has stopped sending to interrupt us. */
 int http_client_fd(const struct http_call *call);
+
+/* Adds the object's fields to the call's audit line, and takes the reference. The server writes
+ * that line, with who, from where and the outcome. With an "action" there is one whatever the
+ * route. Make values from outside text with log_text. */
+void http_audit(struct http_call *call, json_t *details);
 
 unsigned http_status_of(const struct error *failure);
 

@@ -174,15 +174,19 @@ static void serve(struct connection *connection)
 {
     const struct tls_config *config = &connection->front->config;
     int pair[2];
+    struct sockaddr_storage address;
+    struct sockaddr *client = (struct sockaddr *)&address;
+    socklen_t size = sizeof address;
     setsockopt(connection->client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (!(connection->tls = SSL_new(config->certificate)))
+    if (getpeername(connection->client, client, &size) < 0 ||
+        !(connection->tls = SSL_new(config->certificate)))
         return;
     SSL_set_accept_state(connection->tls);
     if (SSL_set_fd(connection->tls, connection->client) != 1 || !shake_hands(connection) ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
         return;
     connection->server = pair[0];
-    config->on_connection(config->context, pair[1]);
+    config->on_connection(config->context, pair[1], client, size);
     carry(connection);
 }
 

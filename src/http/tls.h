@@ -7,6 +7,7 @@
 #pragma once
 
 #include <openssl/types.h>
+#include <sys/socket.h>
 
 #include "base/error.h"
 
@@ -16,7 +17,7 @@ struct tls_config {
     SSL_CTX *certificate; /* borrowed */
     unsigned max_connections;
     /* Takes the server's end of a connection whose handshake is done. Called on any thread. */
-    void (*on_connection)(void *context, int socket);
+    void (*on_connection)(void *context, int socket, const struct sockaddr *client, socklen_t size);
     void *context;
 };
 

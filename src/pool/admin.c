@@ -40,7 +40,8 @@ static void publish(struct pool *pool, const struct pool_event *event)
         log_warn("the policy is saved, and takes effect when it can be published: %s", err.message);
 }
 
-int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct error *err)
+int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **old, json_t **out,
+                     struct error *err)
 {
     SCOPED_LOCK(&pool->edit_mutex);
     struct pool_policy current, next;
@@ -63,6 +64,8 @@ int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct
     publish(pool, &event);
 
     log_info("the pool's policy is now at version %" PRId64, next.version);
+    if (old)
+        *old = policy_to_json(&current);
     *out = TAKE(reply);
     return 0;
 }

@@ -9,8 +9,10 @@ int pool_get_policy(struct pool *pool, json_t **out, struct error *err);
 
 /* Saves and publishes the next version, and returns it. `edit` has any of the fields, and may have
  * the "version" it is based on. A stale version is ERROR_CONFLICT, and an unknown or inconsistent
- * field is ERROR_INVALID. After any error the policy is as it was. */
-int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **out, struct error *err);
+ * field is ERROR_INVALID. After any error the policy is as it was. `old`, unless it is NULL, gets
+ * the version that was replaced. */
+int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **old, json_t **out,
+                     struct error *err);
 
 /* For the caller to free; NULL without memory. It never waits for Valkey, so a shared pool is as
  * this replica last saw it. */

@@ -50,9 +50,11 @@ static int expire(struct rental *rental, struct error *err)
     /* Its new home may have put the deadline off. */
     if (rental_check_home(rental, err) < 0)
         return -1;
-    return json_is_true(json_object_get(rental->record.terms, "auto_pause"))
-               ? pause_at_deadline(rental, err)
-               : rental_destroy(rental, err);
+    if (json_is_true(json_object_get(rental->record.terms, "auto_pause")))
+        return pause_at_deadline(rental, err);
+    int result = rental_destroy(rental, err);
+    log_audit("sandbox.kill", rental->id, "deadline", result < 0 ? err : NULL);
+    return result;
 }
 
 static void count_expiring(struct rentals *rentals, int change, bool look_again)

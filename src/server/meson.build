@@ -10,6 +10,7 @@ subdir('mcp')
 server_deps = [auth_dep, http_dep, session_dep, rental_dep, delegate_dep, e2b_deps]
 server_lib = static_library(
   'server',
+  'actions.c',
   'api/access.c', 'api/files.c', 'api/keys.c', 'api/plugins.c', 'api/pool.c', 'api/routes.c',
   'api/run.c', 'api/sessions.c', 'api/templates.c',
   'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', openapi_file, e2b_sources,

@@ -10,6 +10,7 @@
 #include "delegate/delegate.h"
 #include "rental/rental.h"
 #include "replica/replicas.h"
+#include "server/actions.h"
 #include "server/admin/admin.h"
 #include "server/admin/history.h"
 #include "server/e2b/e2b.h"
@@ -165,7 +166,8 @@ int service_start(struct service *service, const struct service_access *access, 
     struct http_config config = {.mounts = BUF_ITEMS(&service->mounts, struct http_mount),
                                  .body_max_bytes = (size_t)api->settings->request_max_bytes,
                                  .max_connections = (unsigned)api->settings->max_connections,
-                                 .dispatcher = replicas_dispatcher(api->replicas)};
+                                 .dispatcher = replicas_dispatcher(api->replicas),
+                                 .name_action = action_name};
     if (replicas_start(api->replicas, err) < 0 ||
         http_server_start(take_fd(&listener), &config, &service->http, err) < 0)
         return -1;

@@ -66,6 +66,8 @@ static int retire_idle(const struct sweep *sweep, struct error *err)
         if (session_is_busy(reaper->sessions, session))
             continue;
         int retired = sweep->dry_run ? 1 : retire(reaper, session, err);
+        if (retired && !sweep->dry_run)
+            log_audit("session.delete", session->name, "reaper", retired < 0 ? err : NULL);
         if (retired < 0)
             json_push_text(sweep->errors, "retire %s: %s", session->name, err->message);
         else if (retired)
@@ -110,6 +112,8 @@ static int remove_orphans(const struct sweep *sweep, struct error *err)
                 is_closing(sweep->reaper))
                 return 0;
             int removed = remove_if_orphan(sweep, listed, err);
+            if (removed && !sweep->dry_run)
+                log_audit("sandbox.kill", listed->id, "reaper", removed < 0 ? err : NULL);
             if (removed < 0)
                 json_push_text(sweep->errors, "remove the sandbox %s: %s", listed->id,
                                err->message);

@@ -193,7 +193,7 @@ static void a_guest_that_never_greets_delays_neither_others_nor_closing(void **s
 
     cleanup_json json_t *edit = json_pack("{si}", "warm_pool_min", 2);
     cleanup_json json_t *policy = NULL;
-    assert_int_equal(pool_edit_policy(f->pool, edit, &policy, &f->err), 0);
+    assert_int_equal(pool_edit_policy(f->pool, edit, NULL, &policy, &f->err), 0);
     struct lease *lease = NULL;
     assert_int_equal(acquire(f, &lease), 0);
     pool_release(&lease);
@@ -213,7 +213,7 @@ static void an_edit_that_cannot_be_saved_changes_nothing(void **state)
     getrlimit(RLIMIT_FSIZE, &before);
     signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, before.rlim_max});
-    int result = pool_edit_policy(f->pool, edit, &policy, &f->err);
+    int result = pool_edit_policy(f->pool, edit, NULL, &policy, &f->err);
     setrlimit(RLIMIT_FSIZE, &before);
     assert_int_equal(result, -1);
     assert_int_equal(status_of(f, "policy", "version"), 1);

@@ -258,8 +258,8 @@ static void a_state_that_is_lost_older_or_damaged_costs_every_worker(void **stat
     struct pool *a = start(f, 0), *b = start(f, 1);
     cleanup_json json_t *edit = json_pack("{sisi}", "version", 1, "acquire_queue_max", 7);
     cleanup_json json_t *policy = NULL;
-    assert_int_equal(pool_edit_policy(a, edit, &policy, &f->err), 0);
-    assert_int_equal(pool_edit_policy(b, edit, &policy, &f->err), -1);
+    assert_int_equal(pool_edit_policy(a, edit, NULL, &policy, &f->err), 0);
+    assert_int_equal(pool_edit_policy(b, edit, NULL, &policy, &f->err), -1);
     assert_int_equal(f->err.kind, ERROR_CONFLICT);
 
     for (int fault = 0; fault < 3; fault++) {

@@ -13,8 +13,10 @@ static int find_role(const struct api *api, const char *key, json_t **role, stru
     struct key_digest given = key_digest(key);
     if (!key_digests_equal(&given, &api->admin_key) && !key_digests_equal(&given, &api->local_key))
         return identity_find_key(api->records, key, role, err);
-    *role = json_pack("{s:s, s:b, s:b, s:[s]}", "account", DEFAULT_ACCOUNT, "admin", true, "run",
-                      true, "tools", "*");
+    /* No stored key can have these names. */
+    const char *name = key_digests_equal(&given, &api->local_key) ? "(local)" : "(first)";
+    *role = json_pack("{s:s, s:s, s:b, s:b, s:[s]}", "name", name, "account", DEFAULT_ACCOUNT,
+                      "admin", true, "run", true, "tools", "*");
     return *role ? 0 : error_no_memory(err);
 }
 

@@ -1,6 +1,7 @@
 /* The routes of plugins, and of their skills for hosts that do their own function calling. */
 #include "tools/skills/plugins.h"
 
+#include "base/log.h"
 #include "server/api/api.h"
 #include "store/plugins.h"
 #include "tools/skills/skills.h"
@@ -25,6 +26,7 @@ int api_add_plugin(void *context, struct http_call *call, struct error *err)
     int added = plugins_add(api->records, body, &summary, err);
     if (added < 0)
         return -1;
+    http_audit(call, json_pack("{s:o}", "target", log_text(json_get_text(summary, "name"))));
     json_object_set_new(summary, "added", json_boolean(added));
     return http_reply_json(call, added ? 201 : 200, summary, err);
 }

@@ -29,10 +29,12 @@ int api_put_policy(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
     cleanup_json json_t *edit = NULL;
+    cleanup_json json_t *old = NULL;
     cleanup_json json_t *policy = NULL;
     if (need_pool(api, err) < 0 || http_body_json(call, &edit, err) < 0 ||
-        pool_edit_policy(api->pool, edit, &policy, err) < 0)
+        pool_edit_policy(api->pool, edit, &old, &policy, err) < 0)
         return -1;
+    http_audit(call, json_pack("{s:O*, s:O}", "old", old, "new", policy));
     return http_reply_json(call, 200, policy, err);
 }
 

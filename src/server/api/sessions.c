@@ -166,5 +166,6 @@ int api_reap(void *context, struct http_call *call, struct error *err)
         json_field_bool(body, "dry_run", &dry_run, err) < 0 ||
         reaper_sweep(api->reaper, dry_run, report, err) < 0)
         return -1;
+    http_audit(call, json_pack("{s:b}", "dry_run", dry_run));
     return http_reply_json(call, 200, report, err);
 }

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/json_scan.h"
+#include "base/log.h"
 #include "base/thread.h"
 #include "base/util.h"
 #include "sandbox/sandboxes.h"
@@ -24,6 +25,7 @@ struct slot {
     pthread_t thread;
     struct call call;
     struct buf answer;
+    const char *request_id; /* of the thread that waits for this one */
 };
 
 struct relay {
@@ -88,6 +90,7 @@ static void put_failure(struct slot *slot, const struct error *failure)
 static void *serve(void *argument)
 {
     struct slot *slot = argument;
+    log_set_request(slot->request_id);
     struct tool_scope scope = slot->relay->scope;
     cleanup_tool_result struct tool_result result = {0};
     struct error failure;
@@ -106,6 +109,7 @@ static void start_calls(struct relay *relay)
             continue;
         *slot = (struct slot){.relay = relay,
                               .taken = true,
+                              .request_id = log_request(),
                               .call = BUF_ITEMS(&relay->queue, struct call)[relay->started++]};
         relay->waiting_bytes -= slot->call.text.length;
         struct error failure;

@@ -1,6 +1,7 @@
 /* The methods of filesystem.Filesystem. The guest's answers already have their form. */
 #include <string.h>
 
+#include "base/log.h"
 #include "base/util.h"
 #include "server/e2b/files/files.h"
 #include "server/e2b/rpc.h"
@@ -94,6 +95,8 @@ static int stat_path(struct rpc *rpc, json_t *request, json_t **reply, struct er
 
 static int remove_path(struct rpc *rpc, json_t *request, json_t **reply, struct error *err)
 {
+    http_audit(rpc->call, json_pack("{s:s, s:o}", "action", "file.delete", "path",
+                                    log_text(json_get_text(request, "path"))));
     return ask_about_path(rpc, "remove", request, EMPTY_IS_REFUSED, reply, err);
 }
 
