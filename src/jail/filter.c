@@ -8,6 +8,7 @@
 
 #include <linux/ioprio.h>
 #include <linux/netlink.h>
+#include <linux/sched.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>

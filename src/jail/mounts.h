@@ -4,17 +4,7 @@
 #include <sys/mount.h>
 
 #include "base/error.h"
-
-/* Ubuntu 22.04's C library lacks these. */
-#if !__GLIBC_PREREQ(2, 36)
-#include <linux/mount.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#define open_tree(...) ((int)syscall(SYS_open_tree, __VA_ARGS__))
-#define move_mount(...) ((int)syscall(SYS_move_mount, __VA_ARGS__))
-#define mount_setattr(...) ((int)syscall(SYS_mount_setattr, __VA_ARGS__))
-#endif
+#include "jail/old_libc.h"
 
 int mount_new(const char *type, const char *target, unsigned long flags, const char *options,
               struct error *err);
