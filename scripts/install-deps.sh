@@ -22,7 +22,8 @@ packages_of() {
             python3-scipy python3-openpyxl python3-pil python3-jinja2 python3-pip nodejs \
             node-acorn esbuild git curl procps sudo
         ;;
-    test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl buildah zstd ;;
+    test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl buildah zstd \
+        python3-httpx python3-venv python3-setuptools python3-wheel ;;
     kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
     package) echo dpkg-dev binutils ;;
     install) echo mmdebstrap lintian podman runc ;;
