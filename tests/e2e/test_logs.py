@@ -128,7 +128,13 @@ def test_deletes_are_audited_on_every_face(service):
 
     rental = Rental(service)
     removed = rental.call("filesystem.Filesystem/%52emove", {"path": "/tmp/x"})
-    assert audit_of(service, removed, "path", "sandbox")[::3] == ("file.delete", "/tmp/x")
+    assert audit_of(service, removed, "path", "sandbox") == (
+        "file.delete",
+        None,
+        "ok",
+        "/tmp/x",
+        rental.id,
+    )
     seed = rental.control("POST", "snapshots", {}).json["snapshotID"]
     assert audit("DELETE", f"/templates/{seed}") == ("snapshot.delete", seed, "ok")
     assert audit_of(service, rental.control("DELETE")) == ("sandbox.kill", rental.id, "ok")
@@ -141,7 +147,7 @@ def test_no_face_puts_a_secret_or_code_in_the_log(service):
     key = service.request("POST", "/v1/keys", {"name": "quiet"}).json["key"]
     cell = {"language": "bash", "code": f"echo {MARK}; {MARK}", "env": {"A": MARK}, "session": "q"}
     turn = service.request("POST", "/v1/sessions/q/turns", key=key).json
-    tool = {"name": "run_bash", "arguments": {"command": MARK, MARK: MARK}}
+    tool = {"name": "run_code", "arguments": {"language": "bash", "code": f"echo {MARK}"}}
     for method, path, body in [
         ("POST", "/v1/run", cell | {"turn": turn["turn"]}),
         ("PUT", f"/v1/sessions/q/files/f?turn={turn['step']}", MARK.encode()),
@@ -149,7 +155,8 @@ def test_no_face_puts_a_secret_or_code_in_the_log(service):
         ("GET", "/v1/sessions/q/files/f", None),
         ("POST", "/v1/run", {MARK: MARK}),
         ("POST", "/v1/run", MARK.encode()),
-        ("POST", "/v1/sessions/q/tools/run_bash", tool["arguments"]),
+        ("POST", "/v1/sessions/q/tools/run_code", tool["arguments"]),
+        ("POST", "/v1/sessions/q/tools/run_code", {MARK: MARK}),
         ("POST", "/mcp/q", {"jsonrpc": "2.0", "id": MARK, "method": "tools/call", "params": tool}),
         ("GET", f"/{MARK}?key={key}", None),
         ("DELETE", f"/v1/keys/{key}", None),
@@ -157,6 +164,8 @@ def test_no_face_puts_a_secret_or_code_in_the_log(service):
     ]:
         for sent in (key, KEY, MARK):
             line_of(service, service.request(method, path, body, key=sent))
+    for route in ("/v1/run", "/mcp/{name*}", "/v1/sessions/{name}/tools/{tool}"):
+        assert lines(service, route=route, key="quiet", status=200)
     with Rental(service, envVars={"A": MARK}, metadata={"a": MARK}) as rental:
         assert rental.output(f"echo {MARK}") == f"{MARK}\n"
         raw = {"Content-Type": "application/octet-stream"}
