@@ -19,7 +19,7 @@ FORMS = {
     "date": (r"\d{4}-\d\d-\d\d", "2025-01-31"),
     "region": (r"(?s).+", "North"),
     "units": (r"-?\d+", "1200"),
-    "price": (r"-?\d+(\.\d\d?)?", "1029.90"),
+    "price": (r"-?\d+([.,]\d\d?)?", "1029.90 or 1029,90"),
 }
 COLUMNS = list(FORMS)
 
@@ -38,21 +38,31 @@ def write_sample(path: str, orders: int = 2000) -> None:
     ).to_csv(path, index=False)
 
 
+def find_header(text: list[str]) -> tuple[int, str, list[str]] | None:
+    """Its line, separator and names. Above it may be a title, or Excel's `sep=` line."""
+    for number, line in enumerate(text, 1):
+        separator = max(",;\t|", key=line.count)
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        names = [name.strip().lower() for name in row]
+        if all(names.count(name) == 1 for name in COLUMNS):
+            return number, separator, names
+    return None
+
+
 def read_orders(path: str) -> pd.DataFrame:
+    lines = {}
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
-            separator = max(",;\t|", key=file.readline().count)
-            file.seek(0)
-            rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-            lines = {}
-            for row in filter(any, rows):
-                lines[rows.line_num] = [cell.strip() for cell in row]
+            content = file.readlines()
+        start, separator, header = find_header(content) or (len(content), ",", [])
+        rows = csv.reader(content[start:], delimiter=separator, skipinitialspace=True, strict=True)
+        for row in filter(any, ([cell.strip() for cell in row] for row in rows)):
+            lines[start + rows.line_num] = row
     except (OSError, UnicodeError, csv.Error) as error:
         sys.exit(f"{path} cannot be read as CSV in UTF-8: {error}")
 
-    header = [name.lower() for name in lines.pop(1, [])]
-    if any(header.count(name) != 1 for name in COLUMNS) or not lines:
-        sys.exit(f"{path} needs a first line that names {', '.join(COLUMNS)}, and then orders")
+    if not lines:
+        sys.exit(f"{path} needs a line that names {', '.join(COLUMNS)}, and then orders")
     for line, row in lines.items():
         if len(row) != len(header):
             sys.exit(f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}")
@@ -64,7 +74,8 @@ def read_orders(path: str) -> pd.DataFrame:
     dates = pd.to_datetime(text["date"], errors="coerce")
     for line, value in text["date"][dates.isna()].items():
         sys.exit(f"{path}, line {line}: there is no date {value!r}")
-    return text.assign(date=dates).astype({"units": int, "price": float})
+    prices = text["price"].str.replace(",", ".")
+    return text.assign(date=dates, price=prices).astype({"units": int, "price": float})
 
 
 if __name__ == "__main__":

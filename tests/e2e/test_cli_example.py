@@ -26,7 +26,12 @@ def test_with_no_service_it_prints_the_table_and_saves_the_plot(user):
 
 
 @pytest.mark.parametrize(
-    "text", [ORDERS, "\ufeff" + ORDERS.replace(",", "; ").replace("\n", "\r\n") + ";;;\r\n"]
+    "text",
+    [
+        ORDERS,
+        "sep=;\nOrders, by date\n\n" + ORDERS.replace(",", ";").replace("4.5", "4,5"),
+        "\ufeff" + ORDERS.replace(",", "; ").replace("\n", "\r\n") + ";;;\r\n",
+    ],
 )
 def test_it_totals_a_file_as_people_save_it(service, text):
     reply = analyse(service, text)
@@ -37,10 +42,11 @@ def test_it_totals_a_file_as_people_save_it(service, text):
 @pytest.mark.parametrize(
     "text, words",
     [
-        ("", "needs a first line"),
+        ("", "needs a line that names"),
         (ORDERS.replace("2025-02-01", "01/02/2025"), "line 3: write the date '01/02/2025'"),
         (ORDERS.replace("02-01", "02-30"), "line 3: there is no date"),
         (ORDERS.replace(",3,", ",1.200,"), "line 3: write the units '1.200'"),
+        ("Orders\n" + ORDERS.replace("4.5", '"4,500"'), "line 3: write the price '4,500'"),
         (ORDERS.replace("4.5", "4,5"), "line 2: 5 fields"),
     ],
 )
