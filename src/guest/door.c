@@ -139,6 +139,14 @@ static size_t most_dispensable(const struct hall *hall)
     return chosen;
 }
 
+/* The workload can come from any address in 127.0.0.0/8, so all but the usual one count as one. */
+static struct in6_addr origin_of(in_addr_t four)
+{
+    uint32_t host = ntohl(four);
+    bool is_alias = host >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET && host != INADDR_LOOPBACK;
+    return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), is_alias ? 0 : four}};
+}
+
 /* These two leave visitor->socket alone if nobody could be let in just now. */
 static int take_passed(int entrance, struct visitor *visitor, struct error *err)
 {
@@ -167,10 +175,12 @@ static int take_accepted(int entrance, struct visitor *visitor, struct error *er
         return 0;
     }
     door_tune(visitor->socket);
-    if (peer.any.sa_family == AF_INET6)
+    if (peer.any.sa_family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(&peer.six.sin6_addr))
         visitor->origin = peer.six.sin6_addr;
     else
-        memcpy(&visitor->origin, &peer.four.sin_addr, sizeof peer.four.sin_addr);
+        visitor->origin =
+            origin_of(peer.any.sa_family == AF_INET ? peer.four.sin_addr.s_addr
+                                                    : peer.six.sin6_addr.s6_addr32[3]);
     return 0;
 }
 

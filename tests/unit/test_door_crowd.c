@@ -55,8 +55,9 @@ static void strangers_displace_one_another_and_not_a_slow_replica(void **state)
 
     int replica = visit(&door, INADDR_LOOPBACK);
     int crowd[CROWD];
-    for (int i = 0; i < CROWD; i++)
-        crowd[i] = visit(&door, INADDR_LOOPBACK + 1);
+    /* A pod's workload can come from any address of its loopback. */
+    for (uint32_t i = 0; i < CROWD; i++)
+        crowd[i] = visit(&door, INADDR_LOOPBACK + 1 + i);
     int64_t deadline = clock_now_ms() + PATIENCE_MS;
     struct pollfd displaced = {.fd = crowd[CROWD - DOOR_MAX_WAITING], .events = POLLRDHUP};
     assert_int_equal(clock_poll(&displaced, 1, deadline), 1);
