@@ -19,10 +19,14 @@ static int load(struct sessions *sessions, const char *id, json_t **terms, struc
     return 0;
 }
 
+static json_t *notes_of(const json_t *terms)
+{
+    return json_pack("[{s:i, s:s, s:O}]", "kind", LEDGER_EGRESS, "key", "", "entry", terms);
+}
+
 static int save(struct sessions *sessions, const char *id, const json_t *terms, struct error *err)
 {
-    cleanup_json json_t *notes =
-        json_pack("[{s:i, s:s, s:O}]", "kind", LEDGER_EGRESS, "key", "", "entry", terms);
+    cleanup_json json_t *notes = notes_of(terms);
     return notes ? records_ledger_add(sessions->records, id, notes, err) : error_no_memory(err);
 }
 
@@ -42,16 +46,11 @@ void session_let_out(struct sessions *sessions, const char *id, struct sandbox *
         log_warn("the sandbox %s has no egress in this turn: %s", backend_id(sandbox), err.message);
 }
 
-int session_inherit_egress(struct sessions *sessions, const struct session_record *source,
-                           const char *name, struct error *err)
+int session_egress_notes(struct sessions *sessions, const char *id, json_t **notes,
+                         struct error *err)
 {
     cleanup_json json_t *terms = NULL;
-    struct session_record fork;
-    if (load(sessions, source->id, &terms, err) == 0 &&
-        (!terms || (records_session_get(sessions->records, source->owner, name, &fork, err) >= 0 &&
-                    save(sessions, fork.id, terms, err) >= 0)))
-        return 0;
-    struct error ignored;
-    session_delete(sessions, source->owner, name, &ignored);
-    return -1;
+    if (load(sessions, id, &terms, err) < 0)
+        return -1;
+    return terms && !(*notes = notes_of(terms)) ? error_no_memory(err) : 0;
 }

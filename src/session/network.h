@@ -11,6 +11,7 @@ int visit_set_egress(struct visit *visit, const json_t *terms, struct error *err
  * it has none, which is logged: to close it would lose its processes. */
 void session_let_out(struct sessions *sessions, const char *id, struct sandbox *sandbox);
 
-/* Gives a new fork the terms of its source, or else deletes it. */
-int session_inherit_egress(struct sessions *sessions, const struct session_record *source,
-                           const char *name, struct error *err);
+/* The ledger notes that give another session the terms of the one with that id. The caller owns
+ * *notes, which stays NULL if it has none. */
+int session_egress_notes(struct sessions *sessions, const char *id, json_t **notes,
+                         struct error *err);

@@ -106,8 +106,9 @@ json_t *session_view_json(const struct session_view *view);
 int session_list(struct sessions *sessions, const char *owner, const char *after, int64_t limit,
                  json_t *reply, struct error *err);
 
-/* Makes a session that owns `sandbox_id`, which may be "". */
-int session_adopt(struct sessions *sessions, const char *owner, const char *name,
+/* Makes a session that owns `sandbox_id`, which may be "". It has the owner of `source`, and from
+ * its first moment the same egress terms. */
+int session_adopt(struct sessions *sessions, const struct session_record *source, const char *name,
                   const char *sandbox_id, struct error *err);
 
 /* Whether a call or a turn is using the session, at any replica; or that cannot be told. */

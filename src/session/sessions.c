@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "replica/home.h"
 #include "session/live.h"
+#include "session/network.h"
 
 #define TIMER_INTERVAL_MS 500
 #define DELETE_PATIENCE_MS 30000
@@ -209,12 +210,15 @@ int session_list(struct sessions *sessions, const char *owner, const char *after
     return json_object_update_new(reply, fields) < 0 ? error_no_memory(err) : 0;
 }
 
-int session_adopt(struct sessions *sessions, const char *owner, const char *name,
+int session_adopt(struct sessions *sessions, const struct session_record *source, const char *name,
                   const char *sandbox_id, struct error *err)
 {
-    if (session_check_name(name, err) < 0)
+    cleanup_json json_t *notes = NULL;
+    if (session_check_name(name, err) < 0 ||
+        session_egress_notes(sessions, source->id, &notes, err) < 0)
         return -1;
-    return records_session_insert(sessions->records, owner, name, sandbox_id, clock_wall_ms(), err);
+    return records_session_insert(sessions->records, source->owner, name, sandbox_id, notes,
+                                  clock_wall_ms(), err);
 }
 
 int session_interrupt(struct sessions *sessions, const char *owner, const char *name,

@@ -89,6 +89,9 @@ json_t *db_column_json(const struct db_column *row, int column);
 db_row_reader db_read_integer;
 db_row_reader db_read_bytes;
 
+/* records_ledger_add, within a transaction. */
+int db_add_notes(struct db *db, const char *session_id, const json_t *notes, struct error *err);
+
 /* The answer lasts only under the owner's lock. */
 int db_check_quota(struct db *db, const struct sandbox_record *sandbox, int64_t bytes,
                    int64_t quota, struct error *err);

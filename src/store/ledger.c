@@ -13,7 +13,7 @@ int64_t ledger_capacity(enum ledger_kind kind)
     return capacities[kind];
 }
 
-static int add_notes(struct db *db, const char *session_id, const json_t *notes, struct error *err)
+int db_add_notes(struct db *db, const char *session_id, const json_t *notes, struct error *err)
 {
     db_lock(db, "session", session_id);
     for (size_t i = 0; i < json_array_size(notes); i++) {
@@ -36,7 +36,7 @@ static int add_notes(struct db *db, const char *session_id, const json_t *notes,
 int records_ledger_add(struct records *records, const char *session_id, const json_t *notes,
                        struct error *err)
 {
-    return DB_TRANSACTION(records, DB_WRITE, err, add_notes, session_id, notes, err);
+    return DB_TRANSACTION(records, DB_WRITE, err, db_add_notes, session_id, notes, err);
 }
 
 static void append_note(const struct db_column *row, void *notes)

@@ -78,9 +78,11 @@ int records_session_use(struct records *records, const char *owner, const char *
 /* The same for a session that must exist: it never brings back one that has just been deleted. */
 int records_session_touch(struct records *records, const char *owner, const char *name, int64_t now,
                           struct session_record *out, struct error *err);
-/* Synced. A name in use is ERROR_CONFLICT. */
+/* Synced. Its ledger begins with `notes` (ledger.h), which may be NULL. A name in use is
+ * ERROR_CONFLICT. */
 int records_session_insert(struct records *records, const char *owner, const char *name,
-                           const char *sandbox_id, int64_t now, struct error *err);
+                           const char *sandbox_id, const json_t *notes, int64_t now,
+                           struct error *err);
 int records_session_get(struct records *records, const char *owner, const char *name,
                         struct session_record *out, struct error *err);
 /* These two append struct session_record: by name, and half-retired ones and then the oldest. */

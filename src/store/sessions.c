@@ -64,16 +64,27 @@ int records_session_touch(struct records *records, const char *owner, const char
     return found.retiring ? or_gone(0, err) : or_missing(0, name, err);
 }
 
-int records_session_insert(struct records *records, const char *owner, const char *name,
-                           const char *sandbox_id, int64_t now, struct error *err)
+static int insert_session(struct db *db, const char *owner, const char *name,
+                          const char *sandbox_id, const json_t *notes, int64_t now,
+                          struct error *err)
 {
     char id[RECORD_ID_SIZE];
     if (random_hex(id, sizeof id, err) < 0)
         return -1;
-    int added = db_once(records, DB_SYNCED, "session_insert",
-                        VALUES(TEXT(id), TEXT(owner), TEXT(name), INT(now), TEXT(sandbox_id)), NULL,
-                        NULL, err);
-    return added ? added : error_set(err, ERROR_CONFLICT, "a session named %s exists", name);
+    int added =
+        db_run(db, "session_insert",
+               VALUES(TEXT(id), TEXT(owner), TEXT(name), INT(now), TEXT(sandbox_id)), NULL, NULL);
+    if (!added)
+        return error_set(err, ERROR_CONFLICT, "a session named %s exists", name);
+    return added < 0 || db_add_notes(db, id, notes, err) < 0 ? -1 : added;
+}
+
+int records_session_insert(struct records *records, const char *owner, const char *name,
+                           const char *sandbox_id, const json_t *notes, int64_t now,
+                           struct error *err)
+{
+    return DB_TRANSACTION(records, DB_SYNCED, err, insert_session, owner, name, sandbox_id, notes,
+                          now, err);
 }
 
 int records_session_get(struct records *records, const char *owner, const char *name,

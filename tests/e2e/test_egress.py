@@ -11,6 +11,7 @@ import tarfile
 
 import pytest
 
+from conversations import sql
 from harness import KEY, PATIENCE, ROOT, require, wait_for
 from internet import LISTED, OTHER, OWN, PRIVATE, PUBLIC, small_internet
 from pods import Pod, build_image
@@ -225,6 +226,21 @@ def test_a_sessions_list_holds_for_later_calls_tools_and_forks(service):
     assert statuses(service, *both, session="two", allow=["*"]) == ["200", "200"]
 
 
+def test_a_fork_never_exists_without_the_list_of_its_source(service):
+    assert statuses(service, "a.test", session="strict", allow=[]) == ["403"]
+    # An outage, in which a fork that was half made could not be taken back either.
+    faults = {"first": "INSERT ON ledger", "second": "DELETE ON sessions"}
+    for name, event in faults.items():
+        sql(
+            service, f"CREATE TRIGGER {name} BEFORE {event} BEGIN SELECT RAISE(ABORT, 'fault'); END"
+        )
+    response = service.request("POST", "/v1/sessions/strict/fork", {"name": "half"})
+    for name in faults:
+        sql(service, f"DROP TRIGGER {name}")
+    assert response.status >= 500
+    assert service.request("GET", "/v1/sessions/half").status == 404
+
+
 def test_a_terminal_gets_out(service):
     shell = service.berth("shell", "-s", "typed", stdin=b"curl -s a.test/hello | tr h j\nexit\n")
     assert "jello" in shell.stdout
@@ -254,6 +270,8 @@ def test_e2b_denies_by_address_and_an_allow_list_needs_a_denial(service):
     with Rental(service, network={"denyOut": [PUBLIC]}) as box:
         assert box.output(curl("a.test", "b.test") + "; true").split() == ["403", "200"]
         assert box.request("GET", "/", port=49901).status == 502
+    with Rental(service, allow_internet_access=False, network={"allowOut": ["b.test"]}) as box:
+        assert box.output(curl("a.test", "b.test") + "; true").split() == ["403", "200"]
     response = control(service, "POST", "/v2/sandboxes", {"network": {"allowOut": ["a.test"]}})
     assert response.status == 400 and "ALL_TRAFFIC" in response.json["message"]
 

@@ -64,12 +64,16 @@ static void a_sessions_ledger_and_blob_go_with_it(void **state)
     cleanup_buf struct buf idle = {0};
     cleanup_buf struct buf named = {0};
     cleanup_buf struct buf trash = {0};
-    assert_int_equal(records_session_insert(records, OWNER, "s", "box", 5, &err), 1);
+    assert_int_equal(records_session_insert(records, OWNER, "s", "box", notes, 5, &err), 1);
+    assert_int_equal(records_session_insert(records, OWNER, "s", "", notes, 5, &err), -1);
+    assert_int_equal(err.kind, ERROR_CONFLICT);
     assert_int_equal(records_sandbox_is_owned(records, "box", &err), 1);
     assert_int_equal(records_session_list_idle(records, 6, 10, &idle, &err), 0);
     assert_int_equal(idle.length, sizeof session);
     memcpy(&session, idle.data, sizeof session);
     assert_string_equal(session.owner, OWNER);
+    assert_int_equal(records_ledger_list(records, session.id, LEDGER_SKILL, found, &err), 2);
+    json_array_clear(found);
     assert_int_equal(records_ledger_add(records, session.id, notes, &err), 0);
     assert_int_equal(records_ledger_list(records, session.id, LEDGER_SKILL, found, &err), 2);
     check_json(found,

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "server/api/api.h"
-#include "session/network.h"
 
 #define PAGE_DEFAULT 100
 #define PAGE_MAX 1000
@@ -146,13 +145,11 @@ int api_fork(void *context, struct http_call *call, struct error *err)
                                "a fork copies the last commit, and this session has none yet")
                    : -1;
     struct error ignored;
-    if (session_adopt(api->sessions, owner, name, copy, err) < 0) {
+    if (session_adopt(api->sessions, &source.record, name, copy, err) < 0) {
         if (*copy && !records_in_doubt(err))
             backend_kill(api->sandboxes, copy, &ignored);
         return -1;
     }
-    if (session_inherit_egress(api->sessions, &source.record, name, err) < 0)
-        return -1;
     return reply_with_session(api, call, name, 201, err);
 }
 
