@@ -1,8 +1,5 @@
 // A cell's output as it comes, over plain HTTP, with only what Node has.
 
-import { createInterface } from "node:readline";
-import { Readable } from "node:stream";
-
 const url = process.env.SANDBOX_URL ?? "http://127.0.0.1:7710";
 const reply = await fetch(`${url}/v1/run`, {
   method: "POST",
@@ -14,9 +11,13 @@ const reply = await fetch(`${url}/v1/run`, {
 });
 if (!reply.ok || !reply.body) throw new Error(await reply.text());
 
-for await (const line of createInterface(Readable.from(reply.body))) {
-  const event = JSON.parse(line);
-  if (event.type === "stdout") process.stdout.write(event.text); // working
-  if (event.type === "result") console.log(event.text); // 42
-  if (event.type === "done") console.log(event.status); // ok
+let unfinished = "";
+for await (const text of reply.body.pipeThrough(new TextDecoderStream())) {
+  const lines = (unfinished + text).split("\n");
+  unfinished = lines.pop() ?? "";
+  for (const event of lines.map((line) => JSON.parse(line))) {
+    if (event.type === "stdout") process.stdout.write(event.text); // working
+    if (event.type === "result") console.log(event.text); // 42
+    if (event.type === "done") console.log(event.status); // ok
+  }
 }
