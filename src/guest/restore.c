@@ -199,8 +199,9 @@ static void set_attributes(int root, struct manifest_entry entry)
         setxattr(fd_path_of(fd).text, name, value.data, value.left, 0);
     }
     /* After those, which without capabilities need the right to write. */
-    if (entry.type != ENTRY_SYMLINK)
-        fchmodat(root, entry.path, owned ? entry.mode : entry.mode & 01777, 0);
+    if (entry.type != ENTRY_SYMLINK &&
+        fchmodat(root, entry.path, owned ? entry.mode : entry.mode & 01777, 0) < 0)
+        return;
     const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, entry.modified};
     utimensat(root, entry.path, times, AT_SYMLINK_NOFOLLOW);
 }
