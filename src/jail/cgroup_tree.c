@@ -184,33 +184,44 @@ static int64_t read_bound(int dir, const char *path, const char *key)
     return value > 0 ? value : INT64_MAX;
 }
 
+/* The least of `most` and what `file` says in the cgroup `start` and in those above it. */
+static int64_t tightest_bound(int start, const char *file, int64_t most)
+{
+    cleanup_close int dir = openat(start, ".", DIR_FLAGS);
+    while (dir >= 0 && faccessat(dir, file, F_OK, 0) == 0) {
+        int64_t bound = read_bound(dir, file, "");
+        most = MIN(most, bound);
+        cleanup_close int child = take_fd(&dir);
+        dir = openat(child, "..", DIR_FLAGS);
+    }
+    return most;
+}
+
 static int64_t memory_on_offer(const struct cgroup_tree *tree)
 {
     struct sysinfo host;
     int64_t bytes = sysinfo(&host) < 0 ? INT64_MAX : (int64_t)host.totalram * host.mem_unit;
     int start = tree->of[MEMORY]->start;
-    if (!tree->v2) {
-        int64_t bound = read_bound(start, "memory.stat", "hierarchical_memory_limit ");
-        return MIN(bytes, bound);
-    }
-    cleanup_close int dir = openat(start, ".", DIR_FLAGS);
-    while (dir >= 0 && faccessat(dir, "memory.max", F_OK, 0) == 0) {
-        int64_t bound = read_bound(dir, "memory.max", "");
-        bytes = MIN(bytes, bound);
-        cleanup_close int child = take_fd(&dir);
-        dir = openat(child, "..", DIR_FLAGS);
-    }
-    return bytes;
+    if (tree->v2)
+        return tightest_bound(start, "memory.max", bytes);
+    int64_t bound = read_bound(start, "memory.stat", "hierarchical_memory_limit ");
+    return MIN(bytes, bound);
+}
+
+/* By default systemd lets a unit have 15% of the host's, and the service needs threads too. */
+static int64_t pids_on_offer(const struct cgroup_tree *tree)
+{
+    int64_t pids = read_bound(AT_FDCWD, "/proc/sys/kernel/pid_max", "");
+    int64_t threads = read_bound(AT_FDCWD, "/proc/sys/kernel/threads-max", "");
+    return tightest_bound(tree->of[PIDS]->start, "pids.max", MIN(pids, threads));
 }
 
 static int bound_all_workers(struct cgroup_tree *tree, int64_t total_memory, struct error *err)
 {
     tree->total_memory = total_memory ? total_memory : memory_on_offer(tree) / 4 * 3;
-    int64_t pids = read_bound(AT_FDCWD, "/proc/sys/kernel/pid_max", "");
-    int64_t threads = read_bound(AT_FDCWD, "/proc/sys/kernel/threads-max", "");
     if (cgroup_set_memory(tree, tree->of[MEMORY]->workers, tree->total_memory, err) < 0)
         return -1;
-    return cgroup_set(tree->of[PIDS]->workers, "pids.max", MIN(pids, threads) / 2, err);
+    return cgroup_set(tree->of[PIDS]->workers, "pids.max", pids_on_offer(tree) / 2, err);
 }
 
 static int build(struct cgroup_tree *tree, int64_t total_memory, struct error *err)

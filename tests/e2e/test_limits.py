@@ -153,6 +153,14 @@ def test_forks_stop_at_the_limit_and_the_reply_names_it(limited, language):
     assert "40 processes and threads (SANDBOX_WORKER_PIDS)" in notices(reply)
 
 
+def test_sandboxes_leave_the_service_half_of_its_own_cgroups_pids(user):
+    with Cgroup(user) as cgroup:
+        (limit,) = (path for folder in cgroup.folders for path in folder.glob("pids.max"))
+        limit.write_text("160")  # as systemd's TasksMax does
+        with Service(user, wrapper=cgroup.wrapper, **QUICK) as service:
+            assert 40 < int(run(service, "bash", FORKS)["stdout"]) < 80
+
+
 def test_a_sandbox_with_no_pids_left_still_gives_up_its_files(limited):
     reply = limited.run(FORKS + "open('kept', 'w').write('x')", get=["kept"])
     assert reply["files"] == ["kept"] and "kept" not in notices(reply)
