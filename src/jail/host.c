@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
+#include <sys/xattr.h>
 
 #include "base/io.h"
 #include "base/util.h"
@@ -68,6 +70,13 @@ static bool has_mounts_below_usr(void)
     return strstr(buf_text(&mounts), " /usr/") != NULL;
 }
 
+/* Earlier kernels make an idmapped mount, and then refuse it as an overlay's layer. */
+static bool is_linux_5_19_or_later(void)
+{
+    struct utsname host;
+    return uname(&host) == 0 && strverscmp(host.release, "5.19") >= 0;
+}
+
 static int set_up(struct jail_host *host, struct error *err)
 {
     const struct jail_host_config *config = &host->config;
@@ -93,6 +102,9 @@ static int set_up(struct jail_host *host, struct error *err)
     if (has_templates &&
         (host->templates = open(STAGE_TEMPLATES, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_errno(err, "open the folder of templates");
+    /* The stage is a tmpfs too. */
+    host->features.xattrs = getxattr("/", "user.absent", NULL, 0) < 0 && errno == ENODATA;
+    host->idmaps_layers = config->privileged && is_linux_5_19_or_later();
     return try_with_sudo(host) ? 0 : try_a_jail(host, err);
 }
 

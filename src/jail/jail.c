@@ -111,7 +111,8 @@ static int give_ids(const struct jail *jail, pid_t pid, const struct jail_layers
         return -1;
 
     cleanup_close int user = -1;
-    if (host->config.privileged && (user = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
+    bool idmaps = host->features.sudo || host->idmaps_layers;
+    if (idmaps && (user = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "open the jail's user namespace");
     int mapped = layers_detach(layers, user, passed, err);
     if (mapped < 0)

@@ -27,6 +27,10 @@ struct jail_host_config {
 struct jail_features {
     bool usr_writable;
     bool usr_mounts_left_out; /* something is mounted below /usr, and jails do not see it */
+    /* A tmpfs keeps "user." attributes, from Linux 6.6. An overlay needs one to mark a folder that
+     * hides a lower one. Without it, removing a lower folder that has contents, or making one
+     * anew, fails with EIO, and renaming a folder into a lower one fails with EXDEV. */
+    bool xattrs;
     bool sudo;
     struct error why_no_sudo;
 };

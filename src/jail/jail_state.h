@@ -14,6 +14,7 @@ struct jail_host {
     uid_t owner;              /* of every jail's user namespace; the zygote runs as this */
     struct filter filter;
     int templates;
+    bool idmaps_layers; /* even if sudo does not work */
     atomic_bool warned_of_idmap;
 };
 
