@@ -9,7 +9,7 @@ C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
 .PHONY: install uninstall deb test-install
-.PHONY: all run test test-sanitized test-cluster test-kubernetes test-sim bench lint format docs clean help
+.PHONY: all run test test-sanitized test-cluster test-kubernetes test-vm test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
 	@ninja -C $(BUILD) berth
@@ -61,6 +61,12 @@ test-install: ## the package, `make run` and the container, on bare Debian syste
 	@scripts/install-deps.sh build test package install
 	@$(MAKE) --no-print-directory all
 	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -o testpaths=tests/install $(ARGS)
+
+test-vm: ## isolation, limits and the package on Debian's kernel, in qemu; ARGS goes to pytest
+	@scripts/install-deps.sh build package vm
+	@$(MAKE) --no-print-directory all
+	@packaging/deb.sh $(BUILD) >/dev/null
+	$(PYTHON) tests/vm/run.py $(BUILD) $(ARGS)
 
 test-sim: all ## a hundred million steps of the pool's simulation
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)

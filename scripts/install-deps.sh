@@ -27,6 +27,7 @@ packages_of() {
     kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
     package) echo dpkg-dev binutils ;;
     install) echo mmdebstrap lintian podman runc ;;
+    vm) echo qemu-system-x86 mmdebstrap uidmap fakeroot e2fsprogs kmod ;;
     bench) echo bubblewrap python3-ipykernel python3-pytest util-linux iproute2 ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;

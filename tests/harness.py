@@ -16,7 +16,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("BERTH_BUILD", ROOT / "build"))
-PATIENCE = 60
+PATIENCE = float(os.environ.get("BERTH_PATIENCE", 60))
+# Whether a service that has no wrapper gets a scope from systemd, as `berth doctor` advises.
+SCOPES = bool(os.environ.get("BERTH_SCOPES"))
 ORDINARY_ID = 54321  # no account needs to have it
 KEY = "e2b_" + "7e57" * 10
 
@@ -55,8 +57,14 @@ class Account:
         os.chown(path, self.uid, -1)
         return path
 
-    def spawn(self, *args, env=None, wrapper=(), **options):
-        """`wrapper` is a command that runs first, still as whoever runs the tests."""
+    def in_scope(self, *options):
+        """A launcher that has the account's systemd make a scope."""
+        user = ["env", f"XDG_RUNTIME_DIR=/run/user/{self.uid}", "systemd-run", "--user"]
+        return [*(user if self.uid else ["systemd-run"]), "--quiet", "--scope", *options]
+
+    def spawn(self, *args, env=None, wrapper=(), launcher=(), **options):
+        """`wrapper` is a command that runs first, still as whoever runs the tests. `launcher` is
+        one that runs next, as the account."""
         switch = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
         environment = {
             "PATH": "/usr/sbin:/usr/bin",
@@ -64,7 +72,8 @@ class Account:
             "SANDBOX_STATE_DIR": str(self.home / "no-service"),
             **{name: str(value) for name, value in (env or {}).items()},
         }
-        command = [*wrapper, *(switch if self.uid != os.geteuid() else ()), self.binary, *args]
+        switch = switch if self.uid != os.geteuid() else ()
+        command = [*wrapper, *switch, *launcher, self.binary, *args]
         return subprocess.Popen(command, env=environment, **{"cwd": self.home, **options})
 
     def berth(self, *args, stdin=b"", **options):
@@ -96,7 +105,9 @@ class Response:
 class Service:
     """`berth serve`, ready to answer. A `with` stops it, and checks how it ended."""
 
-    def __init__(self, account, *, state=None, wrapper=(), **settings):
+    def __init__(self, account, *, state=None, wrapper=(), launcher=(), **settings):
+        if SCOPES and not wrapper and not launcher:
+            launcher = account.in_scope("-p", "Delegate=yes")
         self.account = account
         self.state = state or account.folder()
         self._log = account.folder() / "log"
@@ -107,6 +118,7 @@ class Service:
                 "--listen=127.0.0.1:0",
                 env=env,
                 wrapper=wrapper,
+                launcher=launcher,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -196,7 +196,10 @@ def held(service, first="true"):
 
 
 class Cgroup:
-    """A cgroup beneath the tests' own, delegated to an account. `wrapper` runs a command in it."""
+    """A cgroup beneath the tests' own, delegated to an account. `wrapper` runs a command in it.
+
+    On v2 only the root cgroup can hold both the tests and this. Elsewhere BERTH_CGROUP names one
+    that was delegated to the tests and holds no process."""
 
     def __init__(self, account):
         require(os.geteuid() == 0, "needs root, to delegate a cgroup")
@@ -206,7 +209,7 @@ class Cgroup:
         if self.version == 1:
             parents = [Path(f"/sys/fs/cgroup/{n}{own[n]}") for n in ("memory", "pids", "cpu")]
         else:
-            parents = [Path(f"/sys/fs/cgroup{own['']}")]
+            parents = [Path(os.environ.get("BERTH_CGROUP", f"/sys/fs/cgroup{own['']}"))]
             offered = (parents[0] / "cgroup.subtree_control").read_text().split()
             require({"memory", "pids", "cpu"} <= set(offered), "needs a cgroup with controllers")
         require(all(os.access(p, os.W_OK) for p in parents), "needs a writable cgroup")
