@@ -98,8 +98,8 @@ static int admit(struct outlet *outlet, struct connection **out, struct error *e
     *connection = (struct connection){.outlet = outlet,
                                       .stream = TAKE(outlet->waiting),
                                       .cut_fd = take_fd(&cut_fd),
-                                      .client = {{&client_carrier}, connection},
-                                      .server = {{&server_carrier}, connection},
+                                      .client = {{.carrier = &client_carrier}, connection},
+                                      .server = {{.carrier = &server_carrier}, connection},
                                       .socket = -1};
     LIST_INSERT_HEAD(&outlet->connections, connection, entry);
     if (outlet->closing)

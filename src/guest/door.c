@@ -71,7 +71,7 @@ static void *tenant_main(void *argument)
 }
 
 /* Takes *socket, unless it is short of memory or threads. */
-static void admit(struct hall *hall, int *socket)
+static void admit(struct hall *hall, int *socket, const struct door_ruling *ruling)
 {
     SCOPED_LOCK(&hall->mutex);
     if (hall->tenant)
@@ -89,7 +89,7 @@ static void admit(struct hall *hall, int *socket)
     }
     hall->tenant = tenant;
     /* The thread needs our mutex before it can greet. */
-    door_answer(take_fd(socket), DOOR_ADMITTED);
+    door_answer(take_fd(socket), ruling);
 }
 
 static void dismiss(struct hall *hall, size_t index)
@@ -115,12 +115,12 @@ static bool hear(struct hall *hall, struct visitor *visitor)
         return true;
 
     uint64_t fence = hall->door->fence;
-    enum door_verdict verdict = door_judge(visitor->knock, &hall->door->verifier, &fence);
+    struct door_ruling ruling = door_judge(visitor->knock, &hall->door->verifier, &fence);
     hall->door->fence = fence;
-    if (verdict == DOOR_ADMITTED)
-        admit(hall, &visitor->socket);
+    if (ruling.verdict == DOOR_ADMITTED)
+        admit(hall, &visitor->socket, &ruling);
     else
-        door_answer(visitor->socket, verdict);
+        door_answer(visitor->socket, &ruling);
     return true;
 }
 

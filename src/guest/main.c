@@ -111,7 +111,7 @@ static int prepare(struct guest *guest, struct error *err)
         return error_no_memory(err);
     guest->limits.workload = &guest->setup.workload;
     guest->workspace = (struct workspace){.mutex = PTHREAD_MUTEX_INITIALIZER,
-                                          .layers = {GUEST_LAYERS_FD},
+                                          .layers = {.fd = GUEST_LAYERS_FD},
                                           .freezer = FREEZER_INITIALIZER};
     kernels_init(guest->kernels);
     guest->contexts = CONTEXTS_INITIALIZER;

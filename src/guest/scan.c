@@ -101,8 +101,8 @@ static int collect_in_pod(struct buf *items, const char *left_out, struct error 
 {
     cleanup_close int root = open("/", O_PATH | O_CLOEXEC);
     for (const struct pod_folder *folder = scan_pod_folders; folder->path; folder++) {
-        const struct walk_entry top = {.path = folder->path,
-                                       .status = {.st_mode = S_IFDIR | folder->mode}};
+        const struct walk_entry top = {
+            .name = ".", .path = folder->path, .status = {.st_mode = S_IFDIR | folder->mode}};
         int step = collect(&(struct collection){items, "", left_out}, &top, err);
         if (step == WALK_ON && folder->prefix)
             step = walk_tree(root, folder->path, collect,

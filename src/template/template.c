@@ -199,7 +199,7 @@ int template_names(int dir, json_t **names, struct error *err)
         cleanup_dir DIR *listing = fd < 0 ? NULL : fdopendir(fd);
         if (!listing)
             return error_errno(err, "list the templates");
-        fd = -1;
+        (void)take_fd(&fd);
         for (const struct dirent *entry; (entry = readdir(listing));)
             if (is_name(entry->d_name))
                 insert_sorted(found, entry->d_name);

@@ -1,26 +1,29 @@
 /* The door: how a replica gets a channel to a guest that outlives its channels.
  *
- *     > knock    "BERTHKNK", revision: 16 hex digits, secret: 32 bytes, fence: u64
- *     < answer   "BERTHANS", revision, verdict: u64
+ *     > knock    "BERTHKNK", revision: 16 hex digits, nonce: 16 bytes, seal: 32, fence: u64
+ *     < answer   "BERTHANS", revision, verdict: u64, proof: 32 bytes
  *
  * After DOOR_ADMITTED the connection is a channel (channel.h), and after any other verdict it is
  * closed. These bytes never change, so that any two revisions can tell each other apart.
  *
- * The guest holds only the secret's digest, its verifier. So a worker has no credential to steal.
- */
+ * The guest holds only the secret's digest, its verifier. So nothing in a worker opens a door.
+ *
+ * The seal is the secret xor SHA-256(verifier, nonce, "K"), and the proof is the same digest with
+ * "A". So whoever has been given a dead worker's address learns nothing from a knock, and cannot
+ * pass for that worker. */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/buf.h"
 
-#define DOOR_KNOCK_BYTES 64
+#define DOOR_KNOCK_BYTES 80
 #define DOOR_SECRET_BYTES 32
 #define DOOR_VERIFIER_SIZE 65 /* in hex, with a NUL */
 
 enum door_verdict {
     DOOR_ADMITTED,
-    DOOR_WRONG_SECRET, /* this one is answered without the revision */
+    DOOR_WRONG_SECRET, /* this one is answered without the revision and the proof */
     DOOR_OTHER_REVISION,
     DOOR_STALE_FENCE,
 };
@@ -44,13 +47,18 @@ int door_verifier_parse(const char *text, struct door_verifier *out, struct erro
  * What a listener accepts inherits that. */
 void door_tune(int socket);
 
-/* The replica's side. A wrong secret is ERROR_GONE, since another worker has that address now; a
+/* The replica's side. A wrong secret or proof is ERROR_GONE, since another has that address now; a
  * stale fence is ERROR_CONFLICT; another revision is ERROR_INVALID, and names both. */
 int door_knock(int socket, const struct door_secret *secret, uint64_t fence, int64_t deadline_ms,
                struct error *err);
 
+struct door_ruling {
+    enum door_verdict verdict;
+    struct door_secret proof;
+};
+
 /* The guest's side. If it admits, it raises *fence to the knock's. */
-enum door_verdict door_judge(const char knock[DOOR_KNOCK_BYTES],
-                             const struct door_verifier *verifier, uint64_t *fence);
+struct door_ruling door_judge(const char knock[DOOR_KNOCK_BYTES],
+                              const struct door_verifier *verifier, uint64_t *fence);
 /* Does not wait. */
-void door_answer(int socket, enum door_verdict verdict);
+void door_answer(int socket, const struct door_ruling *ruling);

@@ -19,6 +19,15 @@ def secret_of(name, token=TOKEN):
     return hmac.digest(token.encode(), f"default\0{name}".encode(), hashlib.sha256)
 
 
+def derive(secret, nonce, purpose):
+    return hashlib.sha256(hashlib.sha256(secret).hexdigest().encode() + nonce + purpose).digest()
+
+
+def knock_with(secret, revision, fence, nonce=b"n" * 16):
+    seal = bytes(a ^ b for a, b in zip(secret, derive(secret, nonce, b"K"), strict=True))
+    return struct.pack("<8s16s16s32sQ", b"BERTHKNK", revision.encode(), nonce, seal, fence)
+
+
 def read_exactly(connection, length):
     data = b""
     while len(data) < length:
@@ -75,9 +84,7 @@ class Shared(Controller):
 
     def knock_of(self, name, fence, secret=None, revision=None):
         revision = revision or self.survey()["revision"]
-        return struct.pack(
-            "<8s16s32sQ", b"BERTHKNK", revision.encode(), secret or secret_of(name), fence
-        )
+        return knock_with(secret or secret_of(name), revision, fence)
 
     def refusal(self, name, *arguments, **options):
         """The verdict and the guest's revision, for a knock after which it hangs up."""
@@ -94,7 +101,7 @@ class Shared(Controller):
 
 
 def read_answer(connection):
-    magic, revision, verdict = struct.unpack("<8s16sQ", read_exactly(connection, 32))
+    magic, revision, verdict = struct.unpack("<8s16sQ32x", read_exactly(connection, 64))
     assert magic == b"BERTHANS"
     return verdict, revision.rstrip(b"\0").decode()
 

@@ -12,7 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from doors import OTHER_REVISION, WRONG_SECRET, Shared, is_closed, read_exactly, secret_of
+from doors import (
+    ADMITTED,
+    OTHER_REVISION,
+    WRONG_SECRET,
+    Shared,
+    derive,
+    is_closed,
+    knock_with,
+    read_exactly,
+    secret_of,
+)
 from harness import BUILD, PATIENCE, assert_no_sanitizer_report
 from replicas import QUICK, TOKEN
 from services import free_port
@@ -65,13 +75,14 @@ def scripted(*replies):
 
 
 @contextmanager
-def door_that_answers(verdict, revision):
+def door_that_answers(verdict, revision, worker="w"):
     """Yields its address, and a future of the knock."""
 
     def answer():
         with listener.accept()[0] as connection:
-            knock = read_exactly(connection, 64)
-            connection.sendall(struct.pack("<8s16sQ", b"BERTHANS", revision, verdict))
+            knock = read_exactly(connection, 80)
+            proof = derive(secret_of(worker), knock[24:40], b"A")
+            connection.sendall(struct.pack("<8s16sQ32s", b"BERTHANS", revision, verdict, proof))
             return knock
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
@@ -246,8 +257,16 @@ def test_a_worker_of_another_revision_is_reported_with_both_and_deleted(controll
         kind, text = client(url, "create", "w", 7)
     assert kind == "unavailable"
     assert f"revision mismatch: the service is at {ours} and the worker at {'f' * 16}" in text
-    assert knock.result() == b"BERTHKNK" + ours.encode() + secret_of("w") + struct.pack("<Q", 7)
+    assert knock.result() == knock_with(secret_of("w"), ours, 7, nonce=knock.result()[24:40])
     assert [method for method, *_ in asked] == ["PUT", "DELETE"]
+
+
+def test_a_stranger_at_a_workers_address_is_told_no_secret_and_given_no_channel(controller):
+    revision = controller.survey()["revision"].encode()
+    with door_that_answers(ADMITTED, revision, worker="stranger") as (address, knock):
+        kind, text = client(controller.url, "dial", "w", 1, address)
+    assert kind == "gone" and "is not its guest" in text
+    assert secret_of("w") not in knock.result()
 
 
 def test_a_worker_is_gone_if_it_is_unlisted_or_another_has_its_address(controller):

@@ -200,6 +200,7 @@ static void a_silent_replica_keeps_only_what_can_be_taken_over(void **state)
     cleanup_lease struct lease *turn = TAKE_LEASE(a, .member = "ann");
     allow(f, 0, "-@scripting");
     cleanup_lease struct lease *next = TAKE_LEASE(b, .member = "ann");
+    assert_true(pool_is_leased(b, lease_id(next)));
     assert_false(pool_is_leased(b, lease_id(call)));
     assert_true(pool_is_leased(b, lease_id(turn)) && wire_alive(lease_channel(turn)));
     assert_int_equal(f->controller.most_alive, 2);
@@ -211,6 +212,7 @@ static void a_replica_that_freezes_in_its_turn_is_passed_over(void **state)
     struct pool *pool = start(f, 0);
     RUN(f, "HSET", f->key, "line", "dead:200 f00d:200", "turn_ends", "0");
     cleanup_lease struct lease *lease = TAKE_LEASE(pool, .one_call = true);
+    assert_true(pool_is_leased(pool, lease_id(lease)));
     cleanup_reply redisReply *line = command(f, WORDS("HGET", f->key), valkey_text("line"));
     assert_string_equal(line->str, "");
 }

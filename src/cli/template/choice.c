@@ -75,7 +75,7 @@ static int consider(struct search *search, size_t entry, const char *config_name
         return -1;
     const char *digits = basename(config_name);
     if (strspn(digits, "0123456789abcdef") == DIGEST_DIGITS &&
-        strncmp(digits, member.digest + strlen(DIGEST_PREFIX), DIGEST_DIGITS) != 0)
+        memcmp(digits, member.digest + strlen(DIGEST_PREFIX), DIGEST_DIGITS) != 0)
         return error_set(err, ERROR_DAMAGED,
                          "%.100s has the digest %s: the archive is damaged; save it again",
                          config_name, member.digest);

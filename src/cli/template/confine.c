@@ -77,7 +77,7 @@ static int enter_layer(int layer, struct error *err)
     return mount_pivot_here(err);
 }
 
-static void lower_limit(int resource, rlim_t most)
+static void lower_limit(__rlimit_resource_t resource, rlim_t most)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) == 0) {

@@ -125,9 +125,9 @@ static int exchange(struct kube_link *link, const char *method, const char *suff
         buf_check(&url, err) < 0 || buf_check(&sent, err) < 0 ||
         (!link->client && http_client_open(&link->client, err) < 0))
         return -1;
+    static const char agent[] = "User-Agent: berth/" BERTH_VERSION;
     const char *const headers[] = {authorization.data, "Accept: application/json",
-                                   "Content-Type: application/json",
-                                   "User-Agent: berth/" BERTH_VERSION, NULL};
+                                   "Content-Type: application/json", agent, NULL};
     struct http_request request = {.method = method,
                                    .url = url.data,
                                    .direct = true,
