@@ -26,6 +26,8 @@ from harness import wait_for
 
 MAX_WAITING = 32
 
+PROXY_PORT = 49901
+
 
 @pytest.fixture(scope="module")
 def controller(user):
@@ -119,15 +121,15 @@ def test_channels_that_have_ended_leave_no_threads_behind(controller, worker):
             channel.start(PROCESS, action="list")
             if fence % 2:
                 channel.until(DONE)
-    # The door's, and the reaper.
-    wait_for(lambda: len(list((guest / "task").iterdir())) == 2)
+    # The door's, the reaper and the proxy's listener.
+    wait_for(lambda: len(list((guest / "task").iterdir())) == 3)
 
 
 def test_junk_and_silence_at_the_door_do_not_keep_a_replica_out(controller, worker):
     chance = random.Random(1)
     knock = controller.knock_of(worker, 1)
     with ExitStack() as stack:
-        for length in (64, 65, 5000):
+        for length in (80, 81, 5000):
             junk = stack.enter_context(controller.visit(worker))
             junk.sendall(chance.randbytes(length))
             assert is_closed(junk)
@@ -157,7 +159,8 @@ def test_the_workload_has_no_way_to_the_door_or_the_controller(controller, worke
     with controller.channel(worker, 1) as channel:
         assert "socket" not in channel.output("ls -l /proc/self/fd/")
         assert channel.output("readlink /proc/1/fd/3 || echo hidden") == "hidden\n"
-        assert channel.output("tail -qn +2 /proc/net/tcp") == ""
+        sockets = channel.output("tail -qn +2 /proc/net/tcp").splitlines()
+        assert [line.split()[1] for line in sockets] == [f"0100007F:{PROXY_PORT:X}"]
         reach = f"(: </dev/tcp/127.0.0.1/{controller.port}) 2>/dev/null || echo refused"
         assert channel.output(reach) == "refused\n"
         assert "TOKEN" not in channel.output("env")
