@@ -281,6 +281,17 @@ void pool_park(struct lease **lease, int64_t memory_bytes)
     let_go(lease, (struct pool_event){.type = EVENT_PARK, .bytes = memory_bytes});
 }
 
+void pool_entrust(struct lease *lease)
+{
+    struct pool *pool = lease->pool;
+    if (!controller_is_shared(pool->controller))
+        return;
+    SCOPED_LOCK(&pool->mutex);
+    driver_tell(pool,
+                (struct pool_event){.type = EVENT_HEARTBEAT, .lease = lease->id, .entrusts = true});
+    driver_flush(pool);
+}
+
 void pool_leave(struct lease **lease)
 {
     bool lasts = *lease && controller_is_shared((*lease)->pool->controller);

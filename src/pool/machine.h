@@ -168,7 +168,7 @@ enum inventory_state {
 enum pool_event_type {
     EVENT_TICK,
     EVENT_ACQUIRE,   /* lease, member, template, held, one_call, reclaim */
-    EVENT_HEARTBEAT, /* lease */
+    EVENT_HEARTBEAT, /* lease, entrusts */
     EVENT_RELEASE,   /* lease: gives up the worker, or the ticket if it still waits */
     EVENT_PARK,      /* lease, bytes: ends it, but keeps the worker as it is */
     EVENT_CREATED,   /* worker, outcome, address */
@@ -207,6 +207,7 @@ struct pool_event {
     bool held;            /* the lease is for a time to live, not for a call */
     uint64_t reclaim;     /* asks for the worker that this lease parked, or else a clean one */
     bool one_call;
+    bool entrusts; /* the lease is no longer for one call */
     bool as_default;
     int64_t bytes;
     uint64_t worker;

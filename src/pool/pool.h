@@ -48,7 +48,8 @@ struct pool_request {
     void (*on_queued)(void *context, size_t position);
     void *context;
     bool held; /* for a time to live, so it may not take the workers that are kept for calls */
-    /* Nobody will take it over, so its worker may be deleted as soon as this replica is dead. */
+    /* Until pool_entrust, nobody will take it over, so its worker may be deleted as soon as this
+     * replica is dead. */
     bool one_call;
     uint64_t reclaim; /* the id of the lease that parked the worker wanted, or 0 */
 };
@@ -63,6 +64,10 @@ int pool_acquire(struct pool *pool, const struct pool_request *request, struct l
  * be NULL. The lease's streams must be closed first. */
 void pool_release(struct lease **lease);
 #define cleanup_lease __attribute__((cleanup(pool_release)))
+
+/* From now on the lease outlives this replica, for pool_take_over. Call it once another could find
+ * the lease's id. */
+void pool_entrust(struct lease *lease);
 
 /* Makes a lease ours under a new id, with a channel of a higher fence to the same worker. What its
  * former owner then does with it counts for nothing. ERROR_GONE means that the lease has ended or

@@ -46,7 +46,8 @@ int refusal_explain(const struct pool *pool, enum obstacle obstacle, struct erro
                                                      : "it has not answered yet");
     case OBSTACLE_NO_COORDINATION:
         return error_set(err, ERROR_UNAVAILABLE,
-                         "this call's place in the queue was lost, because Valkey was out of reach "
+                         "this call's place in the queue was lost, because this replica stood "
+                         "still for SANDBOX_REPLICA_TTL_SECONDS, or Valkey was out of reach "
                          "or lost the pool's state; try again");
     default:
         return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");

@@ -153,9 +153,11 @@ static struct pool_worker *owned(struct pool_machine *m, const struct pool_event
 bool workers_heartbeat(struct pool_machine *m, const struct pool_event *event)
 {
     struct pool_worker *worker = owned(m, event);
-    if (worker)
-        worker->deadline = m->time + m->terms.lease_ttl_ms;
-    return worker != NULL;
+    if (!worker)
+        return false;
+    worker->deadline = m->time + m->terms.lease_ttl_ms;
+    worker->one_call &= !event->entrusts;
+    return true;
 }
 
 bool workers_end_lease(struct pool_machine *m, const struct pool_event *event,

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "rental/live.h"
+#include "sandbox/takeover.h"
 
 #define TOKEN_SIZE 41
 
@@ -55,9 +56,8 @@ static int enrol(struct rentals *rentals, const struct rental_order *order, cons
                  struct sandbox **sandbox, struct rental_record *out, struct error *err)
 {
     cleanup_home struct home *home = NULL;
-    int here = home_enter(rentals->replicas, rental_subject(backend_id(*sandbox)).text, &home, err);
-    if (here <= 0)
-        return here ? -1 : home_refuse_moved(err);
+    if (home_make(rentals->replicas, rental_subject(backend_id(*sandbox)).text, &home, err) < 0)
+        return -1;
     cleanup_rental struct rental *rental = NULL;
     if (rental_lock_id(rentals, backend_id(*sandbox), true, &rental, err) < 0 ||
         make_record(order, rental->id, owner, &rental->record, err) < 0)
@@ -66,6 +66,7 @@ static int enrol(struct rentals *rentals, const struct rental_order *order, cons
     if (added <= 0)
         return added;
     rental->sandbox = TAKE(*sandbox);
+    sandbox_entrust(rental->sandbox);
     rentals_note_deadline(rentals, rental->record.end_at);
     copy_record(out, &rental->record);
     return 1;
@@ -165,6 +166,7 @@ int rental_resume(struct rental *rental, int64_t seconds, bool memory, const str
     if (held_open(rental->rentals->sandboxes, rental->id, memory, caller, &rental->sandbox, err) <
         0)
         return -1;
+    sandbox_entrust(rental->sandbox);
     if (rental_let_out(rental->sandbox, rental->record.terms, err) == 0 &&
         lengthen(rental, seconds, err) == 0)
         return 0;

@@ -28,6 +28,8 @@ void replicas_add_tenant(struct replicas *replicas, struct tenant tenant);
  * another replica. It may call the tenant, so hold none of that one's locks. */
 int home_enter(struct replicas *replicas, const char *subject, struct home **out,
                struct error *err);
+/* The same for a subject that this replica has just made, which it claims even while it drains. */
+int home_make(struct replicas *replicas, const char *subject, struct home **out, struct error *err);
 /* Clears the pointer, which may already be NULL. */
 void home_leave(struct home **home);
 #define cleanup_home __attribute__((cleanup(home_leave)))

@@ -154,7 +154,7 @@ static int contend(struct home *home, const char *holder, const char *dead, stru
         *holder && strcmp(holder, dead) != 0 ? presence_find(replicas, holder, elsewhere, err) : 0;
     if (alive)
         return alive < 0 ? -1 : 0;
-    if (read_flag(replicas, &replicas->draining) &&
+    if (read_flag(replicas, &replicas->draining) && !read_flag(replicas, &home->made_here) &&
         presence_find_successor(replicas, dead, elsewhere))
         return 0;
     int claimed = records_home_claim(replicas->records, home->subject, replicas->id, holder, err);
@@ -215,6 +215,20 @@ int home_enter(struct replicas *replicas, const char *subject, struct home **out
 {
     struct peer elsewhere;
     return replicas ? home_locate(replicas, subject, "", out, &elsewhere, err) : 1;
+}
+
+int home_make(struct replicas *replicas, const char *subject, struct home **out, struct error *err)
+{
+    if (!replicas)
+        return 0;
+    cleanup_home struct home *home = hold(replicas, subject);
+    if (!home)
+        return error_no_memory(err);
+    pthread_mutex_lock(&replicas->mutex);
+    home->made_here = true;
+    pthread_mutex_unlock(&replicas->mutex);
+    int here = home_enter(replicas, subject, out, err);
+    return here > 0 ? 0 : here < 0 ? -1 : home_refuse_moved(err);
 }
 
 void home_release_if_idle(struct replicas *replicas, const char *subject, int64_t used_ms)

@@ -27,11 +27,12 @@ struct home {
     char *subject;
     size_t holders;
     int64_t used_ms;
-    bool changing; /* whoever has set it alone writes `claimed` and `settled` */
-    bool claimed;  /* the records gave it to us */
-    bool settled;  /* and there is nothing left to adopt */
-    bool doubted;  /* they may have given it to another since */
-    bool lost;     /* they have, or may have for all we know after handing it on */
+    bool made_here; /* so no other replica could take it in our place */
+    bool changing;  /* whoever has set it alone writes `claimed` and `settled` */
+    bool claimed;   /* the records gave it to us */
+    bool settled;   /* and there is nothing left to adopt */
+    bool doubted;   /* they may have given it to another since */
+    bool lost;      /* they have, or may have for all we know after handing it on */
     json_t *note;
     LIST_ENTRY(home) entry;
 };

@@ -103,6 +103,7 @@ static int begin(struct native *all, const struct sandbox_record *record, struct
     struct pool_request ticket = {.template =
                                       *record->id ? record->template_name : caller->template,
                                   .held = how.held,
+                                  .one_call = true,
                                   .reclaim = how.files_only ? 0 : (uint64_t)record->parked};
     if (sandboxes_acquire(all, caller, ticket, &lease, err) < 0)
         return *record->id && err->kind == ERROR_NOT_FOUND ? refuse_without_template(record, err)
@@ -237,6 +238,7 @@ int native_open(struct sandboxes *provider, const char *id, const struct caller 
 static void keep(struct native_sandbox **pointer, int64_t seconds)
 {
     struct native *all = (*pointer)->all;
+    pool_entrust((*pointer)->lease);
     pthread_mutex_lock(&all->mutex);
     if (!(*pointer)->killed)
         TAKE(*pointer)->keep_until_ms = clock_now_ms() + seconds * 1000;

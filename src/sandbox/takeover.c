@@ -62,6 +62,12 @@ int sandbox_take_over(struct sandboxes *provider, const char *id, struct sandbox
     return record.unsaved ? worker_lost(err) : 0;
 }
 
+void sandbox_entrust(struct sandbox *handle)
+{
+    if (handle->provider == &native_provider)
+        pool_entrust(native_sandbox_of(handle)->lease);
+}
+
 void sandbox_disown(struct sandboxes *provider, const char *id)
 {
     if (provider->provider == &native_provider)

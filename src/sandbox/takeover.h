@@ -8,6 +8,10 @@
 int sandbox_take_over(struct sandboxes *all, const char *id, struct sandbox **out,
                       struct error *err);
 
+/* A worker is deleted with the replica that opened it, unless this has been called. It is for when
+ * the records would lead another replica to the sandbox, and it is to outlast the call. */
+void sandbox_entrust(struct sandbox *handle);
+
 /* Takes the handle, and keeps its worker for the next open as after a failed commit. */
 void sandbox_keep(struct sandbox **handle);
 

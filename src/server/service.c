@@ -194,9 +194,13 @@ void service_stop(struct service *service, int64_t grace_ms)
         return;
     struct api *api = &service->api;
     replicas_drain(api->replicas);
-    if (api->pool)
+    /* Until a load balancer has noticed, calls keep coming. Beside a replica that stays, the pool
+     * goes on too, so they are served for as long as running ones are. */
+    if (api->pool && !replicas_have_successor(api->replicas))
         pool_drain(api->pool);
     bool idle = !service->http || http_server_await_idle(service->http, clock_now_ms() + grace_ms);
+    if (api->pool)
+        pool_drain(api->pool);
     rentals_shut_down(service->e2b.rentals);
     upstreams_shut_down(api->toolbox.upstreams);
     /* Sessions' cells are interrupted, and get time to commit, before their workers are taken. */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/util.h"
+#include "sandbox/takeover.h"
 #include "session/ledger.h"
 #include "session/live.h"
 
@@ -205,6 +206,7 @@ int session_begin_turn(struct sessions *sessions, const char *name, bool open, c
         visit_memo_set(visit, MEMO_TURN_TOOLS, json_deep_copy(tools));
     json_object_update_new(reply, json_pack("{s:s, s:s}", "turn", id, "step", step));
     if (open) {
+        sandbox_entrust(visit_sandbox(visit));
         turn_describe(visit, reply);
         json_object_del(reply, "committed");
     }

@@ -128,6 +128,7 @@ static int reopen_turn(struct sessions *sessions, const char *owner,
     struct turn *turn = &live->turn;
     *turn = (struct turn){
         .open = true,
+        .adopted = true,
         .began_ms = clock_now_ms(),
         .deadline_ms = clock_now_ms() + json_get_integer(note, "deadline") - clock_wall_ms(),
         .sandbox = TAKE(*sandbox),

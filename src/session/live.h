@@ -34,6 +34,7 @@ struct turn {
     bool opening;
     bool created;  /* the sandbox is this turn's making */
     bool replaced; /* and the caller has yet to hear that the one before is gone */
+    bool adopted;  /* from another replica, and the caller has yet to hear that */
     bool ending;
     json_t *log, *memo; /* see ledger.h; NULL until they are used */
 };

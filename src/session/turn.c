@@ -91,11 +91,14 @@ int turn_use_sandbox(struct visit *visit, bool may_open, const struct caller *ca
                          "with \"open\": true, or let its owner run something first");
     if (!turn->sandbox) {
         struct turn opened = {0};
+        bool outlasts_call = *turn->id;
         turn->opening = true;
         pthread_mutex_unlock(mutex);
         result = open_sandbox(visit, caller, &opened, err);
         if (opened.sandbox)
             session_let_out(visit->sessions, live->id, opened.sandbox);
+        if (opened.sandbox && outlasts_call)
+            sandbox_entrust(opened.sandbox);
         pthread_mutex_lock(mutex);
         turn->sandbox = opened.sandbox;
         turn->created = opened.created;
@@ -128,7 +131,12 @@ void turn_describe(struct visit *visit, json_t *reply)
     if (turn->replaced && turn->sandbox)
         json_push_text(notices,
                        "The session's sandbox is gone for good, so this is a new, empty one.");
-    turn->replaced = false;
+    if (turn->adopted)
+        json_push_text(
+            notices,
+            "Another replica has taken this turn over. Its files, variables and processes are as "
+            "they were, but its receipts and traces so far are lost, and its budgets start anew.");
+    turn->replaced = turn->adopted = false;
     if (turn->sandbox)
         backend_take_notices(turn->sandbox, notices);
     json_array_extend(notices, notices_of(reply));

@@ -82,6 +82,22 @@ def test_a_turn_is_seen_used_and_ended_from_another_replica(session, afar, turn)
     assert not session.ok("GET")["turn_open"]
 
 
+def test_a_tool_a_fork_and_a_suspend_reach_the_turn_from_another_replica(session, afar, turn):
+    session.output("echo provisional >f", turn=turn)
+    arguments = {"language": "bash", "code": "cat f"}
+    assert "provisional" in afar.ok("POST", f"/tools/run_code?turn={turn}", arguments)["text"]
+    copy = Session(session.service)
+    assert "has none yet" in refusal(
+        afar.request("POST", "/fork", {"name": copy.name}), 409, "conflict"
+    )
+    assert afar.ok("POST", "/suspend", {"turn": turn})["committed"]
+    session.output("echo later >f", turn=session.begin()["turn"])
+    afar.ok("POST", "/fork", {"name": copy.name})
+    assert copy.read("f") == b"provisional\n"
+    assert afar.ok("POST", "/suspend", {"force": True, "keep_memory": False})["state"] == "stored"
+    assert afar.read("f") == b"later\n"
+
+
 def test_the_last_of_two_session_fields_routes_the_call(afar, turn):
     body = f'\ufeff {{"session": "x", "code": "1", "turn": "{turn}", "session": "{afar.name}"}}'
     assert afar.service.request("POST", "/v1/run", body.encode()).status == 200
@@ -244,6 +260,7 @@ def test_replicas_with_tls_forward_over_it(user, cluster):
     [
         ({"SANDBOX_API_KEY": ""}, "SANDBOX_API_KEY must be set to the same"),
         ({"SANDBOX_WORKSPACE_BACKEND": "file"}, "keeps its blobs to itself"),
+        ({"SANDBOX_LEASE_BACKEND": "memory"}, "keeps its pool to itself"),
         ({"SANDBOX_CONTROLLER_URL": ""}, "keeps its workers to itself"),
         ({"SANDBOX_REPLICA_URL": "berth.test"}, "must be http://HOST:PORT"),
     ],

@@ -1,10 +1,12 @@
 """Replicas that die, stall and stop, and PostgreSQL that goes away."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from conversations import Session, answer, await_no_leases, background, process_named
+from conversations import Session, answer, await_no_leases, background, process_named, told
 from harness import Service, wait_for
 from rentals import Rental
 from replicas import QUICK, Cluster
@@ -77,10 +79,73 @@ def holders(cluster):
     return cluster.postgres.query("SELECT subject, replica FROM homes ORDER BY subject")
 
 
+@contextmanager
+def locked(postgres, table):
+    """Whoever writes to the table waits meanwhile."""
+    sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    with ThreadPoolExecutor() as threads:
+        threads.submit(postgres.query, f"LOCK {table} IN SHARE MODE; SELECT pg_sleep(600)")
+        wait_for(lambda: postgres.query(f"SELECT 1 {sleeper}"), "the lock")
+        try:
+            yield
+        finally:
+            postgres.query(f"SELECT pg_terminate_backend(pid) {sleeper}")
+
+
 def test_a_killed_replicas_turn_and_sandbox_go_on_with_their_uncommitted_state(cluster, home, heir):
     work = Work(cluster, home)
     home.kill()
     work.finish(heir)
+
+
+def test_an_adopted_turn_tells_once_what_it_has_lost(home, heir):
+    session = Session(home)
+    turn = session.begin()["turn"]
+    assert not told(session.run("true", turn=turn), "budgets")
+    home.kill()
+    afar = Session(heir, session.name)
+    assert told(afar.run("true", turn=turn), "its budgets start anew")
+    assert not told(afar.end(turn), "budgets")
+
+
+def test_what_can_be_adopted_keeps_its_worker_while_the_adoption_waits(cluster, heir):
+    home = cluster.add_replica(SANDBOX_WORKSPACE_MAX_BYTES="1M")
+    work = Work(cluster, home)
+    resumed = Rental(home)
+    assert resumed.control("POST", "pause").status == 204
+    assert resumed.control("POST", "connect", {"timeout": 600}).status == 201
+    opened, kept = Session(home), Session(home)
+    turn = opened.begin(open=True)["turn"]
+    assert not kept.run("head -c 2M /dev/urandom >big")["committed"]
+    with Session(home).busy(), locked(cluster.postgres, "homes"):
+        home.kill()
+        wait_for(lambda: heir.pool()["leased"] < 6, "the single call's worker to be deleted")
+        assert heir.pool()["leased"] == 5
+    work.finish(heir)
+    assert Rental(heir, resumed.access).control("DELETE").status == 204
+    assert Session(heir, opened.name).end(turn)["committed"]
+    assert Session(heir, kept.name).run("rm big")["status"] == "ok"
+    await_no_leases(heir)
+
+
+def test_a_lease_that_no_record_names_yet_ends_with_its_replica(cluster, home, heir):
+    with locked(cluster.postgres, "sandboxes"), closing(Session(home).start("true")):
+        wait_for(lambda: heir.pool()["leased"] == 1, "the lease")
+        home.kill()
+    await_no_leases(heir)
+
+
+def test_a_call_that_was_queued_at_a_stalled_replica_is_told_so(home, heir):
+    with ExitStack() as stack:
+        for _ in range(2):  # the member's cap
+            stack.enter_context(Session(heir, member="eager").busy())
+        call = home.send("POST", "/v1/run", {"code": "1"}, {"Berth-Member": "eager"})
+        wait_for(lambda: heir.pool()["queued"] == 1, "the ticket")
+        home.pause()
+        wait_for(lambda: heir.pool()["queued"] == 0, "the ticket to expire")
+        home.resume()
+        status, reply = answer(call)
+    assert status == 503 and "this replica stood still" in reply["error"]["message"]
 
 
 def test_a_call_in_flight_gets_503_and_is_not_run_again(cluster, home, heir):
@@ -159,18 +224,25 @@ def test_a_stalled_replica_is_replaced_and_harms_nothing_when_it_wakes(cluster, 
 def test_sigterm_commits_open_turns_and_hands_e2b_sandboxes_on_alive(cluster, heir):
     home = cluster.add_replica(SANDBOX_DRAIN_SECONDS=600)
     work = Work(cluster, home)
-    other = Session(home)
+    other, unused = Session(home), Session(home)
+    turn = unused.begin()["turn"]
     with other.busy():
         home.process.send_signal(signal.SIGTERM)
         wait_for(lambda: not home.ready, "readiness to fail")
         assert home.request("GET", "/healthz").status == 200
         assert Session(home).output("echo passed on") == "passed on\n"
+        assert Session(home, unused.name).output("echo first use", turn=turn) == "first use\n"
+        assert home.request("POST", "/v1/run", {"code": "1"}).status == 200
+        late = Rental(home)
+        late.output("echo late >/tmp/f")
     assert home.process.wait() == 0, home.log
     session = Session(heir, work.name)
     assert "suspended for you" in refusal(session.attempt("1", turn=work.turn), 409, "conflict")
     assert session.value("v") == "6"
     work.check_rental(heir)
     Rental(heir, work.access).control("DELETE")
+    with Rental(heir, late.access) as rental:
+        assert rental.output("cat /tmp/f") == "late\n"
 
 
 def test_an_outage_of_postgresql_moves_no_home(cluster, home, heir):
@@ -200,6 +272,26 @@ def test_the_reaper_spares_a_session_that_is_busy_at_another_replica(home, heir)
 
     wait_for(reaped, "the idle session to be retired")
     assert busy.output("echo alive", turn=turn) == "alive\n"
+
+
+def test_one_replica_sweeps_in_each_interval(cluster, heir):
+    def make_idle():
+        session = Session(heir)
+        session.output("true")
+        wait_for(lambda: session.name.encode() in heir.request("POST", "/v1/reap", dry).body)
+        wait_for(lambda: not holders(cluster), "the dry run's home to be released")
+        return session
+
+    dry, scheduled = {"dry_run": True}, {"SANDBOX_SESSION_REAP_ENABLED": "true"}
+    early = make_idle()
+    first = cluster.add_replica(**scheduled)
+    wait_for(lambda: "the reaper retired" in first.log, "the sweep at the start")
+    assert early.request("GET").status == 404
+    late = make_idle()
+    second = cluster.add_replica(**scheduled)
+    assert Session(second).output("echo up") == "up\n"
+    assert (first.stop(), second.stop()) == (0, 0)
+    assert late.request("GET").status == 200 and "the reaper" not in second.log
 
 
 def test_a_lone_replica_on_postgresql_starts_again_at_once_after_a_kill(user):
