@@ -7,8 +7,8 @@ from importlib.util import find_spec
 
 if __name__ == "__main__":
     # An image may have the kernel's own needs only where pip puts them without root.
-    fallback = [] if find_spec("IPython") else [site.getusersitepackages()]
-    sys.path += fallback
+    if not (find_spec("IPython") and find_spec("cloudpickle")):
+        sys.path.append(site.getusersitepackages())
     sys.path.insert(0, os.path.dirname(__file__))
     try:
         from berth_kernel.start import start
@@ -18,5 +18,5 @@ if __name__ == "__main__":
             " python3-cloudpickle on the host, or ipython and cloudpickle in the template's image"
             f" ({missing})"
         )
-    sys.path[:] = [folder for folder in sys.path[1:] if folder not in fallback]
+    sys.path.pop(0)
     start(forking=sys.argv[1] == "zygote", preload=sys.argv[2])

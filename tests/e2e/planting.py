@@ -61,7 +61,8 @@ def copy_libraries(top, *programs):
 
 
 def python_root(top):
-    """Adds this machine's Python, where the official images have theirs, and the kernel's needs."""
+    """Adds this machine's Python, where the official images have theirs, and the kernel's needs,
+    where pip puts them without root."""
     script = "import sys, IPython.core.interactiveshell, cloudpickle\n"
     script += "tops = (sys.modules.get(name.partition('.')[0]) for name in sys.modules)\n"
     script += "print(*(getattr(top, '__file__', '') for top in tops))"
@@ -70,12 +71,13 @@ def python_root(top):
     )
     library = Path(sysconfig.get_path("stdlib"))
     home = top / "usr/local/lib" / library.name
+    packages = top / "home/user/.local/lib" / library.name / "site-packages"
     shutil.copytree(library, home, ignore=shutil.ignore_patterns("test", "config-*", "site*ize.py"))
     for path in {Path(name) for name in loaded.stdout.split() if "-packages/" in name}:
         if path.name == "__init__.py":
-            shutil.copytree(path.parent, home / "dist-packages" / path.parent.name)
+            shutil.copytree(path.parent, packages / path.parent.name)
         else:
-            copy_file(path, home / "dist-packages" / path.name)
+            copy_file(path, packages / path.name)
     copy_file(sys.executable, top / "usr/local/bin/python3")
     copy_libraries(top, sys.executable, *home.glob("lib-dynload/*.so"))
 

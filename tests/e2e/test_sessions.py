@@ -51,7 +51,12 @@ def test_the_backend_is_no_wider_than_every_provider_can_be():
     declared = set(re.findall(r"\bbackend_(\w+)", (ROOT / "src/sandbox/backend.h").read_text()))
     operations = {"run_python", "run_bash", "read_file", "write_file", "list_files", "id"}
     lifecycle = {"open", "suspend", "close", "kill", "list_paused"}
-    assert declared == operations | lifecycle | {"describe", "is_lost", "take_notices", "check_template"}
+    assert declared == operations | lifecycle | {
+        "describe",
+        "is_lost",
+        "take_notices",
+        "check_template",
+    }
 
 
 def test_a_call_is_committed_before_its_reply_and_holds_no_lease_after(session):

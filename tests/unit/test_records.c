@@ -293,6 +293,7 @@ static void a_sandbox_names_its_lease_from_a_claim_until_the_commit(void **state
     assert_int_equal(records_sandbox_create(records, OWNER, "default", 0, &sandbox, &err), 1);
     assert_int_equal(records_sandbox_get(records, sandbox.id, &found, NULL, &err), 0);
     assert_int_equal(found.lease, 7);
+    assert_string_equal(found.template_name, "data");
     commit(records, &sandbox, 'a');
     assert_int_equal(records_sandbox_get(records, sandbox.id, &found, NULL, &err), 0);
     assert_int_equal(found.lease, 0);

@@ -16,8 +16,10 @@ from .warmup import rehearsals, rehearse_once
 
 def import_ahead(preload: str) -> None:
     # No user code has run here yet, so what is in the user's folder is the template's.
-    own = [site.getusersitepackages()] if os.path.isdir(site.getusersitepackages()) else []
-    sys.path[:0] = own
+    own = site.getusersitepackages()
+    lent = bool(preload) and os.path.isdir(own)
+    if lent:
+        sys.path.insert(0, own)
     for name in preload.replace(",", " ").split():
         try:
             importlib.import_module(name)
@@ -25,7 +27,8 @@ def import_ahead(preload: str) -> None:
             # The zygote's output goes to the service's log; a kernel's would go to its first cell.
             if sys.argv[1] == "zygote":
                 print(f"{name} is not preloaded: {error}", file=sys.stderr)
-    sys.path[:] = [folder for folder in sys.path if folder not in own]
+    if lent:
+        sys.path.remove(own)
 
 
 def start(*, forking: bool, preload: str) -> None:
