@@ -274,21 +274,23 @@ def test_a_seed_is_kept_only_if_the_user_set_it(tmp_path):
 
 
 def test_a_restore_starts_afresh_if_a_preloaded_package_has_been_replaced(tmp_path):
-    with Session(tmp_path, python_command("dateutil.relativedelta")) as session:
+    with Session(tmp_path, python_command("dateutil.relativedelta,matplotlib.rcsetup")) as session:
         kernel = session.save("""
-import os, shutil, site, six
+import os, site, cycler
 from dateutil.relativedelta import relativedelta
 step = relativedelta(days=2)
 os.makedirs(site.getusersitepackages())
-shutil.copy(six.__file__, site.getusersitepackages())
+source = getattr(cycler, "__path__", [cycler.__file__])[0]
+os.system(f"cp -r {source} {site.getusersitepackages()}")
 os.mkdir("work"); os.chdir("work"); os.environ["NEW"] = "1"
 """)
         kernel.run("pass")  # The old copy is forgotten here, and still bound to a variable.
         assert kernel.checkpoint() == {}
         kernel = session.resume()
         assert kernel.lost == []
-        assert "/.local/" in kernel.run("six.__file__")
-        assert kernel.run("import dateutil.tz; dateutil.tz.tz.six is six, step.days") == "(True, 2)"
+        assert "/.local/" in kernel.run("cycler.__file__")
+        same = "from matplotlib import rcsetup; rcsetup.Cycler is cycler.Cycler, step.days"
+        assert kernel.run(same) == "(True, 2)"
         assert kernel.run("[name for name in os.environ if 'BERTH' in name]") == "[]"
         assert kernel.checkpoint() == {}
         assert session.resume().run("os.environ['NEW'], os.getcwd()[-5:]") == "('1', '/work')"

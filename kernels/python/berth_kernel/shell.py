@@ -60,6 +60,12 @@ class Shell(InteractiveShell):
             raise error
         sys.stderr.write(describe(error)["traceback"])
 
+    def run_cell(self, *args: Any, **kwargs: Any) -> Any:
+        """For %%capture and its kind. Newer versions swallow what showtraceback raises."""
+        result = super().run_cell(*args, **kwargs)
+        result.raise_error()
+        return result
+
     def showsyntaxerror(self, *_args: Any, **_kwargs: Any) -> None:
         self.showtraceback()
 
