@@ -20,7 +20,8 @@ def test_the_documented_flags_run_a_session(installed, tmp_path):
     else:
         beneath_ours = ["--cgroups=no-conmon", "--cgroup-parent=."]
     command = [*podman, "run", "--rm", "--name=berth", *flags, *beneath_ours, "--network=none"]
-    command += ["--ulimit=host", "--user=10001:10001", "--env=SANDBOX_STATE_DIR=/tmp/state"]
+    command += ["--ulimit=nofile=4096", "--ulimit=nproc=4096"]  # Its own may be above ours.
+    command += ["--user=10001:10001", "--env=SANDBOX_STATE_DIR=/tmp/state"]
     command += ["--rootfs", f"{installed.root}:O", "berth", "serve"]
 
     log = tmp_path / "log"
