@@ -13,6 +13,8 @@
 #include "server/service.h"
 #include "server/state_dir.h"
 
+#define STOP_MARGIN_SECONDS 20
+
 static int find_admin_key(const struct settings *settings, const struct state_dir *state,
                           struct buf *key, struct error *err)
 {
@@ -127,7 +129,12 @@ static int serve(struct service *service, struct state_dir *state, struct entran
         return -1;
     greet(settings, state, entrance, admin_key.data);
     log_sink_start();
-    return service_wait(service, stop, err);
+    daemon_say_ready();
+    int result = service_wait(service, stop, err);
+    /* Calls get the drain, then as long again once they are interrupted, and then turns commit. */
+    daemon_say_stopping(2 * (settings->drain_seconds + settings->checkpoint_timeout_seconds) +
+                        STOP_MARGIN_SECONDS);
+    return result;
 }
 
 static int run(const struct invocation *call, struct error *err)
