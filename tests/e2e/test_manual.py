@@ -27,7 +27,7 @@ def test_a_page_names_only_settings_and_places_that_exist(page):
     known = set(re.findall(r"SANDBOX_\w+", (ROOT / "src/base/settings_table.c").read_text()))
     assert set(re.findall(r"\bSANDBOX_[A-Z_]+[A-Z]", text)) <= known
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        target = (page.parent / file if file else page).read_text()
+        target = (page.parent / file if file else page).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings

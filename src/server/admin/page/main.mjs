@@ -5,7 +5,7 @@ import { byId, fillIfChanged } from "./dom.mjs";
 import { clock } from "./format.mjs";
 import { showOverview } from "./overview.mjs";
 import { showPolicy } from "./policy.mjs";
-import "./run.mjs";
+import { offerTemplates } from "./run.mjs";
 import { showSession } from "./session.mjs";
 import { showSessions } from "./sessions.mjs";
 
@@ -38,6 +38,7 @@ function showView() {
     const current = link.getAttribute("href") === `#${view === "session" ? "sessions" : view}`;
     link.ariaCurrent = current ? "page" : null;
   }
+  if (view === "run") offerTemplates();
   if (view === "sessions") showSessions();
   if (view === "session") showSession(rest[0], rest[1], rest.slice(2), arriving);
   const heading = byId(view).querySelector("h1");

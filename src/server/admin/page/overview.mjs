@@ -87,16 +87,28 @@ function showWorkers(pool) {
   fill(byId("states"), ...figures, ...terms([["In the queue", count(pool.queued)]]));
 }
 
+/**
+ * A remedy names settings. Those that the form can change with no restart become links to it.
+ * @param {string} remedy
+ * @param {Policy} policy
+ */
+function withLinks(remedy, policy) {
+  return remedy.split(/(SANDBOX_\w+)/).map((part) => {
+    const name = part.replace("SANDBOX_", "").toLowerCase();
+    return Object.hasOwn(policy, name) ? el("a", { href: "#policy" }, name) : part;
+  });
+}
+
 /** @param {Pool} pool */
-function showDiagnosis({ symptom }) {
+function showDiagnosis({ symptom, policy }) {
   byId("diagnosis").className = `notice ${symptom ? "warn" : "good"}`;
   const scope = replicaChoice.value ? " at this replica" : "";
   fillIfChanged(
     byId("diagnosis"),
     el("strong", {}, symptom ? `${words(symptom.code)}.` : "Healthy."),
-    symptom
-      ? ` ${capital(symptom.message)}. ${capital(symptom.remedy)}.`
-      : ` The pool has shown no sign of trouble${scope} in the last five minutes.`,
+    ...(symptom
+      ? withLinks(` ${capital(symptom.message)}. ${capital(symptom.remedy)}.`, policy)
+      : [` The pool has shown no sign of trouble${scope} in the last five minutes.`]),
   );
 }
 
@@ -175,6 +187,9 @@ export function showOverview({ now, replica, pool, pool_error, history }) {
   byId("replica-choice").hidden = !replica || !pool;
   document.body.classList.toggle("replicated", replica !== null);
   if (!pool) return;
+  if (replica)
+    replicas.delete(""); // It has been restarted as a replica.
+  else replicas.clear();
   replicas.set(replica ?? "", { now, pool, history });
   listReplicas(now);
   showWorkers(pool);

@@ -1,6 +1,6 @@
 // Running a cell, and showing its output as it comes.
 
-import { events, explain, send, statusOf } from "./api.mjs";
+import { ask, events, explain, send, statusOf } from "./api.mjs";
 import { byId, el, empty, fill, problem } from "./dom.mjs";
 import { capital, duration, plain, words } from "./format.mjs";
 import { resultOf, textBlock } from "./output.mjs";
@@ -9,6 +9,7 @@ const BROKEN = "The connection broke, so it is not known how the cell ended.";
 
 const form = byId("cell", HTMLFormElement);
 const output = byId("output");
+const templateChoice = byId("template", HTMLSelectElement);
 /** @type {AbortController | undefined} */
 let running;
 /** @type {{kind: string, text: string, block: HTMLElement} | undefined} */
@@ -63,6 +64,7 @@ async function run(signal) {
   const body = {
     code: byId("code", HTMLTextAreaElement).value,
     language: byId("language", HTMLSelectElement).value,
+    template: templateChoice.value || undefined,
     session: byId("cell-session", HTMLInputElement).value.trim() || undefined,
   };
   const started = performance.now();
@@ -91,6 +93,17 @@ function setRunning(controller) {
   if (document.activeElement === byId("stop")) byId("start").focus();
   byId("stop").hidden = !running;
   byId("start").ariaDisabled = String(Boolean(running));
+}
+
+/** If they cannot be listed, the choice stays as it is: a run will say what is wrong. */
+export async function offerTemplates() {
+  /** @type {{templates: {name: string}[]} | undefined} */
+  const reply = await ask("v1/templates").catch(() => undefined);
+  if (!reply) return;
+  const chosen = templateChoice.value;
+  const options = reply.templates.map(({ name }) => new Option(name, name, false, name === chosen));
+  fill(templateChoice, templateChoice.options[0], ...options);
+  byId("template-choice").hidden = options.length < 2;
 }
 
 form.addEventListener("submit", async (event) => {

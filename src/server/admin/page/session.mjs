@@ -15,6 +15,7 @@ function factsOf(session) {
   const facts = terms([
     ["State", stateOf(session)],
     ["Owner", ownerOf(session)],
+    ["Template", session.template ?? "None yet"],
     ["Size", size(session.bytes)],
     ["Created", moment(session.created_at)],
     ["Last used", moment(session.updated_at)],

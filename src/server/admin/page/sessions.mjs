@@ -50,10 +50,7 @@ export async function showSessions() {
   const isLatest = begin();
   const query = new URLSearchParams({ ...filters, limit: PAGE_SIZE, after: trail.at(-1) ?? "" });
   next = null;
-  // The service reads "+" as itself.
-  const page = await ask(`v1/admin/sessions?${String(query).replaceAll("+", "%20")}`).catch(
-    (error) => ({ error }),
-  );
+  const page = await ask(`v1/admin/sessions?${query}`).catch((error) => ({ error }));
   if (!isLatest()) return;
   next = page.next ?? null;
   fill(byId("session-list"), page.error ? problem(explain(page.error)) : listOf(page.sessions));

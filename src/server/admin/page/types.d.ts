@@ -43,6 +43,7 @@ interface Session {
   owner: string;
   account: string | null;
   sandbox_id: string | null;
+  template?: string | null;
   state: string;
   bytes: number;
   turn_open: boolean;
