@@ -160,6 +160,12 @@ install_minio() {
         echo "The tests of the object store cannot run: put minio, or micromamba, on PATH." >&2
 }
 
+# Ubuntu has no such package.
+install_chromium() {
+    command -v chromium >/dev/null || install_packages chromium ||
+        echo "The admin page cannot be tested: put chromium on PATH." >&2
+}
+
 # Into a folder of their own, so that no other test finds this containerd or etcd on its PATH.
 install_kubernetes() {
     local folder=$tools/kubernetes
@@ -265,7 +271,8 @@ for group; do
         unpack_postgresql
         install_valkey
         install_minio
-        install_sdks tests/sdk/e2b-* tests/sdk/mcp
+        install_chromium
+        install_sdks tests/sdk/e2b-* tests/sdk/mcp tests/sdk/browser
         ;;
     kubernetes) install_kubernetes ;;
     bench)

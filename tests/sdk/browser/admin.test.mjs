@@ -259,6 +259,8 @@ test("a cell goes to the chosen template, and a refusal is explained", async () 
 });
 
 test("the keyboard alone signs in, edits the policy, and runs the example", async () => {
+  await page.goto(`${line.url}/admin#overview`);
+  await see("#overview");
   await tabTo(page.getByRole("button", { name: "Sign out" }));
   await page.keyboard.press("Enter");
   await see("#key:focus");

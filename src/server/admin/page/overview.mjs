@@ -84,7 +84,7 @@ function showWorkers(pool) {
   const figures = STATES.flatMap(([state, colour]) =>
     terms([[el("span", { class: `key ${colour}` }, words(state)), count(pool[state])]]),
   );
-  fill(byId("states"), ...figures, ...terms([["In the queue", count(pool.queued)]]));
+  fill(byId("states"), ...figures, ...terms([["Queued", count(pool.queued)]]));
 }
 
 /**
