@@ -14,12 +14,14 @@ def test_the_documented_flags_run_a_session(installed, tmp_path):
     flags = re.findall(r"--(?:security-opt|cap-drop|memory|pids-limit)=\S+", page)
     assert f"--security-opt=seccomp={ROOT}/deploy/seccomp.json" in flags
     podman = ["podman", f"--root={tmp_path}/root", f"--runroot=/run/berth-test-{tmp_path.name}"]
+    podman += ["--storage-driver=vfs"]  # The default one leaves a mount behind.
     podman += ["--runtime=runc", "--cgroup-manager=cgroupfs", "--events-backend=none"]
     if Path("/sys/fs/cgroup/cgroup.controllers").exists():
         beneath_ours = ["--cgroups=split"]
     else:
         beneath_ours = ["--cgroups=no-conmon", "--cgroup-parent=."]
-    command = [*podman, "run", "--rm", "--name=berth", *flags, *beneath_ours, "--network=none"]
+    command = ["unshare", "--mount", *podman, "run", "--rm", "--name=berth", *flags]
+    command += [*beneath_ours, "--network=none"]
     command += ["--ulimit=nofile=4096", "--ulimit=nproc=4096"]  # Its own may be above ours.
     command += ["--user=10001:10001", "--env=SANDBOX_STATE_DIR=/tmp/state"]
     command += ["--rootfs", f"{installed.root}:O", "berth", "serve"]

@@ -8,7 +8,8 @@ from systems import PANDAS, output_of
 STRANGERS = "find /var/lib/berth ! -user berth"
 IMAGE = """cd /var/tmp; rm -rf image; mkdir -p image/usr; cd image; echo hi >usr/note
     tar -cf layer.tar usr
-    printf '{"os": "linux", "architecture": "%s"}' $(dpkg --print-architecture) >config.json
+    printf '{"os": "linux", "architecture": "%s", "rootfs": {"diff_ids": ["sha256:%.64s"]}}' \
+        $(dpkg --print-architecture) "$(sha256sum layer.tar)" >config.json
     echo '[{"Config": "config.json", "Layers": ["layer.tar"]}]' >manifest.json
     (umask 077; tar -cf /root/image.tar manifest.json config.json layer.tar)"""
 
