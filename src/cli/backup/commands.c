@@ -146,9 +146,18 @@ static int restore(const struct invocation *call, struct error *err)
 
     umask(077);
     cleanup_close int entered = state_dir_enter(&call->settings, err);
+    if (entered < 0)
+        return -1;
+    /* We may be another account by now, whose default folder is another. */
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", entered);
+    cleanup_free char *folder = realpath(link, NULL);
+    if (!folder)
+        return error_errno(err, "find the state folder");
+    struct settings settings = call->settings;
+    settings.state_dir = folder;
     __attribute__((cleanup(state_dir_close))) struct state_dir state = STATE_DIR_NONE;
-    if (entered < 0 ||
-        state_dir_open(&state, &call->settings, service_user_id(&call->settings), err) < 0)
+    if (state_dir_open(&state, &settings, service_user_id(&settings), err) < 0)
         return -1;
     bool in_use = is_in_use(state.dir);
     if (in_use && !option_value(call, "replace"))
