@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "rental/live.h"
+#include "sandbox/network.h"
 #include "sandbox/takeover.h"
 
 #define TOKEN_SIZE 41

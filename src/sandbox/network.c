@@ -1,4 +1,6 @@
 /* A sandbox's way out, which lasts no longer than its lease. */
+#include "sandbox/network.h"
+
 #include "base/util.h"
 #include "sandbox/state.h"
 

@@ -36,10 +36,6 @@ int sandboxes_check_run(const struct sandboxes *all, const struct run_request *r
 int sandbox_run_once(struct sandboxes *all, const struct run_request *request,
                      const struct caller *caller, json_t **reply, struct error *err);
 
-/* A sandbox is opened with no way out. This gives it what the operator allows, within `terms`
- * (egress/policy.h), until it is suspended or closed. A later call replaces the terms, and may run
- * beside other operations. */
-int sandbox_let_out(struct sandbox *sandbox, const json_t *terms, struct error *err);
 void sandboxes_egress_metrics(struct sandboxes *all, struct buf *out);
 
 int sandbox_remove_file(struct sandbox *sandbox, const char *path, struct error *err);

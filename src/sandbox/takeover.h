@@ -1,7 +1,8 @@
-/* A running sandbox passing from one replica to another, with its worker as it is. */
+/* A running sandbox passing from one replica to another, with its worker as it is. Sessions may
+ * call these whatever the provider. */
 #pragma once
 
-#include "sandbox/sandboxes.h"
+#include "sandbox/backend.h"
 
 /* Opens the sandbox on the worker that a replica has left running. Returns 0 if it was not running.
  * ERROR_LOST means that it was, and that its worker is gone; any other error may pass. */

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "egress/egress.h"
-#include "sandbox/sandboxes.h"
+#include "sandbox/network.h"
 #include "session/live.h"
 #include "store/ledger.h"
 

@@ -1,7 +1,8 @@
 /* Sessions and their turns. A session has at most one sandbox, and one turn at a time. A call
  * outside any turn is a turn of its own, which commits before its reply.
  *
- * This layer sees a sandbox only through sandbox/backend.h. Any thread may call. */
+ * This layer sees a sandbox only through sandbox/backend.h, and network.h and takeover.h beside
+ * it. Any thread may call. */
 #pragma once
 
 #include "sandbox/backend.h"

@@ -17,9 +17,9 @@ from services import PASSWORD, free_port
 
 
 class Relay:
-    """Stands between a service and its server. `trap(word, fault)` spoils the next flight of
-    statements that has the word: "unanswered" delivers it and hangs up without the answer, and
-    "stalled" keeps its end back, as a replica that froze while sending would."""
+    """Stands between a service and its server. `trap(word, fault)` spoils the last flight of
+    the next transaction that has the word: "unanswered" delivers it and hangs up without the
+    answer, and "stalled" keeps its end back, as a replica that froze while sending would."""
 
     def __init__(self, postgres):
         self.server = (postgres.host, postgres.port)
@@ -47,9 +47,11 @@ class Relay:
                 threading.Thread(target=self._carry, args=[client], daemon=True).start()
 
     def _carry(self, client):
+        seen = False
         with suppress(OSError), client, socket.create_connection(self.server) as server:
             while data := (source := select.select([client, server], [], [])[0][0]).recv(1 << 20):
-                if source is client and self.word and self.word in data:
+                seen = seen or (source is client and self.word and self.word in data)
+                if seen and source is client and b"COMMIT" in data:
                     self.word = None
                     self._spoil(server, data)
                     return

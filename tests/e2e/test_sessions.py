@@ -44,7 +44,8 @@ def narrow(user):
 def test_sessions_see_a_sandbox_only_through_the_backend():
     sources = "".join(path.read_text() for path in ROOT.glob("src/session/*.[ch]"))
     included = set(re.findall(r'#include "((?:sandbox|pool|controller|wire)/.*)"', sources))
-    assert included == {"sandbox/backend.h"}
+    # The other two ask nothing of a provider: what only the native one can do, the others refuse.
+    assert included == {"sandbox/backend.h", "sandbox/network.h", "sandbox/takeover.h"}
 
 
 def test_the_backend_is_no_wider_than_every_provider_can_be():
