@@ -111,6 +111,7 @@ def boot(kernel, disks, status):
         command += ["-serial", port]
     first = "/bin/mount -t ext4 /dev/nvme0n2 /mnt && exec /mnt/tests/vm/init.sh"
     options = "console=ttyS0 quiet panic=-1 root=/dev/nvme0n1 rootwait rw devtmpfs.mount=1"
+    options += " mitigations=off"  # of the processor's faults. They are very slow to emulate.
     command += ["-kernel", kernel, "-append", f'{options} init=/bin/sh -- -c "{first}"']
     subprocess.run(command, stdin=subprocess.DEVNULL, check=True, timeout=LONGEST_SECONDS)
 

@@ -12,12 +12,13 @@ from harness import BUILD, PATIENCE, wait_for
 from jails import QUICK, Process
 
 GREEDY = "python3 -IS -c 'b\"x\" * (200 << 20)'"
+DIAGNOSIS = "systemctl list-jobs; ps axf | tail -n 25; journalctl -n 20 -u berth"
 DROP_INS = Path("/etc/systemd/system/berth.service.d")
 
 
 def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, (done, subprocess.getoutput("journalctl -u berth"))
+    done = subprocess.run(["timeout", str(PATIENCE), *command], capture_output=True, text=True)
+    assert done.returncode == 0, f"{done}\n{subprocess.getoutput(DIAGNOSIS)}"
     return done.stdout
 
 
