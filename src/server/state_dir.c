@@ -164,28 +164,48 @@ int state_dir_open(struct state_dir *state, const struct settings *settings, uid
     return 0;
 }
 
-/* The folder's own owner would not do: root may keep its state in a folder of anybody's. */
-static int become_owner(int dir, struct error *err)
+static int become(const struct stat *owner, struct error *err)
 {
-    struct stat status;
-    if (geteuid() != 0 || fstatat(dir, SERVICE_FILE, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        status.st_uid == 0)
+    if (geteuid() != 0 || owner->st_uid == 0)
         return 0;
-    /* A process that is not dumpable cannot write the id maps of its children. */
-    if (setgroups(0, NULL) < 0 || setgid(status.st_gid) < 0 || setuid(status.st_uid) < 0 ||
-        prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
+    gid_t group = owner->st_gid ? owner->st_gid : owner->st_uid;
+    if (setgroups(0, NULL) < 0 || setgid(group) < 0 || setuid(owner->st_uid) < 0)
         return error_errno(err, "become its owner");
     return 0;
 }
 
-int state_dir_enter(const struct settings *settings, struct error *err)
+/* service.json comes before the folder, since root may keep its state in a folder of anybody's. */
+static int enter(const struct settings *settings, bool for_backup, struct error *err)
 {
     __attribute__((cleanup(state_dir_close))) struct state_dir state = STATE_DIR_NONE;
     if (find_path(settings, &state.path, err) < 0)
         return -1;
-    if (open_folder(&state, err) < 0 || become_owner(state.dir, err) < 0)
+    if (open_folder(&state, err) < 0)
         return blame_folder(&state, err);
+    struct stat owner;
+    if (fstatat(state.dir, SERVICE_FILE, &owner, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !S_ISREG(owner.st_mode)) {
+        if (!for_backup)
+            return take_fd(&state.dir);
+        if (fstat(state.dir, &owner) < 0)
+            return error_errno(err, "examine %s", state.path.data);
+    }
+    if (become(&owner, err) < 0)
+        return blame_folder(&state, err);
+    /* A process that is not dumpable cannot write the id maps of its children. */
+    if (prctl(PR_SET_DUMPABLE, !for_backup, 0, 0, 0) < 0)
+        return error_errno(err, "prctl");
     return take_fd(&state.dir);
+}
+
+int state_dir_enter(const struct settings *settings, struct error *err)
+{
+    return enter(settings, false, err);
+}
+
+int state_dir_enter_for_backup(const struct settings *settings, struct error *err)
+{
+    return enter(settings, true, err);
 }
 
 int state_dir_look(const struct settings *settings, struct error *err)

@@ -54,6 +54,11 @@ void state_dir_await_no_users(const struct state_dir *state);
  * uses it, root becomes that account for good, so open the user's own files first. */
 int state_dir_enter(const struct settings *settings, struct error *err);
 
+/* The same, for a backup or a restore. A folder without service.json is its owner's, who could
+ * otherwise keep root at work among their files by removing that. The account cannot trace the
+ * process, which still has root's terminal and environment. */
+int state_dir_enter_for_backup(const struct settings *settings, struct error *err);
+
 /* Only opens it. */
 int state_dir_look(const struct settings *settings, struct error *err);
 

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import shutil
 import stat
 import subprocess
 import tarfile
@@ -121,6 +122,61 @@ def test_root_works_on_a_users_folder_as_that_user(restored, root, user):
     with quick_service(root, state=roots) as service:
         assert Session(service, "kept").get("data.bin") == DATA
         assert "another service" in service.berth("restore", "--replace", file).stderr
+
+
+def test_root_restores_into_a_users_empty_folder_as_that_user(backup, root, user):
+    state = user.folder()
+    assert root.berth("restore", "-", stdin=backup[0], env=state_of(state)).returncode == 0
+    assert {path.lstat().st_uid for path in state.rglob("*")} == {user.uid}
+    assert (state / "key").stat().st_gid != 0
+
+
+def test_a_folder_of_roots_that_is_named_service_json_does_not_keep_root(backup, root, user):
+    state = user.folder()
+    assert user.berth("restore", "-", stdin=backup[0], env=state_of(state)).returncode == 0
+    (state / "service.json").unlink()
+    (state / "service.json").mkdir()
+    shutil.rmtree(state / "templates")
+    (state / "key").unlink()
+    (state / "key").write_text("for root alone")
+    (state / "key").chmod(0o600)
+    done = root.berth("backup", root.folder() / "backup.tar", env=state_of(state))
+    assert done.returncode == 1 and "Permission denied" in done.stderr
+
+
+def test_the_user_cannot_look_into_roots_command(restored, root):
+    """It still has root's terminal, environment and files."""
+    with root.spawn(
+        "restore", "--replace", "-", env=state_of(restored), stdin=subprocess.PIPE
+    ) as run:
+        wait_for((restored / "restoring").exists)
+        assert os.stat(f"/proc/{run.pid}/environ").st_uid == 0
+
+
+def test_a_users_set_uid_file_does_not_become_roots(backup, root, user):
+    state, file, roots = user.folder(), root.folder() / "backup.tar", root.folder()
+    assert user.berth("restore", "-", stdin=backup[0], env=state_of(state)).returncode == 0
+    greeting = f"templates/layers/{LAYER}/usr/local/share/greeting"
+    (state / greeting).chmod(0o6755)
+    assert root.berth("backup", file, env=state_of(state)).returncode == 0
+    assert root.berth("restore", file, env=state_of(roots)).returncode == 0
+    assert stat.S_IMODE((roots / greeting).stat().st_mode) == 0o755
+
+
+def test_blobs_whose_records_are_elsewhere_are_never_deleted_by_a_restore(backup, user):
+    state = user.folder()
+    assert user.berth("restore", "-", stdin=backup[0], env=state_of(state)).returncode == 0
+    for path in ("key", "data/records.db", "templates/names/mine"):
+        (state / path).unlink()
+    (state / "data/blobs/only-here").write_text("precious")
+
+    refused = user.berth("restore", "-", stdin=backup[0], env=state_of(state))
+    assert refused.returncode == 1 and "--replace" in refused.stderr
+    no_records = tar_of("berth-backup-1", "end")
+    assert user.berth("restore", "-", stdin=no_records, env=state_of(state)).returncode == 0
+    done = user.berth("restore", "--replace", "-", stdin=backup[0], env=state_of(state))
+    assert done.returncode == 0
+    assert len(list(state.glob("replaced-*/data/blobs/only-here"))) == 1
 
 
 def tar_of(*names):

@@ -20,7 +20,7 @@
 
 static int pack(const struct settings *settings, int out, struct error *err)
 {
-    cleanup_close int state = state_dir_enter(settings, err);
+    cleanup_close int state = state_dir_enter_for_backup(settings, err);
     return state < 0 ? -1 : backup_pack(state, out, err);
 }
 
@@ -114,16 +114,30 @@ static int exchange(int state, int restored, struct error *err)
     return fsync(state) < 0 ? error_errno(err, "write it to disk") : 0;
 }
 
-static int unpack_and_exchange(const struct state_dir *state, int in, bool keep, struct error *err)
+static int refuse_to_replace(const struct state_dir *state, struct error *err)
 {
+    return error_set(err, ERROR_CONFLICT, "%s is not empty; --replace moves what it holds aside",
+                     state->path.data);
+}
+
+static int unpack_and_exchange(const struct state_dir *state, int in, bool replace,
+                               struct error *err)
+{
+    bool in_use = is_in_use(state->dir);
+    if (in_use && !replace)
+        return refuse_to_replace(state, err);
     if (walk_remove(state->dir, RESTORING_DIR, err) < 0 ||
         io_make_dirs(state->dir, RESTORING_DIR, 0700, err) < 0)
         return -1;
     cleanup_close int restored = io_open_beneath(state->dir, RESTORING_DIR, O_RDONLY, 0, err);
     if (restored < 0 || backup_unpack(in, restored, err) < 0)
         return -1;
-    if (!keep)
+    /* Blobs whose records are in PostgreSQL, or lost, are in the way only of a backup with data. */
+    if (!in_use && (faccessat(restored, STATE_DATA_DIR, F_OK, 0) < 0 ||
+                    faccessat(state->data, "blobs", F_OK, 0) < 0))
         return exchange(state->dir, restored, err);
+    if (!replace)
+        return refuse_to_replace(state, err);
 
     /* First, so that what is replaced is never under the name that the next restore removes. */
     char kept[48];
@@ -145,7 +159,7 @@ static int restore(const struct invocation *call, struct error *err)
         return error_errno(err, "open %s", path);
 
     umask(077);
-    cleanup_close int entered = state_dir_enter(&call->settings, err);
+    cleanup_close int entered = state_dir_enter_for_backup(&call->settings, err);
     if (entered < 0)
         return -1;
     /* We may be another account by now, whose default folder is another. */
@@ -159,12 +173,8 @@ static int restore(const struct invocation *call, struct error *err)
     __attribute__((cleanup(state_dir_close))) struct state_dir state = STATE_DIR_NONE;
     if (state_dir_open(&state, &settings, service_user_id(&settings), err) < 0)
         return -1;
-    bool in_use = is_in_use(state.dir);
-    if (in_use && !option_value(call, "replace"))
-        return error_set(err, ERROR_CONFLICT,
-                         "%s is not empty; --replace moves what it holds aside", state.path.data);
 
-    int result = unpack_and_exchange(&state, in, in_use, err);
+    int result = unpack_and_exchange(&state, in, option_value(call, "replace") != NULL, err);
     struct error left;
     if (walk_remove(state.dir, RESTORING_DIR, &left) < 0)
         log_warn("%s", left.message);

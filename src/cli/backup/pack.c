@@ -108,13 +108,15 @@ static int add_file(struct packer *packer, int dir, const char *folder, const ch
     return add_open_file(packer, file, folder, name, err) < 0 ? -1 : 1;
 }
 
-/* An ordinary user's layers are all theirs. Root may restore them, and then owners count. */
+/* An ordinary user's layers are all theirs. Root may restore them, and then owners count: a
+ * set-uid bit that the user gave a file must not come to mean root. */
 static void choose_owner(struct archive_entry *entry, const char *path)
 {
     size_t length = strlen(SANDBOX_HOME);
     bool at_home = strncmp(path, SANDBOX_HOME, length) == 0 && strchr("/", path[length]);
     archive_entry_set_uid(entry, at_home ? SANDBOX_USER_ID : 0);
     archive_entry_set_gid(entry, at_home ? SANDBOX_USER_ID : 0);
+    archive_entry_set_perm(entry, archive_entry_perm(entry) & ~(mode_t)(S_ISUID | S_ISGID));
 }
 
 static int add_from_layer(void *context, const struct walk_entry *found, struct error *err)
