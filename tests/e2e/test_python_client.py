@@ -126,6 +126,23 @@ def test_a_refusal_says_when_to_retry_and_an_interrupt_ends_a_cell(service, clie
         assert list(events)[-1].status != "ok"
 
 
+def test_a_failure_in_mid_stream_is_raised_as_its_own_kind(session):
+    with closing(session.stream(FOREVER, "bash")) as events:
+        next(event for event in events if isinstance(event, berth.Output))
+        session.delete()
+        with pytest.raises(berth.Gone) as gone:
+            list(events)
+    assert gone.value.status == 410 and gone.value.code and gone.value.request_id
+
+
+@pytest.mark.parametrize("member", ["", None, " ada", "ada ", "a\nb"])
+def test_a_member_that_no_header_can_carry_never_gets_the_accounts_sessions(client, member):
+    with pytest.raises(berth.InvalidRequest, match="member"):
+        client.as_member(member).sessions()
+    with pytest.raises(berth.InvalidRequest, match="member"):
+        berth.AsyncClient(key=KEY, member=member or "")
+
+
 def test_a_call_that_was_cut_off_is_told_from_one_that_was_never_sent(service):
     with berth.Client(service.url, KEY, timeout=0.2) as hasty, pytest.raises(berth.OutcomeUnknown):
         hasty.run(FOREVER, "bash")

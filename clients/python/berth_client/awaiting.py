@@ -9,7 +9,16 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import httpx
 
-from .calls import Call, EventReader, Scope, check_download, http_options, parse, translated
+from .calls import (
+    Call,
+    EventReader,
+    Scope,
+    check_download,
+    checked_member,
+    http_options,
+    parse,
+    translated,
+)
 from .errors import BerthError
 from .models import Commit, Event, Run
 
@@ -130,8 +139,9 @@ class AsyncClient(AsyncHandle):
         timeout: float | None = None,
         verify: ssl.SSLContext | bool = True,
     ) -> None:
+        scope = Scope(None if member is None else checked_member(member))
         http = httpx.AsyncClient(**http_options(url, key, timeout), verify=verify)
-        super().__init__(http, Scope(member))
+        super().__init__(http, scope)
 
     run = sent(Scope.run)
     stream = streamed(Scope.run)
@@ -145,7 +155,7 @@ class AsyncClient(AsyncHandle):
     def as_member(self, member: str) -> "AsyncClient":
         """A client that acts for that end user, and shares this one's connections."""
         other = copy(self)
-        other._scope = Scope(member)
+        other._scope = Scope(checked_member(member))
         return other
 
     async def close(self) -> None:

@@ -9,7 +9,16 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import httpx
 
-from .calls import Call, EventReader, Scope, check_download, http_options, parse, translated
+from .calls import (
+    Call,
+    EventReader,
+    Scope,
+    check_download,
+    checked_member,
+    http_options,
+    parse,
+    translated,
+)
 from .errors import BerthError
 from .models import Commit, Event, Run
 
@@ -123,8 +132,9 @@ class Client(Handle):
         timeout: float | None = None,
         verify: ssl.SSLContext | bool = True,
     ) -> None:
+        scope = Scope(None if member is None else checked_member(member))
         http = httpx.Client(**http_options(url, key, timeout), verify=verify)
-        super().__init__(http, Scope(member))
+        super().__init__(http, scope)
 
     run = sent(Scope.run)
     stream = streamed(Scope.run)
@@ -138,7 +148,7 @@ class Client(Handle):
     def as_member(self, member: str) -> "Client":
         """A client that acts for that end user, and shares this one's connections."""
         other = copy(self)
-        other._scope = Scope(member)
+        other._scope = Scope(checked_member(member))
         return other
 
     def close(self) -> None:

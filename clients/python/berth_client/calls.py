@@ -48,6 +48,15 @@ def segment(name: str) -> str:
     return quote(name, safe="", errors="surrogateescape")
 
 
+def checked_member(name: str) -> str:
+    """An empty one would act for the account, and so share its sessions among end users."""
+    if not name or name != name.strip(" \t") or any(char < " " and char != "\t" for char in name):
+        raise errors.InvalidRequest(
+            "a member's name cannot be empty, have a space at an end, or hold a control character"
+        )
+    return name
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     try:
