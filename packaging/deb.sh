@@ -13,7 +13,10 @@ root=$work/debian/berth
 doc=$root/usr/share/doc/berth
 
 version=${DEB_VERSION:-$("$build/berth" --version | cut -d ' ' -f 2)}
-maintainer=${DEB_MAINTAINER:-Berth developers <berth@example.org>}
+# Whoever makes the package answers for it.
+name=$(git config user.name 2>/dev/null || id -un)
+address=$(git config user.email 2>/dev/null || echo "$(id -un)@$(uname -n)")
+maintainer=${DEB_MAINTAINER:-$name <$address>}
 export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 
 DESTDIR=$root packaging/install.sh "$build/berth" /usr
@@ -33,7 +36,8 @@ install -D -m 755 -t "$root/DEBIAN" packaging/debian/{postinst,prerm,postrm}
 echo /etc/berth/berth.env >"$root/DEBIAN/conffiles"
 (cd "$root" && find usr -type f -print0 | LC_ALL=C sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 
-sed "s|@MAINTAINER@|$maintainer|" packaging/debian/control >"$work/debian/control"
+control=$(<packaging/debian/control)
+printf '%s\n' "${control/@MAINTAINER@/"$maintainer"}" >"$work/debian/control"
 zcat "$doc/changelog.gz" >"$work/debian/changelog"
 sandbox=$(scripts/install-deps.sh --list sandbox)
 cd "$work"

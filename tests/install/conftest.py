@@ -9,7 +9,10 @@ from harness import BUILD, ROOT
 
 @pytest.fixture(scope="session")
 def package():
-    output_of([ROOT / "packaging/deb.sh", BUILD])
+    # lintian refuses root as a maintainer.
+    output_of(
+        ["env", "DEB_MAINTAINER=Berth tests <berth@example.org>", ROOT / "packaging/deb.sh", BUILD]
+    )
     return BUILD / "berth.deb"
 
 
