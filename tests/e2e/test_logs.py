@@ -119,6 +119,11 @@ def test_deletes_are_audited_on_every_face(service):
         return audit_of(service, service.request(method, path, body), *names)
 
     service.request("PUT", "/v1/sessions/s/files/a%0Ab", b"x")
+    [listed] = service.request("GET", "/v1/admin/sessions?name=s").json["sessions"]
+    looked = f"/v1/admin/sessions/{listed['owner']}/s/files/a%0Ab"
+    assert audit("GET", looked, None, "owner", "path") == (
+        *("file.inspect", "s", "ok", listed["owner"], "a\nb"),
+    )
     assert audit("DELETE", "/v1/sessions/s/files/a%0Ab", None, "path") == (
         *("file.delete", "s", "ok", "a\nb"),
     )
@@ -135,6 +140,11 @@ def test_deletes_are_audited_on_every_face(service):
         "/tmp/x",
         rental.id,
     )
+    context = rental.request("POST", "/contexts", {"language": "bash"}, port=INTERPRETER).json["id"]
+    removed = rental.request("DELETE", f"/contexts/{context}", port=INTERPRETER)
+    assert audit_of(service, removed, "sandbox") == ("context.delete", context, "ok", rental.id)
+    closed = rental.control("PUT", "network", {"denyOut": ["0.0.0.0/0"]})
+    assert audit_of(service, closed) == ("sandbox.network", rental.id, "ok")
     seed = rental.control("POST", "snapshots", {}).json["snapshotID"]
     assert audit("DELETE", f"/templates/{seed}") == ("snapshot.delete", seed, "ok")
     assert audit_of(service, rental.control("DELETE")) == ("sandbox.kill", rental.id, "ok")
