@@ -70,12 +70,14 @@ static int serve(const struct invocation *call, const char *backend, struct part
     if (stop < 0 || open_front(listen ? listen : DEFAULT_LISTEN, &call->settings, parts, err) < 0)
         return -1;
     log_sink_start();
+    daemon_say_ready();
 
     struct pollfd fds[] = {{.fd = stop, .events = POLLIN}, {.fd = parts->child}};
     if (clock_poll(fds, ARRAY_SIZE(fds), NO_DEADLINE) < 0)
         return error_errno(err, "wait for a signal");
     if (!fds[0].revents)
         return error_set(err, ERROR_LOST, "the privileged process has died, with all its workers");
+    daemon_say_stopping(2 * STOP_PATIENCE_MS / 1000);
     return 0;
 }
 

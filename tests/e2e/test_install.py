@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, PATIENCE, ROOT
+from replicas import Controller
 from running import quick_service
 
 
@@ -73,6 +74,21 @@ def test_systemd_hears_of_readiness_and_of_the_time_that_a_stop_needs(user):
             assert systemd.recv(100) == b"READY=1"
             assert (service.state / "service.json").stat().st_mode & 0o777 == 0o600
         assert int(systemd.recv(100).rpartition(b"EXTEND_TIMEOUT_USEC=")[2]) > 2 * 600 * 10**6
+
+
+def test_systemd_hears_that_the_controller_is_ready(user):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("")
+        systemd.settimeout(PATIENCE)
+        with Controller(user, NOTIFY_SOCKET="@" + systemd.getsockname()[1:].decode()):
+            assert systemd.recv(100) == b"READY=1"
+        assert systemd.recv(100).startswith(b"STOPPING=1")
+
+
+def test_the_manual_of_the_command_line_has_every_command(user):
+    commands = re.findall(r"^  (\w+) ", user.berth("--help").stdout, re.MULTILINE)
+    rows = re.findall(r"^\| (.*?) \|", (ROOT / "docs/cli.md").read_text(), re.MULTILINE)
+    assert commands and set(commands) <= set(re.findall(r"`(\w+)", " ".join(rows)))
 
 
 def test_the_containers_filter_allows_all_that_a_jails_does():
