@@ -70,21 +70,19 @@ static int amend_setup(struct recipe *recipe, struct error *err)
 {
     const struct template_info *info = &recipe->info;
     struct guest_setup *setup = &recipe->setup;
-    /* To Docker, "/" is the same as none. */
-    const char *workdir = strcmp(info->workdir, "/") == 0 ? NULL : info->workdir;
     memcpy(setup->template, info->name, sizeof info->name);
     if (info->over_host) {
         memcpy(setup->programs[PROGRAM_PYTHON], PYTHON_PATH, sizeof PYTHON_PATH);
         memcpy(setup->programs[PROGRAM_BASH], BASH_PATH, sizeof BASH_PATH);
     }
-    if (amend(setup->workload.workdir, sizeof setup->workload.workdir, workdir, err) < 0 ||
+    if (amend(setup->workload.workdir, sizeof setup->workload.workdir, info->workdir, err) < 0 ||
         amend(setup->preload, sizeof setup->preload, info->preload, err) < 0 ||
         amend(setup->programs[PROGRAM_PYTHON], SETUP_PATH_SIZE, info->python, err) < 0 ||
         amend(setup->programs[PROGRAM_NODE], SETUP_PATH_SIZE, info->node, err) < 0 ||
         amend(setup->programs[PROGRAM_BASH], SETUP_PATH_SIZE, info->bash, err) < 0)
         return -1;
     /* With neither a zygote nor a preload list, the operator has asked for nothing to run ahead. */
-    if (setup->python != PYTHON_ON_DEMAND)
+    if (setup->python != PYTHON_ON_DEMAND || *setup->preload)
         setup->python = PYTHON_AHEAD;
     return 0;
 }
@@ -103,8 +101,8 @@ int recipe_open(int templates, const char *name, const struct guest_setup *setup
         return error_no_memory(err);
     if (template_hold(templates, name, &recipe->info, &recipe->hold, err) < 0)
         return -1;
-    recipe->layers =
-        (struct jail_layers){recipe->hold.count, recipe->hold.layers, recipe->info.over_host};
+    recipe->layers = (struct jail_layers){recipe->hold.count, recipe->hold.layers,
+                                          recipe->info.over_host, recipe->info.workdir};
     recipe->setup = *setup;
     if (amend_setup(recipe, err) < 0 || merge_variables(recipe, variables, err) < 0)
         return error_wrap(err, "the template %s", recipe->info.name);

@@ -136,7 +136,10 @@ static int set_up(struct init_plan *plan, struct error *err)
     if (executable < 0 || setsid() < 0)
         return error_errno(err, "prepare to execute");
     int layers = rootfs_enter(&plan->rootfs, err);
-    if (layers < 0 || set_up_network(err) < 0 ||
+    /* A zygote's Python may lie there; see confine_outside. */
+    unsigned attributes = plan->outside ? MOUNT_ATTR_RDONLY : 0;
+    if (layers < 0 || layers_bind_workdir(&plan->rootfs.layers, attributes, err) < 0 ||
+        set_up_network(err) < 0 ||
         (plan->outside ? confine_outside(plan, err) : confine_inside(plan, err)) < 0)
         return -1;
     return plan->program ? execute(plan, executable, layers, err) : 0;

@@ -2,10 +2,12 @@
 #include "jail/layers.h"
 
 #include <dirent.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
@@ -175,4 +177,19 @@ void layers_list(const struct jail_layers *layers, bool usr, char list[LAYERS_OP
         *end++ = (char)('0' + i);
         end = stpcpy(stpcpy(end, usr ? "/usr" : ""), is_image ? "" : ":");
     }
+}
+
+int layers_bind_workdir(const struct jail_layers *layers, unsigned attributes, struct error *err)
+{
+    if (!layers->workdir || !*layers->workdir)
+        return 0;
+    /* Only the template's own folders may be covered: not /proc, /dev or /opt/berth. A higher layer
+     * may have removed this one, or made it a link, and code then starts in the home folder. */
+    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS};
+    cleanup_close int at = (int)syscall(SYS_openat2, AT_FDCWD, layers->workdir, &how, sizeof how);
+    struct statfs system;
+    if (at < 0 || fstatfs(at, &system) < 0 || system.f_type != OVERLAYFS_SUPER_MAGIC)
+        return 0;
+    return mount_bind("/home/user", layers->workdir, 0, attributes, err);
 }

@@ -15,9 +15,10 @@
 #define LAYERS_OPTION_SIZE 128
 
 struct jail_layers {
-    size_t count;       /* 0 for the host's /usr alone */
-    const int *folders; /* beneath jail_host_templates, the highest first */
-    bool over_host;     /* otherwise the lowest is an image's whole root */
+    size_t count;        /* 0 for the host's /usr alone */
+    const int *folders;  /* beneath jail_host_templates, the highest first */
+    bool over_host;      /* otherwise the lowest is an image's whole root */
+    const char *workdir; /* a folder at which the home folder is shown too; "" or NULL for none */
 };
 
 /* These two are the controller's. */
@@ -38,3 +39,6 @@ int layers_attach(const struct jail_layers *layers, const int *mounts, struct er
 /* Writes the start of an overlay's lowerdir for "/" or for "/usr". Over the host, it is empty or
  * ends in a colon. */
 void layers_list(const struct jail_layers *layers, bool usr, char list[LAYERS_OPTION_SIZE]);
+
+/* Once the jail has its own root. `attributes` are those of the second mount of the home folder. */
+int layers_bind_workdir(const struct jail_layers *layers, unsigned attributes, struct error *err);

@@ -57,7 +57,7 @@ static int list(struct reader *reader, struct buf *folder, const struct file_sin
     for (; found > 0 && strncmp(entry.path, folder->data, folder->length) == 0;
          found = reader_next(reader, &entry, err)) {
         const char *name = entry.path + folder->length;
-        if (!strchr(name, '/') && !listing_add(listing, name, &entry))
+        if (!strchr(name, '/') && entry.type != ENTRY_DELETED && !listing_add(listing, name, &entry))
             break;
     }
     return found < 0 ? -1 : sink->list(sink->context, listing, err);
@@ -84,6 +84,8 @@ int sandbox_read_stored(struct sandboxes *provider, const char *id, const char *
     struct manifest_entry entry;
     if (resolve(&reader, path, &at, &entry, err) < 0)
         return -1;
+    if (entry.type == ENTRY_DELETED) /* it was the template's */
+        return error_set(err, ERROR_NOT_FOUND, "there is no file /%.300s", at.data);
     if (entry.type == ENTRY_HARD_LINK) {
         buf_truncate(&at, 0);
         buf_puts(&at, entry.target);

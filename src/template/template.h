@@ -12,7 +12,7 @@
  * and the host's /usr. Only layers that lie over something hold whiteouts and opaque folders. In
  * every layer "usr" is a real folder that is not opaque, so "/" and "/usr" can be mounted apart.
  * Layers hold no devices, and no extended attribute but the mark of an opaque folder. They may hold
- * home/user/.local and home/user/node_modules, where pip and npm install without root. Anything
+ * home/user, with an image's WORKDIR and what pip and npm install without root. Anything
  * else in them is untrusted: "proc", "etc" or "opt" may be missing, or be a link.
  *
  * In root's state folder, files have the owners that a jail is to see, 0 to 65535, as the host's
@@ -52,7 +52,7 @@ struct template_info {
     size_t layer_count;
     const char *layers[TEMPLATE_MAX_LAYERS];     /* their IDs, the highest first */
     const char *env[TEMPLATE_MAX_VARIABLES + 1]; /* the image's ENV as NAME=VALUE; ends in NULL */
-    const char *workdir;                         /* its WORKDIR: an absolute path, or "" */
+    const char *workdir;                         /* a second place of the home folder, or "" */
     const char *preload; /* in the form of SANDBOX_PYTHON_PRELOAD; NULL means that setting */
     /* Where the image has them, by its PATH; "" if it has none. NULL over the host: as there. */
     const char *python, *node, *bash;

@@ -73,7 +73,7 @@ def test_layers_lie_over_the_host_and_over_one_another(either):
 
 
 def test_an_image_is_the_whole_root_with_its_env_workdir_and_accounts(either):
-    files = {"app/here": "app\n", "etc/passwd": "root:x:0:0::/:\nweb:x:33:33::/:\n"}
+    files = {"app/hidden": "", "home/user/here": "app\n", "etc/passwd": "root:x:0:0::/:\nweb:x:33:33::/:\n"}
     env = ["PATH=/tools", "COLOUR=grün", "HOME=/root", "LANG=C"]
     plant(either, "whole", [image(either, files)], **{**IMAGE, "env": env}, workdir="/app")
     code = (
@@ -112,6 +112,28 @@ def test_links_in_an_image_decide_nothing_that_is_mounted(either):
         *("berth", "berth-guest", "user", "/home/user"),
         *("CapEff:", "0000000000000000", "Seccomp:", "2"),
     ]
+
+
+def test_a_workdir_covers_nothing_but_the_template_s_own_folders(either):
+    root = image(either, {"app": Path("/proc/sys")})
+    for workdir in ("/app", "/proc/sys", "/opt/berth", "/missing"):
+        plant(either, "covering", [root], **IMAGE, workdir=workdir)
+        code = "echo > ~/mine; ls /proc/sys/mine /opt/berth/mine 2>&- || echo none"
+        assert either.output(code, "bash", template="covering") == "none\n"
+
+
+def test_a_template_s_preload_list_counts_where_the_service_has_none(service):
+    code = "import sys; print('wave' in sys.modules)"
+    plant(service, "eager", [layer(service)], preload="wave")
+    assert service.output(code, template="eager") == "True\n"
+
+
+def test_a_template_s_file_that_was_deleted_is_neither_listed_nor_read(service):
+    plant(service, "homely", [layer(service, {"home/user/gone": "x"})])
+    service.output("rm gone; touch new", "bash", template="homely", session="homely")
+    listing = service.request("GET", "/v1/sessions/homely/files/").json["entries"]
+    assert [one["name"] for one in listing] == ["new"]
+    assert service.request("GET", "/v1/sessions/homely/files/gone").status == 404
 
 
 def test_a_layer_whose_usr_is_a_link_is_refused(service):
@@ -284,7 +306,7 @@ def test_an_image_s_own_python_runs_with_a_zygote_and_without(owner):
     code = "import os, sys; print(sys.executable, os.getcwd(), sys.orig_argv[4])"
     with Service(owner, **settings) as service:
         root = layer(service, {"app/x": ""}, fill)
-        leak = layer(service, {"srv/leak.py": "FILE = open('/app/x')"})
+        leak = layer(service, {"srv/leak.py": "FILE = open('/srv/leak.py')"})
         plant(service, "plain", [root], **fields)
         plant(service, "forked", [root], **fields)
         plant(

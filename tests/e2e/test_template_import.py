@@ -64,6 +64,22 @@ def test_an_old_docker_archive_may_be_gzipped_and_repeat_a_layer(store):
     assert (shown["env"], shown["workdir"], shown["over_host"]) == (["A=b c"], "/app", False)
 
 
+def test_a_workdir_s_files_join_the_home_folder_s(store):
+    files = ("srv/app/.local/a", "srv/app/both", "home/user/.local/b", "home/user/both")
+    layer = tar(*(entry(name, name.encode()) for name in files), symlink("app", "srv/app"))
+    home = store.imported(oci_archive(layer, WorkingDir="/app/")) / "home/user"
+    assert names_in(home) == [".local", ".local/a", ".local/b", "both"]
+    assert (home / "both").read_text() == "srv/app/both"
+    assert store.show("t")["workdir"] == "/srv/app"
+
+
+@pytest.mark.parametrize("workdir", ["/", "/usr", "/tmp", "/home/user/app", "/link"])
+def test_a_workdir_that_the_system_needs_stays_where_it_is(any_store, workdir):
+    layer = tar(entry("usr/bin/a"), symlink("link", "usr/bin"))
+    assert (any_store.imported(oci_archive(layer, WorkingDir=workdir)) / "usr/bin/a").exists()
+    assert any_store.show("t")["workdir"] == ""
+
+
 def test_whiteouts_remove_only_what_lower_layers_brought(store):
     lower = tar(
         *(entry(name) for name in ("gone", "tree/a/b", "opaque/old", "opaque/sub/old", "again")),

@@ -66,6 +66,18 @@ def test_an_image_built_with_buildah_runs_as_a_template(running, store, built, f
     assert running.output(code, "bash", template=form) == "hello there, from the image, in /app\n"
 
 
+def test_code_uploads_and_downloads_share_an_image_s_workdir(running, store, built):
+    store.do("import", "app", stdin=(built / "oci-archive.tar").read_bytes())
+    files = "/v1/sessions/app/files"
+    running.request("PUT", f"{files}/sent?template=app", b"sent")
+    code = 'echo "$(<sent) to $PWD" > made && echo more >> greeting'
+    running.output(code, "bash", session="app")
+    assert running.request("GET", f"{files}/made").body == b"sent to /app\n"
+    running.request("POST", "/v1/sessions/app/suspend", {"keep_memory": False})
+    assert running.request("GET", f"{files}/greeting").body == b"from the image\nmore\n"
+    assert running.output('echo "$(</app/made)"', "bash", session="app") == "sent to /app\n"
+
+
 INSTALL = """
 set -e
 mkdir -p ~/.cache ~/.local/lib ~/.local/share ~/node_modules/left-pad

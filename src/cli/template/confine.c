@@ -41,14 +41,15 @@ enum {
 
 /* Files and memory. Nothing that makes a process or a socket, or that sends a signal. */
 static const char *const allowed_calls[] = {
-    "brk",          "close",     "exit_group", "fchmod",      "fchmodat",       "fchown",
-    "fchownat",     "fcntl",     "fstat",      "ftruncate",   "futex",          "getdents64",
-    "getpid",       "getrandom", "gettid",     "lgetxattr",   "linkat",         "lseek",
-    "lsetxattr",    "lstat",     "madvise",    "mkdirat",     "mknodat",        "mmap",
-    "mprotect",     "mremap",    "munmap",     "newfstatat",  "openat",         "openat2",
-    "pread64",      "pwrite64",  "read",       "readlink",    "readlinkat",     "rt_sigprocmask",
-    "rt_sigreturn", "sendmsg",   "stat",       "sigaltstack", "clock_gettime",  "statx",
-    "symlinkat",    "unlinkat",  "utimensat",  "write",       "restart_syscall"};
+    "brk",          "close",     "exit_group", "fchmod",      "fchmodat",        "fchown",
+    "fchownat",     "fcntl",     "fstat",      "ftruncate",   "futex",           "getdents64",
+    "getpid",       "getrandom", "gettid",     "lgetxattr",   "linkat",          "lseek",
+    "lsetxattr",    "lstat",     "madvise",    "mkdirat",     "mknodat",         "mmap",
+    "mprotect",     "mremap",    "munmap",     "newfstatat",  "openat",          "openat2",
+    "pread64",      "pwrite64",  "read",       "readlink",    "readlinkat",      "rt_sigprocmask",
+    "rt_sigreturn", "sendmsg",   "stat",       "sigaltstack", "clock_gettime",   "statx",
+    "symlinkat",    "unlinkat",  "utimensat",  "write",       "restart_syscall", "renameat",
+    "renameat2"};
 
 static int load_filter(struct error *err)
 {

@@ -306,6 +306,14 @@ int layer_apply(struct layering *all, int fd, int64_t offset, int64_t length,
     return tar_finish(&layer.tar, digest, err);
 }
 
+int layering_make_folder(struct layering *all, const char *path, struct buf *real,
+                         struct error *err)
+{
+    cleanup_json json_t *brought = json_object();
+    struct layer layer = {.all = all, .brought = brought};
+    return find_folder(&layer, path, strlen(path), true, real, err) < 0 ? -1 : 0;
+}
+
 void layering_report(const struct layering *all, json_t *report)
 {
     json_t *notes = json_object_get(report, "notes");

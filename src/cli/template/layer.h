@@ -26,5 +26,9 @@ struct layering layering_begin(const struct unpacking *job, bool marks_deletions
 int layer_apply(struct layering *all, int fd, int64_t offset, int64_t length,
                 char digest[DIGEST_SIZE], struct error *err);
 
+/* Makes what is missing of the folder `path`, and gives its path free of links; "" is the root. */
+int layering_make_folder(struct layering *all, const char *path, struct buf *real,
+                         struct error *err);
+
 /* Adds to the report's notes what was left out or changed. */
 void layering_report(const struct layering *all, json_t *report);

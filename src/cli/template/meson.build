@@ -1,6 +1,6 @@
 cli_sources += files(
   'bundle.c', 'choice.c', 'command.c', 'confine.c', 'create.c', 'layer.c', 'listing.c', 'making.c',
-  'seal.c', 'survey.c', 'tar.c', 'unpackers.c',
+  'seal.c', 'survey.c', 'tar.c', 'unpackers.c', 'workdir.c',
 )
 cli_sources += custom_target(
   'install_script',

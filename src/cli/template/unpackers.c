@@ -6,6 +6,7 @@
 #include "cli/template/choice.h"
 #include "cli/template/layer.h"
 #include "cli/template/survey.h"
+#include "cli/template/workdir.h"
 
 #define MAX_IMAGE_LAYERS 256
 
@@ -74,7 +75,7 @@ int unpack_image(const struct unpacking *job, json_t *report, struct error *err)
     layering_report(&all, report);
     survey_programs(json_object_get(report, "env"), report);
     survey_lacks(report);
-    return 0;
+    return workdir_settle(&all, report, err);
 }
 
 int unpack_changes(const struct unpacking *job, json_t *report, struct error *err)
