@@ -4,8 +4,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h> /* MIN and MAX */
 #include <unistd.h>
 
@@ -70,3 +72,10 @@ static inline int take_fd(int *fd)
         (pointer) = NULL;                      \
         taken;                                 \
     })
+
+/* Whether `path` is `folder`, or lies beneath it. Neither ends in a slash. */
+static inline bool path_covers(const char *folder, const char *path)
+{
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
+}

@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "base/list.h"
 #include "base/util.h"
 #include "controller/catalog.h"
 #include "controller/nursery.h"
@@ -167,12 +166,6 @@ static int build(struct local *local, const struct request *request, const struc
                : take_fd(&for_service);
 }
 
-static bool is_trusted(const struct local *local, const struct recipe *recipe)
-{
-    const char *trusted = local->settings->trusted_templates;
-    return strcmp(trusted, "*") == 0 || list_has(trusted, recipe->info.name);
-}
-
 static int build_on_template(struct local *local, const struct request *request,
                              struct local_worker *worker, struct error *err)
 {
@@ -186,7 +179,8 @@ static int build_on_template(struct local *local, const struct request *request,
                          recipe->info.name);
 
     struct makings makings = {&recipe->setup, recipe->layers, NULL};
-    if (local->zygote && *recipe->setup.programs[PROGRAM_PYTHON] && is_trusted(local, recipe) &&
+    if (local->zygote && *recipe->setup.programs[PROGRAM_PYTHON] &&
+        template_is_trusted(local->settings->trusted_templates, recipe->info.name) &&
         nursery_borrow(local->nursery, recipe, &makings.zygote, err) < 0)
         return -1;
     int channel = build(local, request, &makings, &worker->jail, err);

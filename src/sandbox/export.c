@@ -50,20 +50,31 @@ struct exporter {
     struct archive *tar;
     struct archive_entry *header;
     const struct file_sink *sink;
+    const char *prefix; /* of the template's Python, with no slash in front; or "" */
     int64_t room;
     bool is_over; /* nothing more may reach the sink */
     struct error failure;
 };
 
-static enum fate fate_of(const char *path)
+static enum fate fate_in_prefix(const char *prefix, const char *path)
+{
+    if (path_covers(path, prefix))
+        return PASSAGE;
+    if (!path_covers(prefix, path))
+        return LEFT;
+    const char *rest = path + strlen(prefix);
+    return path_covers("/bin", rest) || path_covers("/lib", rest) ? SHARED : LEFT;
+}
+
+static enum fate fate_of(const struct exporter *job, const char *path)
 {
     enum fate fate = LEFT;
-    for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
-        size_t length = strlen(rules[i].path);
-        if (strncmp(path, rules[i].path, length) == 0 &&
-            (!path[length] || (path[length] == '/' && rules[i].fate != PASSAGE)))
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+        if (rules[i].fate == PASSAGE ? strcmp(rules[i].path, path) == 0
+                                     : path_covers(rules[i].path, path))
             fate = rules[i].fate;
-    }
+    if (fate == LEFT)
+        fate = fate_in_prefix(job->prefix, path);
     /* An archive has no way to hold a file of such a name. */
     return strstr(path, "/" WHITEOUT_PREFIX) ? LEFT : fate;
 }
@@ -138,13 +149,13 @@ static int put_entry(struct exporter *job, struct manifest_entry entry, struct e
                                    [ENTRY_HARD_LINK] = S_IFREG,
                                    [ENTRY_FIFO] = S_IFIFO};
     const char *path = entry.path;
-    enum fate fate = fate_of(path);
+    enum fate fate = fate_of(job, path);
     if (fate == LEFT || (fate == PASSAGE && entry.type != ENTRY_FOLDER))
         return 0;
     if (entry.type == ENTRY_DELETED)
         return put_whiteout(job, &entry, err);
     /* uv and pnpm install by linking to their caches, which are left behind. */
-    if (entry.type == ENTRY_HARD_LINK && fate_of(entry.target) == LEFT) {
+    if (entry.type == ENTRY_HARD_LINK && fate_of(job, entry.target) == LEFT) {
         if (reader_find(&job->originals, entry.target, &entry, err) < 0)
             return -1;
         if (entry.type != ENTRY_FILE && entry.type != ENTRY_SYMLINK)
@@ -171,13 +182,14 @@ static void export_free(struct exporter *job)
     reader_free(&job->originals);
 }
 
-int sandbox_export(struct sandboxes *all, const char *id, const struct file_sink *sink,
-                   struct error *err)
+int sandbox_export(struct sandboxes *all, const char *id, const char *prefix,
+                   const struct file_sink *sink, struct error *err)
 {
     __attribute__((cleanup(export_free))) struct exporter job = {
         .tar = archive_write_new(),
         .header = archive_entry_new(),
         .sink = sink,
+        .prefix = prefix + strspn(prefix, "/"),
         .room = all->settings->template_max_bytes};
     if (!job.tar || !job.header)
         return error_no_memory(err);

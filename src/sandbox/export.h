@@ -5,6 +5,7 @@
 
 #include "sandbox/sandboxes.h"
 
-/* `sink` gets `begin`, with a size of -1, and then `write`. Only for Berth's own sandboxes. */
-int sandbox_export(struct sandboxes *all, const char *id, const struct file_sink *sink,
-                   struct error *err);
+/* `sink` gets `begin`, with a size of -1, and then `write`. Only for Berth's own sandboxes.
+ * `prefix` is "", or a folder such as a virtual environment, whose bin and lib are taken too. */
+int sandbox_export(struct sandboxes *all, const char *id, const char *prefix,
+                   const struct file_sink *sink, struct error *err);

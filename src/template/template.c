@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/list.h"
 #include "base/util.h"
 
 #define DESCRIPTION_MAX_BYTES (256 * KIB)
@@ -54,6 +55,11 @@ static int open_folder(int dir, const char *name, mode_t mode, struct error *err
     if ((status.st_mode & ALLPERMS) != mode && fchmod(folder, mode) < 0)
         return error_errno(err, "change the mode of %s", name);
     return take_fd(&folder);
+}
+
+bool template_is_trusted(const char *trusted, const char *name)
+{
+    return strcmp(trusted, "*") == 0 || list_has(trusted, name);
 }
 
 int templates_open(int state, struct error *err)

@@ -63,6 +63,9 @@ void template_free(struct template_info *info);
 
 int template_check_name(const char *name, struct error *err);
 
+/* `trusted` is SANDBOX_TRUSTED_TEMPLATES. */
+bool template_is_trusted(const char *trusted, const char *name);
+
 /* Opens templates/ in the state folder `state`, and makes what is missing of it. */
 int templates_open(int state, struct error *err);
 

@@ -226,7 +226,8 @@ def test_every_way_to_make_a_session_takes_a_template(service):
     assert (
         service.berth("shell", "-s", "d", "--template", "chosen", stdin=b"exit\n").returncode == 0
     )
-    assert [note(service, session=name) for name in "bcd"] == ["chosen"] * 3
+    service.berth("cp", "--template", "chosen", "-", "e:f", stdin=b"x")
+    assert [note(service, session=name) for name in "bcde"] == ["chosen"] * 4
 
     ran = service.berth("run", "--template", "chosen", "-l", "bash", "-c", f"cat /{NOTE}")
     assert ran.stdout == "chosen"

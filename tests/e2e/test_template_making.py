@@ -13,7 +13,7 @@ import pytest
 
 from harness import BUILD, PATIENCE, require
 from images import Store, names_in, write_wheel
-from planting import copy_file, copy_libraries
+from planting import copy_file, copy_libraries, layer, plant, small_root
 from running import quick_service
 
 CONTAINERFILE = """\
@@ -126,11 +126,29 @@ def test_a_saved_template_has_what_was_installed_and_none_of_the_users_files(run
     assert running.output("ls ~/.local/lib; tool", "bash", template="saved") == "linked\ntool\n"
 
 
+def test_what_is_installed_in_an_image_s_virtual_environment_is_saved(running, store):
+    venv = "home/user/.venv"
+    files = {"app/.keep": "", f"{venv}/bin/python3": "", f"{venv}/lib/old": ""}
+    root = layer(running, files, lambda top: small_root(top, BUILD / "src/guest/guest"))
+    if running.account.kind == "root":
+        subprocess.run(["chown", "-R", "1000:1000", store.layers / root / venv], check=True)
+    fields = {"python": "/app/.venv/bin/python3", "bash": "/tools/bash", "workdir": "/app"}
+    plant(running, "uv", [root], over_host=False, **fields)
+    code = "echo > .venv/lib/new > .venv/bin/tool > .venv/library > notes"
+    running.output(code, "bash", template="uv", session="uv")
+    store.do("save", "uv2", "-s", "uv")
+    code = "echo > .venv/mine; echo * .venv/* .venv/*/*"
+    assert running.output(code, "bash", template="uv2").replace(".venv/", "").split() == [
+        *("*", "bin", "lib", "mine"),
+        *("bin/python3", "bin/tool", "lib/new", "lib/old"),
+    ]
+
+
 def test_only_committed_files_of_ones_own_session_are_saved(running, store):
     assert "nobody" in store.refusal("save", "none", "-s", "nobody")
     running.output("mkdir ~/node_modules; touch ~/node_modules/a ~/b", "bash", session="busy")
-    layer = running.request("GET", "/v1/sessions/busy/layer").body
-    with tarfile.open(fileobj=io.BytesIO(layer)) as archive:
+    changes = running.request("GET", "/v1/sessions/busy/layer").body
+    with tarfile.open(fileobj=io.BytesIO(changes)) as archive:
         assert [each.name for each in archive if each.isfile()] == ["home/user/node_modules/a"]
     assert "busy" in store.refusal("save", "none", "-s", "busy", "--member=another")
     running.request("POST", "/v1/sessions/busy/turns", {})
@@ -171,6 +189,9 @@ def test_wheels_need_no_index_and_no_service(user):
     store, wheels = Store(user), user.folder()
     write_wheel(wheels, "greeter", "WORD = 'offline'")
     store.do("create", "made", "-r-", "--wheels", wheels, stdin=b"\xef\xbb\xbfgreeter\r\n")
-    store.do("default", "made")
+    hint = "SANDBOX_TRUSTED_TEMPLATES=made"
+    for trusted in ("", "made"):
+        env = {"SANDBOX_ZYGOTE": "true", "SANDBOX_TRUSTED_TEMPLATES": trusted}
+        assert (hint in store.do("default", "made", env=env).stderr) == (not trusted)
     assert store.berth("run", "-c", "import greeter; print(greeter.WORD)").stdout == "offline\n"
     assert len(list(store.layers.iterdir())) == 1

@@ -19,6 +19,9 @@ int listing_show(const struct invocation *call, int dir, struct error *err);
 /* Refuses a name, or a --preload, that publishing would refuse only after all the work. */
 int making_check(const struct invocation *call, struct error *err);
 
+/* Says what a template that is not trusted costs, and the remedy. */
+void making_tell_of_zygote(const struct invocation *call, const char *name);
+
 /* Holds `name` as the base of another template, if it has room for one more layer. */
 int making_hold_base(int dir, const char *name, struct template_info *base,
                      struct template_hold *hold, struct error *err);

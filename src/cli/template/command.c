@@ -38,12 +38,17 @@ static int action_default(const struct invocation *call, struct error *err)
     cleanup_close int dir = actions_open_templates(call, err);
     if (dir < 0)
         return -1;
-    if (call->operand_count > 1)
-        return template_set_default(dir, call->operands[1], err);
+    bool chooses = call->operand_count > 1;
+    if (chooses && template_set_default(dir, call->operands[1], err) < 0)
+        return -1;
     cleanup_template struct template_info info = {0};
     cleanup_buf struct buf text = {0};
     if (template_read(dir, TEMPLATE_DEFAULT, &info, err) < 0)
         return -1;
+    if (chooses && info.layer_count && (!info.python || *info.python))
+        making_tell_of_zygote(call, info.name);
+    if (chooses)
+        return 0;
     buf_printf(&text, "%s\n", info.name);
     return command_print(&text, err);
 }

@@ -4,12 +4,15 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/percent.h"
 #include "base/util.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "cli/template/actions.h"
+#include "cli/template/survey.h"
 #include "cli/template/unpackers.h"
+#include "wire/messages.h"
 
 #define PRELOAD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_., "
 
@@ -25,6 +28,15 @@ int making_check(const struct invocation *call, struct error *err)
                          "commas, in at most %d bytes",
                          TEMPLATE_MAX_PRELOAD_BYTES);
     return template_check_new_name(call->operands[1], err);
+}
+
+void making_tell_of_zygote(const struct invocation *call, const char *name)
+{
+    if (call->settings.zygote && !template_is_trusted(call->settings.trusted_templates, name))
+        log_info("each worker on %s starts Python and imports the preload list itself. If you "
+                 "trust it with every sandbox, SANDBOX_TRUSTED_TEMPLATES=%s forks them from a "
+                 "zygote, which is faster",
+                 name, name);
 }
 
 static void copy_field(json_t *to, const json_t *from, const char *field)
@@ -54,6 +66,9 @@ static int publish(const struct invocation *call, int dir, json_t *description,
     output_size(&size, 0, json_get_integer(report, "bytes"));
     log_info("the template %s is ready (new files: %lld, size: %s); try `berth run --template %s`",
              name, (long long)json_get_integer(report, "files"), buf_text(&size), name);
+    if (json_is_true(json_object_get(description, "over_host")) ||
+        *json_get_text(description, "python"))
+        making_tell_of_zygote(call, name);
     return 0;
 }
 
@@ -132,12 +147,26 @@ static int write_spool(void *context, const char *data, size_t length, struct er
     return io_write_all(spool->fd, data, length, err);
 }
 
-static int fetch_changes(struct connection *connection, const char *session, struct spool spool,
-                         struct error *err)
+/* pip installs beside its Python, which may be a virtual environment anywhere. */
+static void put_prefix(struct buf *url, const struct template_info *base)
+{
+    const char *python = base->python ? base->python : "";
+    bool at_home = *base->workdir && path_covers(base->workdir, python);
+    python += at_home ? strlen(base->workdir) : 0;
+    cleanup_buf struct buf prefix = {0};
+    buf_printf(&prefix, "%s%.*s", at_home ? SANDBOX_HOME : "", survey_prefix_length(python),
+               python);
+    buf_puts(url, "?prefix=");
+    percent_encode(url, buf_text(&prefix), "/");
+}
+
+static int fetch_changes(struct connection *connection, const char *session,
+                         const struct template_info *base, struct spool spool, struct error *err)
 {
     cleanup_buf struct buf url = {0};
     remote_session_url(&url, session);
     buf_puts(&url, "/layer");
+    put_prefix(&url, base);
     const struct download download = {begin_spool, write_spool, &spool};
     if (buf_check(&url, err) < 0 ||
         connection_download(connection, url.data, &download, NULL, err) < 0)
@@ -177,7 +206,7 @@ int making_from_session(const struct invocation *call, int dir, struct connectio
                             .argument = json_object_get(base->description, "env")};
     cleanup_json json_t *report = NULL;
     if (input < 0 ||
-        fetch_changes(connection, session, (struct spool){input, job.max_bytes}, err) < 0 ||
+        fetch_changes(connection, session, base, (struct spool){input, job.max_bytes}, err) < 0 ||
         confine_unpack(draft.fd, (uid_t)call->settings.id_base, unpack_changes, job, &report, err) <
             0)
         return -1;
@@ -213,8 +242,8 @@ int action_save(const struct invocation *call, struct error *err)
     buf_printf(&source, "session %s on %s", session, base.name);
     if (making_from_session(call, dir, &connection, session, &base, buf_text(&source), err) < 0)
         return -1;
-    log_info(
-        "it has what the session changed in /usr, /etc, /opt, /var, ~/.local/{bin,include,lib} "
-        "and ~/node_modules; no other file of the home folder, and no variable");
+    log_info("it has what the session changed in /usr, /etc, /opt, /var, its Python's packages, "
+             "~/.local/{bin,include,lib} "
+             "and ~/node_modules; no other file of the home folder, and no variable");
     return 0;
 }

@@ -52,8 +52,7 @@ static bool exists(const char *pattern)
     return any;
 }
 
-/* The length of PREFIX in PREFIX/bin/python3. */
-static int prefix_length(const char *program)
+int survey_prefix_length(const char *program)
 {
     const char *name = strrchr(program, '/');
     const char *folder = name ? memrchr(program, '/', (size_t)(name - program)) : NULL;
@@ -68,7 +67,7 @@ static bool has_module(const char *python, const char *module)
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
         cleanup_buf struct buf pattern = {0};
         buf_printf(&pattern, "%.*s/{lib,lib64,local/lib}/python3*/*-packages/%s",
-                   prefix_length(programs[i]), programs[i], module);
+                   survey_prefix_length(programs[i]), programs[i], module);
         if (exists(buf_text(&pattern)))
             return true;
     }

@@ -10,3 +10,6 @@ void survey_programs(const json_t *env, json_t *report);
 
 /* After that: sets "lacks" to a sentence for each language that cannot run. */
 void survey_lacks(json_t *report);
+
+/* The length of PREFIX in PREFIX/bin/python3. It looks at no file. */
+int survey_prefix_length(const char *program);

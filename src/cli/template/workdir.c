@@ -24,16 +24,11 @@ static const struct {
     {"/run", false},
 };
 
-static bool covers(const char *folder, const char *path)
-{
-    size_t length = strlen(folder);
-    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
-}
-
 static bool is_needed(const char *workdir)
 {
     for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
-        if (covers(workdir, needed[i].path) || (needed[i].whole && covers(needed[i].path, workdir)))
+        if (path_covers(workdir, needed[i].path) ||
+            (needed[i].whole && path_covers(needed[i].path, workdir)))
             return true;
     return false;
 }

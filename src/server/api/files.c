@@ -99,7 +99,8 @@ int api_get_layer(void *context, struct http_call *call, struct error *err)
                          "the session's files are not committed: a turn is open, its last commit "
                          "failed, or SANDBOX_WORKSPACE_PERSIST is false");
     const struct file_sink sink = {begin_file, write_piece, NULL, call};
-    return sandbox_export(api->sandboxes, view.sandbox.id, &sink, err);
+    const char *prefix = http_query(call, "prefix");
+    return sandbox_export(api->sandboxes, view.sandbox.id, prefix ? prefix : "", &sink, err);
 }
 
 struct upload {
