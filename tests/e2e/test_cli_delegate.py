@@ -12,6 +12,7 @@ from commands import Desk, finish
 from harness import PATIENCE, ROOT, wait_for
 from mcp_server import stdio_server, write_config
 from model_server import HANG, ModelServer, call, fail, say
+from planting import layer, plant
 from running import quick_service
 
 QUESTION = "Which region grew fastest in sales.csv?"
@@ -105,6 +106,13 @@ def test_a_task_on_standard_input_arrives_with_its_context_and_tools(desk, model
     told = "".join(message["text"] for message in request.messages)
     assert "Count\nthe rows" in told and "Años fiscales" in told
     assert {"up__echo", "up__count"} <= set(request.tools)
+
+
+def test_a_task_makes_its_session_on_the_template_that_is_named(served, desk, model):
+    plant(served, "chosen", [layer(served)])
+    model.play(["Done."])
+    assert delegate(desk, "--template", "chosen", "Look").returncode == 0
+    assert served.request("GET", f"/v1/sessions/{desk.session}").json["template"] == "chosen"
 
 
 def test_input_that_is_left_unread_draws_a_warning(desk, model):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import BUILD, KEY, Account, Service, require
+from mcp_stdio import lines
 from planting import (
     copy_file,
     copy_libraries,
@@ -73,7 +74,11 @@ def test_layers_lie_over_the_host_and_over_one_another(either):
 
 
 def test_an_image_is_the_whole_root_with_its_env_workdir_and_accounts(either):
-    files = {"app/hidden": "", "home/user/here": "app\n", "etc/passwd": "root:x:0:0::/:\nweb:x:33:33::/:\n"}
+    files = {
+        "app/hidden": "",
+        "home/user/here": "app\n",
+        "etc/passwd": "root:x:0:0::/:\nweb:x:33:33::/:\n",
+    }
     env = ["PATH=/tools", "COLOUR=grün", "HOME=/root", "LANG=C"]
     plant(either, "whole", [image(either, files)], **{**IMAGE, "env": env}, workdir="/app")
     code = (
@@ -227,7 +232,8 @@ def test_every_way_to_make_a_session_takes_a_template(service):
         service.berth("shell", "-s", "d", "--template", "chosen", stdin=b"exit\n").returncode == 0
     )
     service.berth("cp", "--template", "chosen", "-", "e:f", stdin=b"x")
-    assert [note(service, session=name) for name in "bcde"] == ["chosen"] * 4
+    service.berth("mcp", "-s", "f", "--template", "chosen", stdin=lines(message))
+    assert [note(service, session=name) for name in "bcdef"] == ["chosen"] * 5
 
     ran = service.berth("run", "--template", "chosen", "-l", "bash", "-c", f"cat /{NOTE}")
     assert ran.stdout == "chosen"
