@@ -2,13 +2,15 @@
 BUILD ?= build
 # Files of tests that run at one time. They mostly wait.
 JOBS ?= 2
+# How long `make fuzz` runs each target.
+SECONDS ?= 120
 PREFIX ?= /usr/local
 PYTHON = /usr/bin/python3
 RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
-.PHONY: install uninstall deb test-install
+.PHONY: fuzz install uninstall deb test-install
 .PHONY: all run test test-sanitized test-cluster test-kubernetes test-vm test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
@@ -72,6 +74,13 @@ test-sim: all ## a hundred million steps of the pool's simulation
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
 	$(BUILD)/tests/sim/pool_sim --steps 100000000
 
+fuzz: ## each parser under libFuzzer for SECONDS; ARGS names the targets
+	@scripts/install-deps.sh build fuzz
+	@CC=clang $(MAKE) --no-print-directory build-fuzz/build.ninja BUILD=build-fuzz MESON_FLAGS='-Dtests=enabled \
+		-Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dc_args=-fsanitize=fuzzer-no-link'
+	@ninja -C build-fuzz tests/fuzz/quick tests/fuzz/libfuzzer
+	@tests/fuzz/run.sh build-fuzz $(SECONDS) $(ARGS)
+
 bench: ## measure Berth beside its peers; ARGS goes to bench/run.py
 	@scripts/install-deps.sh build sandbox bench
 	@$(MAKE) --no-print-directory all
@@ -100,7 +109,7 @@ docs: all ## rewrite the tables of docs/settings.md
 	mv $(BUILD)/settings.md docs/settings.md
 
 clean: ## remove what was built
-	rm -rf build build-sanitized
+	rm -rf build build-fuzz build-sanitized
 
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18

@@ -67,5 +67,6 @@ subdir('bench')
 if get_option('tests').enabled()
   subdir('tests/e2e')
   subdir('tests/unit')
+  subdir('tests/fuzz')
   subdir('tests/sim')
 endif

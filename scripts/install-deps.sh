@@ -25,6 +25,7 @@ packages_of() {
     test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl buildah zstd \
         python3-httpx python3-venv python3-setuptools python3-wheel ;;
     kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
+    fuzz) echo clang libclang-rt-dev libcmocka-dev ;;
     package) echo dpkg-dev binutils ;;
     install) echo mmdebstrap lintian podman runc ;;
     vm) echo qemu-system-x86 mmdebstrap uidmap fakeroot e2fsprogs kmod ;;

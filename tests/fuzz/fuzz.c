@@ -1,0 +1,76 @@
+/* The table of targets, and what they share. */
+#include "fuzz.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+
+const struct fuzz_target fuzz_targets[] = {
+    {"channel", fuzz_channel, fuzz_channel_seed},
+    {"manifest_root", fuzz_manifest_root, fuzz_manifest_root_seed},
+    {"manifest_page", fuzz_manifest_page, fuzz_manifest_page_seed},
+    {"connect", fuzz_connect, fuzz_connect_seed},
+    {"multipart", fuzz_multipart, NULL},
+    {"events", fuzz_events, NULL},
+    {"proxy_request", fuzz_proxy_request, NULL},
+    {"reply_head", fuzz_reply_head, NULL},
+    {"patch", fuzz_patch, NULL},
+    {"json", fuzz_json, NULL},
+    {"receipt", fuzz_receipt, NULL},
+    {"pool_state", fuzz_pool_state, fuzz_pool_state_seed},
+    {NULL, NULL, NULL},
+};
+
+const struct fuzz_target *fuzz_find(const char *name)
+{
+    for (const struct fuzz_target *target = fuzz_targets; target->name; target++)
+        if (strcmp(target->name, name) == 0)
+            return target;
+    fprintf(stderr, "There is no fuzz target '%s'. These are:", name);
+    for (const struct fuzz_target *target = fuzz_targets; target->name; target++)
+        fprintf(stderr, " %s", target->name);
+    fputc('\n', stderr);
+    exit(2);
+}
+
+void fuzz_fail(const char *file, int line, const char *condition)
+{
+    fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, condition);
+    abort();
+}
+
+bool fuzz_same(struct span one, struct span other)
+{
+    return one.length == other.length &&
+           (!one.length || memcmp(one.data, other.data, one.length) == 0);
+}
+
+size_t fuzz_below(uint64_t *random, size_t bound)
+{
+    *random = *random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return bound ? (size_t)(*random >> 33) % bound : 0;
+}
+
+bool pieces_next(struct pieces *pieces, struct span *piece)
+{
+    if (!pieces->rest.length)
+        return false;
+    size_t most = pieces->largest ? 1 + fuzz_below(&pieces->random, pieces->largest) : SIZE_MAX;
+    *piece = (struct span){pieces->rest.data, MIN(most, pieces->rest.length)};
+    pieces->rest = (struct span){span_end(*piece), pieces->rest.length - piece->length};
+    return true;
+}
+
+void fuzz_any_split(struct span input, void (*parse)(struct pieces *pieces, struct buf *log))
+{
+    uint64_t random = 0;
+    for (size_t i = 0; i < input.length; i++)
+        random = random * 31 + (unsigned char)input.data[i];
+    size_t largest = 1 + fuzz_below(&random, 16 + input.length / 8);
+
+    cleanup_buf struct buf whole = {0}, split = {0};
+    parse(&(struct pieces){.rest = input}, &whole);
+    parse(&(struct pieces){input, random, largest}, &split);
+    REQUIRE(fuzz_same(span_of(&whole), span_of(&split)));
+}
