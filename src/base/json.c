@@ -24,6 +24,20 @@ int json_parse_object(const void *data, size_t length, json_t **out, struct erro
     return 0;
 }
 
+size_t json_weight(const char *data, size_t length)
+{
+    /* About what jansson allocates for the value that each begins. */
+    static const unsigned char costs[256] = {['{'] = 224, ['['] = 112, ['"'] = 72, [','] = 40};
+    size_t memory = 0;
+    for (size_t at = 0; at < length; at++) {
+        memory += costs[(unsigned char)data[at]];
+        if (data[at] == '"')
+            for (at++; at < length && data[at] != '"'; at++)
+                at += data[at] == '\\';
+    }
+    return length > memory / 16 ? length : memory / 16;
+}
+
 static int append_piece(const char *piece, size_t length, void *out)
 {
     buf_append(out, piece, length);

@@ -12,6 +12,10 @@
 /* Parses an object, with or without a byte order mark. The caller owns *out. */
 int json_parse_object(const void *data, size_t length, json_t **out, struct error *err);
 
+/* What to count against a limit before parsing: the text's length, or a sixteenth of the memory
+ * that its tree would take if that is more. For "[{},{},...]" that is eighty times the length. */
+size_t json_weight(const char *data, size_t length);
+
 /* Appends compact JSON. A NULL value, from a failed constructor, fails the buffer. */
 void json_append(struct buf *out, const json_t *value);
 

@@ -80,7 +80,7 @@ static int on_cut(struct execution *run, const struct buf *message, struct error
     cleanup_json json_t *cut = NULL;
     int64_t number = 1;
     int64_t bytes = 0;
-    if (json_parse_object(message->data, message->length, &cut, err) < 0 ||
+    if (message_object(message, &cut, err) < 0 ||
         json_field_integer(cut, "stream", 1, 2, &number, err) < 0 ||
         json_field_integer(cut, "bytes", 0, INT64_MAX, &bytes, err) < 0 || run->cut[number - 1])
         return broke_a_bound(err);
@@ -109,7 +109,7 @@ static int on_result(struct execution *run, const struct buf *message, struct er
 
     /* User code can write to its kernel's socket. That should not cost it the rest of its reply. */
     cleanup_json json_t *given = NULL;
-    if (json_parse_object(message->data, message->length, &given, err) < 0)
+    if (message_object(message, &given, err) < 0)
         return 0;
     const struct caller *caller = run->caller;
     json_t *result = caller->on_event ? json_pack("{s:s}", "type", "result") : json_object();
@@ -139,8 +139,7 @@ static int pass_on(const struct execution *run, json_t *event, struct error *err
 static int on_progress(struct execution *run, const struct buf *message, struct error *err)
 {
     cleanup_json json_t *given = NULL;
-    if (!run->in_context || ++run->event_count > 2 ||
-        json_parse_object(message->data, message->length, &given, err) < 0)
+    if (!run->in_context || ++run->event_count > 2 || message_object(message, &given, err) < 0)
         return broke_a_bound(err);
     json_int_t count = json_get_integer(given, "execution_count");
     return pass_on(run,
@@ -236,8 +235,7 @@ static int make_reply(struct execution *run, const struct buf *message, json_t *
     cleanup_json json_t *done = NULL;
     const char *status = "";
     size_t known = 0;
-    if (message->length <= MESSAGE_DONE_MAX_BYTES &&
-        json_parse_object(message->data, message->length, &done, err) == 0)
+    if (message->length <= MESSAGE_DONE_MAX_BYTES && message_object(message, &done, err) == 0)
         json_field_string(done, "status", &status, err);
     while (known < ARRAY_SIZE(statuses) && strcmp(status, statuses[known]) != 0)
         known++;

@@ -72,9 +72,11 @@ static int pass_listing(const struct buf *message, const struct file_sink *sink,
     struct cursor cursor = cursor_of(message);
     struct manifest_entry entry;
     int found;
-    while ((found = manifest_next_entry(&cursor, &entry, err)) > 0)
+    /* One entry past the limit says that there are more. */
+    while ((found = manifest_next_entry(&cursor, &entry, err)) > 0 &&
+           BUF_COUNT(&entries, struct manifest_entry) <= MESSAGE_MAX_LISTED)
         buf_append(&entries, &entry, sizeof entry);
-    if (found < 0)
+    if (found)
         return error_set(err, ERROR_LOST, "the guest sent a malformed listing");
     buf_sort(&entries, sizeof entry, compare_entries);
 

@@ -38,12 +38,19 @@ void message_send_failure(struct wire_stream *stream, const struct error *failur
     message_send_json(stream, MESSAGE_FAILED, value, NO_DEADLINE, &ignored);
 }
 
+int message_object(const struct buf *message, json_t **out, struct error *err)
+{
+    if (json_weight(message->data, message->length) > MAX(message->length, MIB))
+        return error_set(err, ERROR_LOST, "the peer sent a message with too many values");
+    return json_parse_object(message->data, message->length, out, err);
+}
+
 int message_refuse(int type, const struct buf *message, struct error *err)
 {
     cleanup_json json_t *failure = NULL;
     int64_t kind = ERROR_LOST;
     const char *text = "";
-    if (type != MESSAGE_FAILED ||
+    if (type != MESSAGE_FAILED || message->length > FRAME_MAX_BYTES ||
         json_parse_object(message->data, message->length, &failure, err) < 0 ||
         json_field_integer(failure, "kind", 0, ERROR_KIND_COUNT - 1, &kind, err) < 0 ||
         json_field_string(failure, "message", &text, err) < 0)

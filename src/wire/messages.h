@@ -113,6 +113,10 @@ void message_send_notice(struct wire_stream *stream, const char *fmt, ...) PRINT
 
 void message_send_failure(struct wire_stream *stream, const struct error *failure);
 
+/* json_parse_object for a message that may be long. None of those has many values, so one whose
+ * tree would be out of proportion is refused unread. */
+int message_object(const struct buf *message, json_t **out, struct error *err);
+
 /* Turns a message that the reader did not want, FAILED or any other, into its error. */
 int message_refuse(int type, const struct buf *message, struct error *err);
 

@@ -21,7 +21,7 @@ static int start(struct rpc *rpc, const char *action, json_t *fields, struct wir
                          files_deadline(), err);
 }
 
-/* Returns MESSAGE_EVENT or MESSAGE_DONE, and adds the message's length to *bytes. */
+/* Returns MESSAGE_EVENT or MESSAGE_DONE, and adds the message's weight to *bytes. */
 static int receive(struct wire_stream *stream, int64_t deadline_ms, json_t **value, size_t *bytes,
                    struct error *err)
 {
@@ -32,7 +32,7 @@ static int receive(struct wire_stream *stream, int64_t deadline_ms, json_t **val
     if ((type != MESSAGE_EVENT && type != MESSAGE_DONE) ||
         json_parse_object(message.data, message.length, value, err) < 0)
         return message_refuse(type, &message, err);
-    *bytes += message.length;
+    *bytes += json_weight(message.data, message.length);
     return type;
 }
 

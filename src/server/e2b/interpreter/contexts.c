@@ -21,7 +21,7 @@ static int exchange(struct wire_channel *channel, json_t *request, json_t **answ
     if (message_start(channel, MESSAGE_CONTEXT, json_incref(request), &stream, deadline, err) < 0 ||
         message_expect(stream, MESSAGE_DONE, ANSWER_MAX_BYTES, &message, NULL, deadline, err) < 0)
         return -1;
-    if (json_parse_object(message.data, message.length, answer, err) < 0)
+    if (message_object(&message, answer, err) < 0)
         return error_set(err, ERROR_LOST, "the guest's answer is malformed");
     return 0;
 }

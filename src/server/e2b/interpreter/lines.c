@@ -10,6 +10,8 @@
 /* `print` writes its newline apart, and callers take each message for a line. So a line without an
  * end waits this long for the rest of it. */
 #define LINE_PATIENCE_MS 200
+/* Well above the largest value that a kernel sends. */
+#define VALUE_MAX_WEIGHT (8 * MIB)
 
 enum {
     STDOUT,
@@ -111,6 +113,8 @@ static void unpack(json_t *result, const char *name)
     const json_t *field = json_object_get(result, name);
     const char *text = json_string_value(field);
     size_t length = json_string_length(field);
+    if (text && json_weight(text, length) > MAX(length, VALUE_MAX_WEIGHT))
+        text = NULL;
     size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
     json_t *value = text ? json_loadb(text, length, flags, NULL) : NULL;
     if (text && !value) /* Python's integers have no limit. */

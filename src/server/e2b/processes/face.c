@@ -50,7 +50,7 @@ static int list(struct rpc *rpc, json_t *request, json_t **reply, struct error *
             return -1;
         if (type == MESSAGE_DONE)
             break;
-        if ((total += message.length) > LIST_MAX_BYTES)
+        if ((total += json_weight(message.data, message.length)) > LIST_MAX_BYTES)
             return error_set(err, ERROR_BUSY,
                              "the running commands and their variables are more than the %zu MiB "
                              "that can be listed",
