@@ -284,6 +284,15 @@ def test_a_lie_ends_a_terminal(lying, session, script, words):
     assert session.output("cat kept") == "whole"
 
 
+def test_a_true_listing_of_too_many_entries_is_not_taken_for_a_lie(session):
+    turn = session.begin()["turn"]
+    session.output("mkdir many && cd many && touch {0..10005}", turn=turn)
+    listing = session.file("GET", "many", turn=turn).json
+    session.output("cd && rm -r many", turn=turn)
+    session.end(turn)
+    assert listing["truncated"] and len(listing["entries"]) == 10000
+
+
 def test_a_guest_cannot_ask_for_another_owners_chunk(lying, session):
     given = Future()
 

@@ -24,6 +24,11 @@ static void apply(const struct patch *patch, size_t section, const struct text *
         return;
     }
     REQUIRE(splice_apply(patch, section, old, &edited, &splices, &err) == 0);
+    /* Bytes that are kept may then be read otherwise: a last CR as part of the line end that now
+     * follows it, and U+FEFF that has come to the start as a byte order mark. */
+    if ((old->bytes.length && old->bytes.data[old->bytes.length - 1] == '\r') ||
+        text_offset(&edited, 1) > text_offset(old, 1))
+        return;
     size_t passed = 0, made = 0;
     for (size_t i = 0; i < BUF_COUNT(&splices, struct splice); i++) {
         const struct splice *splice = &BUF_ITEMS(&splices, struct splice)[i];
