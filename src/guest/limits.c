@@ -12,6 +12,8 @@
 
 /* A tenth of a second each. Less is not worth a notice. */
 #define THROTTLED_PERIODS 5
+/* The process that was refused, and those that waited for it, may have ended before we count. */
+#define ENDED_PROCESSES 4
 
 /* The number after `key` at the start of a line, or at the start of the text if no line has it. */
 static int64_t read_number(int fd, const char *key)
@@ -56,6 +58,14 @@ int64_t limits_proportional_kib(void)
     return sum_over_processes("smaps_rollup", "\nPss:");
 }
 
+/* What RLIMIT_NPROC counts. In a jail without root, the guest has the workload's uid too. */
+static int64_t count_threads(const struct workload *workload)
+{
+    cleanup_close int own = workload->has_root ? -1 : open("/proc/1/status", O_RDONLY | O_CLOEXEC);
+    return sum_over_processes("status", "\nThreads:") +
+           (own < 0 ? 0 : read_number(own, "\nThreads:"));
+}
+
 /* An rlimit bounds each process alone, so their sum is ours to watch. */
 static void check_without_cgroup(struct limit_watch *watch)
 {
@@ -64,9 +74,8 @@ static void check_without_cgroup(struct limit_watch *watch)
     /* RSS is cheap but counts a shared page once for each process; PSS is exact and slow. */
     watch->out_of_memory |= sum_over_processes("status", "\nVmRSS:") > limit_kib &&
                             limits_proportional_kib() > limit_kib;
-    /* Where the guest shares the workload's uid, its few threads count toward the rlimit too. */
     watch->out_of_pids |=
-        !workload->in_pod && sum_over_processes("status", "\nThreads:") + 4 >= workload->pids;
+        !workload->in_pod && count_threads(workload) + ENDED_PROCESSES >= workload->pids;
 }
 
 struct limit_watch limit_watch_start(const struct limits *limits)
