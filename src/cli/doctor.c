@@ -158,7 +158,8 @@ static void check_jail(struct findings *findings, const struct settings *given)
              "use Linux 6.6 or later (Debian 12: linux-image-6.12-amd64; Ubuntu 22.04: "
              "linux-generic-hwe-22.04), or put what sandboxes need in a template",
              "this kernel's tmpfs has no extended attributes, so sandboxes cannot remove the "
-             "system's folders or rename a folder into one, as `apt install` does");
+             "system's folders or rename a folder into one; `apt install` and `dpkg -i` fail for "
+             "a package with a new folder, but `pip install` works");
     if (report.features.usr_mounts_left_out)
         note(findings, WARNING, "if sandboxes need it, move it onto /usr's own file system",
              "something is mounted below /usr, and sandboxes do not see it");
