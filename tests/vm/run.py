@@ -2,6 +2,7 @@
 
 usage: run.py BUILD [pytest's arguments]
 
+With no arguments, it runs a selection of SUITE. With any, they choose from all of it.
 BERTH_VM_KERNEL names the kernel's package. The machine has no network device, and what it writes
 is thrown away. Its console is kept in build/vm/console.log.
 """
@@ -23,13 +24,22 @@ LONGEST_SECONDS = 4 * 3600
 
 PACKAGES = """
     systemd-sysv dbus libpam-systemd kmod adduser ca-certificates sudo procps iproute2
-    python3-pytest python3-hypothesis python3-ipython python3-cloudpickle
+    python3-pytest python3-hypothesis python3-ipython python3-cloudpickle python3-pip
 """
 SUITE = """
     tests/vm tests/e2e/test_limits.py tests/e2e/test_hosts.py tests/e2e/test_lifecycle.py
     tests/e2e/test_isolation.py tests/e2e/test_isolation_files.py
     tests/e2e/test_isolation_processes.py tests/e2e/test_sessions.py tests/e2e/test_snapshots.py
 """
+# Emulation is slow, so by default these are left out. Each is an expression for pytest's -k.
+LEFT_OUT = [
+    "test_hosts.py or test_lifecycle.py",
+    # Each account keeps a kernel and a command, which for root is one under sudo.
+    "test_isolation and (root-bash or user-sudo)",
+    "test_sessions.py and not (park or suspen or storing or resume)",
+    "test_a_tree_comes_back or test_a_tree_of_many_pages",
+]
+SELECTION = ["-k", " and ".join(f"not ({expression})" for expression in LEFT_OUT)]
 
 
 def output(*command):
@@ -87,7 +97,7 @@ def tests_image(build, arguments, work):
         "-o",
         f"testpaths={' '.join(SUITE.split())}",
     ]
-    (tree / "command").write_text(shlex.join([*command, *arguments]))
+    (tree / "command").write_text(shlex.join([*command, *(arguments or SELECTION)]))
     output("/sbin/mke2fs", "-q", "-t", "ext4", "-d", tree, work / "tests.img", "1G")
     return work / "tests.img"
 
