@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/util.h"
 
+#define SHORTAGE_PAUSE_MS 10
+
 union control {
     struct cmsghdr header;
     char space[CMSG_SPACE(PACKET_MAX_FDS * sizeof(int))];
@@ -54,6 +56,17 @@ int packet_send(int socket, const void *data, size_t size, const struct packet_f
     return error_errno(err, "send a packet");
 }
 
+/* When memory is short the packet stays queued, and its sender takes it as delivered. */
+static ssize_t receive_message(int socket, struct msghdr *message, int64_t deadline_ms)
+{
+    for (;;) {
+        ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, message, MSG_CMSG_CLOEXEC));
+        if (got >= 0 || errno != ENOMEM || clock_now_ms() >= deadline_ms)
+            return got;
+        clock_poll(NULL, 0, clock_now_ms() + SHORTAGE_PAUSE_MS);
+    }
+}
+
 int packet_receive(int socket, void *data, size_t size, struct packet_fds *fds, int64_t deadline_ms,
                    struct error *err)
 {
@@ -67,7 +80,7 @@ int packet_receive(int socket, void *data, size_t size, struct packet_fds *fds, 
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
-    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+    ssize_t got = receive_message(socket, &message, deadline_ms);
     if (got < 0 && errno != ECONNRESET)
         return error_errno(err, "receive a packet");
 

@@ -14,6 +14,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "guest/shortage.h"
 
 static sigset_t only_sigchld(void)
 {
@@ -151,7 +152,8 @@ static void execute(const struct workload *workload, char *const argv[], char *c
                     const struct spawn_options *options, struct error *err)
 {
     ioctl(STDIN_FILENO, TIOCSCTTY, 0); /* if it is a terminal */
-    if (options->home && !*workload->workdir && chdir(options->home) < 0 && chdir("/") < 0) {
+    if (options->home && !*workload->workdir && chdir(options->home) < 0 &&
+        (is_shortage(errno) || chdir("/") < 0)) {
         error_format_errno(err, "enter %s", options->home);
         return;
     }

@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "base/walk.h"
 #include "guest/guest.h"
+#include "guest/shortage.h"
 
 /* From this size on, waiting out a clock tick is cheaper than reading the last files again. */
 #define WORTH_SETTLING_BYTES (8 * MIB)
@@ -153,7 +154,7 @@ static int make(struct restore *restore, struct manifest_entry *entry, struct er
 static bool may_be_left_out(const struct manifest_entry *entry, const struct error *why)
 {
     const char *path = entry->type == ENTRY_HARD_LINK ? entry->target : entry->path;
-    return why->kind != ERROR_LOST && why->errnum != ENOSPC && why->errnum != ENOMEM &&
+    return why->kind != ERROR_LOST && why->errnum != ENOSPC && !is_shortage(why->errnum) &&
            (strncmp(path, "home/", 5) != 0 || strncmp(entry->path, "home/", 5) != 0);
 }
 
@@ -183,27 +184,35 @@ static int make_all(struct restore *restore, struct error *err)
     return 0;
 }
 
-/* An owner or an attribute that this jail cannot have is passed over. */
-static void set_attributes(int root, struct manifest_entry entry)
+/* An owner or an attribute that this jail cannot have is passed over. Fails only on a
+ * shortage, with errno set. */
+static int set_attributes(int root, struct manifest_entry entry)
 {
     if (entry.type == ENTRY_DELETED || entry.type == ENTRY_HARD_LINK)
-        return;
+        return 0;
     /* The owner first, because changing it clears set-id bits and file capabilities. */
     bool owned = fchownat(root, entry.path, entry.uid, entry.gid, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!owned && is_shortage(errno))
+        return -1;
 
     cleanup_close int fd =
         entry.xattrs.left ? openat(root, entry.path, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (entry.xattrs.left && fd < 0 && is_shortage(errno))
+        return -1;
     while (fd >= 0 && entry.xattrs.left && !entry.xattrs.failed) {
         const char *name = cursor_string(&entry.xattrs);
         struct cursor value = cursor_block(&entry.xattrs);
-        setxattr(fd_path_of(fd).text, name, value.data, value.left, 0);
+        if (setxattr(fd_path_of(fd).text, name, value.data, value.left, 0) < 0 &&
+            is_shortage(errno))
+            return -1;
     }
     /* After those, which without capabilities need the right to write. */
     if (entry.type != ENTRY_SYMLINK &&
         fchmodat(root, entry.path, owned ? entry.mode : entry.mode & 01777, 0) < 0)
-        return;
+        return is_shortage(errno) ? -1 : 0;
     const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, entry.modified};
-    utimensat(root, entry.path, times, AT_SYMLINK_NOFOLLOW);
+    return utimensat(root, entry.path, times, AT_SYMLINK_NOFOLLOW) < 0 && is_shortage(errno) ? -1
+                                                                                             : 0;
 }
 
 int guest_restore(struct guest *guest, struct wire_stream *stream, json_t *request,
@@ -226,7 +235,8 @@ int guest_restore(struct guest *guest, struct wire_stream *stream, json_t *reque
     const struct manifest_entry *entries = BUF_ITEMS(&restore.entries, struct manifest_entry);
     size_t count = BUF_COUNT(&restore.entries, struct manifest_entry);
     for (size_t i = count; i-- > 0;)
-        set_attributes(restore.root, entries[i]);
+        if (set_attributes(restore.root, entries[i]) < 0)
+            return error_errno(err, "set the attributes of /%.300s", entries[i].path);
     for (size_t i = 0; i < count; i++)
         if (entries[i].type == ENTRY_FILE)
             scan_seed(&workspace->scan, workspace->layers, &entries[i]);

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/util.h"
+#include "guest/shortage.h"
 #include "wire/messages.h"
 
 #define OPEN_FILES 8192
@@ -83,9 +84,10 @@ int workload_enter(const struct workload *workload, const struct packet_fds *cgr
     if (setsid() < 0)
         return error_errno(err, "start a session");
     /* The user may have removed them. */
-    if ((!*workload->workdir || chdir(workload->workdir) < 0) && chdir(SANDBOX_HOME) < 0 &&
-        chdir("/") < 0)
-        return error_errno(err, "enter " SANDBOX_HOME);
+    const char *folder = *workload->workdir ? workload->workdir : SANDBOX_HOME;
+    if (chdir(folder) < 0 &&
+        (is_shortage(errno) || (chdir(SANDBOX_HOME) < 0 && (is_shortage(errno) || chdir("/") < 0))))
+        return error_errno(err, "enter %s", folder);
 
     sigset_t none;
     sigemptyset(&none);

@@ -162,8 +162,11 @@ static int mount_proc(struct error *err)
     /* Both sources are on the jail's read-only /dev, and a bind keeps that. */
     for (size_t i = 0; i < ARRAY_SIZE(masked_in_proc); i++) {
         struct stat status;
-        if (stat(masked_in_proc[i], &status) < 0)
+        if (stat(masked_in_proc[i], &status) < 0) {
+            if (errno != ENOENT)
+                return error_errno(err, "mask /%s", masked_in_proc[i]);
             continue;
+        }
         const char *source = S_ISDIR(status.st_mode) ? "dev/mqueue" : "dev/null";
         if (mount_bind(source, masked_in_proc[i], 0, 0, err) < 0)
             return -1;

@@ -149,8 +149,14 @@ static int kill_sandbox(struct sandboxes *provider, const char *id, struct error
 {
     struct native *all = native_of(provider);
     int64_t lease;
-    if (records_sandbox_delete(all->records, id, &lease, err) < 0)
+    if (records_sandbox_delete(all->records, id, &lease, err) < 0) {
+        /* The record waits for the reaper. Its parked worker is only a cache, and need not. */
+        struct error ignored;
+        struct sandbox_record record;
+        if (records_sandbox_get(all->records, id, &record, NULL, &ignored) == 0)
+            pool_unpark(all->pool, (uint64_t)record.parked);
         return -1;
+    }
     bool ran_here = sandboxes_cut_off(all, id, false);
     pool_unpark(all->pool, (uint64_t)lease);
     if (lease && !ran_here && records_are_shared(all->records))
