@@ -69,4 +69,5 @@ if get_option('tests').enabled()
   subdir('tests/unit')
   subdir('tests/fuzz')
   subdir('tests/sim')
+  subdir('tests/faults')
 endif

@@ -4,7 +4,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "replicas")
 pytest_plugins = ["services"]
-collect_ignore = ["cluster", "install", "vm"]  # unless it is asked for, as by `make test-cluster`
+# Unless one is asked for, as by `make test-cluster`.
+collect_ignore = ["cluster", "faults", "install", "vm"]
 
 
 def pytest_unconfigure(config):
