@@ -10,7 +10,7 @@ RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
-.PHONY: fuzz install uninstall deb test-install
+.PHONY: fuzz install uninstall deb test-install test-faults
 .PHONY: all run test test-sanitized test-cluster test-kubernetes test-vm test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
@@ -69,6 +69,12 @@ test-vm: ## isolation, limits and the package on Debian's kernel, in qemu; ARGS 
 	@$(MAKE) --no-print-directory all
 	@packaging/deb.sh $(BUILD) >/dev/null
 	$(PYTHON) tests/vm/run.py $(BUILD) $(ARGS)
+
+test-faults: ## fail each system call of five operations in turn; ARGS goes to pytest
+	@scripts/install-deps.sh build sandbox test
+	@$(MAKE) --no-print-directory all
+	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
+	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -o testpaths=tests/faults $(ARGS)
 
 test-sim: all ## a hundred million steps of the pool's simulation
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
