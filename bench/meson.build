@@ -1,2 +1,4 @@
-executable('pool_bench', 'pool_bench.c', dependencies: pool_dep, build_by_default: false)
-executable('store_bench', 'store_bench.c', dependencies: pool_dep, build_by_default: false)
+# Built with the tests too, so that a change cannot break them unnoticed.
+foreach name : ['pool_bench', 'store_bench']
+  executable(name, name + '.c', dependencies: pool_dep, build_by_default: get_option('tests').enabled())
+endforeach

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "controller/catalog.h"
 #include "controller/client.h"
 #include "pool/pool.h"
 #include "valkey/valkey.h"
@@ -80,6 +81,12 @@ int controller_list(struct controller *controller, struct buf *names, struct err
     SCOPED_LOCK(&controller->mutex);
     buf_append(names, buf_text(&controller->names), controller->names.length);
     return 0;
+}
+
+int controller_describe_templates(struct controller *controller, const char *name, json_t **out,
+                                  struct error *err)
+{
+    return catalog_describe(-1, name, out, err);
 }
 
 bool controller_is_shared(const struct controller *controller)

@@ -135,6 +135,12 @@ def test_a_failure_in_mid_stream_is_raised_as_its_own_kind(session):
     assert gone.value.status == 410 and gone.value.code and gone.value.request_id
 
 
+@pytest.mark.parametrize("name", ["", None])
+def test_a_session_with_no_name_is_refused_and_not_run_as_a_single_call(client, name):
+    with pytest.raises(berth.InvalidRequest, match="session's name"):
+        client.session(name)
+
+
 @pytest.mark.parametrize("member", ["", None, " ada", "ada ", "a\nb"])
 def test_a_member_that_no_header_can_carry_never_gets_the_accounts_sessions(client, member):
     with pytest.raises(berth.InvalidRequest, match="member"):

@@ -15,6 +15,7 @@ from .calls import (
     Scope,
     check_download,
     checked_member,
+    checked_session,
     http_options,
     parse,
     translated,
@@ -150,7 +151,9 @@ class AsyncClient(AsyncHandle):
 
     def session(self, name: str, *, template: str | None = None) -> AsyncSession:
         """Sends nothing: a session's first use creates it."""
-        return AsyncSession(self._http, replace(self._scope, session=name, template=template))
+        return AsyncSession(
+            self._http, replace(self._scope, session=checked_session(name), template=template)
+        )
 
     def as_member(self, member: str) -> "AsyncClient":
         """A client that acts for that end user, and shares this one's connections."""

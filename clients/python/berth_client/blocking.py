@@ -15,6 +15,7 @@ from .calls import (
     Scope,
     check_download,
     checked_member,
+    checked_session,
     http_options,
     parse,
     translated,
@@ -143,7 +144,9 @@ class Client(Handle):
 
     def session(self, name: str, *, template: str | None = None) -> Session:
         """Sends nothing: a session's first use creates it."""
-        return Session(self._http, replace(self._scope, session=name, template=template))
+        return Session(
+            self._http, replace(self._scope, session=checked_session(name), template=template)
+        )
 
     def as_member(self, member: str) -> "Client":
         """A client that acts for that end user, and shares this one's connections."""

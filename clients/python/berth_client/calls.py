@@ -57,6 +57,13 @@ def checked_member(name: str) -> str:
     return name
 
 
+def checked_session(name: str) -> str:
+    """Without one, a call would run in a fresh sandbox and keep nothing."""
+    if not name:
+        raise errors.InvalidRequest("a session's name cannot be empty")
+    return name
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     try:
