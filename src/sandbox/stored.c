@@ -57,7 +57,8 @@ static int list(struct reader *reader, struct buf *folder, const struct file_sin
     for (; found > 0 && strncmp(entry.path, folder->data, folder->length) == 0;
          found = reader_next(reader, &entry, err)) {
         const char *name = entry.path + folder->length;
-        if (!strchr(name, '/') && entry.type != ENTRY_DELETED && !listing_add(listing, name, &entry))
+        if (!strchr(name, '/') && entry.type != ENTRY_DELETED &&
+            !listing_add(listing, name, &entry))
             break;
     }
     return found < 0 ? -1 : sink->list(sink->context, listing, err);
