@@ -44,7 +44,8 @@ test: ## install what is missing and run the tests; ARGS goes to pytest
 	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 test-sanitized: ## the same under AddressSanitizer and UndefinedBehaviorSanitizer
-	@$(MAKE) --no-print-directory test BUILD=build-sanitized MESON_FLAGS=-Db_sanitize=address,undefined
+	@$(MAKE) --no-print-directory test BUILD=build-sanitized \
+		MESON_FLAGS='-Db_sanitize=address,undefined -Doptimization=0'
 
 test-cluster: ## replicas under load and faults; ARGS goes to pytest
 	@scripts/install-deps.sh build sandbox test

@@ -230,7 +230,8 @@ def test_records_of_format_1_are_migrated(user):
     for table in sql(first, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         if f"CREATE TABLE {table['name']} " not in initial and table["name"] != "sqlite_sequence":
             sql(first, f"DROP TABLE {table['name']}")
-    sql(first, "ALTER TABLE sandboxes DROP COLUMN lease")
+    for column in ("lease", "template_name"):
+        sql(first, f"ALTER TABLE sandboxes DROP COLUMN {column}")
     sql(first, "PRAGMA user_version = 1")
     with Service(user, state=first.state, **QUICK) as second:
         assert second.output("cat f", "bash", session="old") == "kept\n"
