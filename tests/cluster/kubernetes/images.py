@@ -49,7 +49,7 @@ class Images:
             self._build_base()
         with ThreadPoolExecutor() as threads:
             list(threads.map(self.build, ("worker", "service")))
-        self.build("worker", "2", "--label=revision=2")
+        self._relabel(f"{REPOSITORY}/worker:1", f"{REPOSITORY}/worker:2")
         with network(), registry(self.registry_folder):
             for name in ("pause:1", "berth/worker:1", "berth/worker:2", "berth/service:1"):
                 self.run("buildah", "push", f"{REGISTRY}/{name}")
@@ -75,11 +75,18 @@ class Images:
                 *(f"--target={target}", f"--tag={name}", context),
             )
 
-    def build(self, target, tag="1", *options):
+    def _relabel(self, image, name):
+        """Not a build with --label, for which the cache can give back the very same image."""
+        self.run("buildah", "rm", "relabelled", check=False)
+        self.run("buildah", "from", "--pull-never", "--name=relabelled", image)
+        self.run("buildah", "config", "--label=revision=2", "relabelled")
+        self.run("buildah", "commit", "--rm", "relabelled", name)
+
+    def build(self, target):
         self.run(
             *("buildah", "build", "--layers", f"--file={ROOT}/deploy/Containerfile"),
-            *(f"--target={target}", f"--tag={REPOSITORY}/{target}:{tag}"),
-            *(*self.options, *options, ROOT),
+            *(f"--target={target}", f"--tag={REPOSITORY}/{target}:1"),
+            *(*self.options, ROOT),
         )
 
     def deploy(self, *args, **options):
