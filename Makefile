@@ -97,7 +97,7 @@ bench: ## measure Berth beside its peers; ARGS goes to bench/run.py
 lint: ## formatters, linters, type checkers and the folder order
 	@scripts/install-deps.sh build test lint
 	@$(MAKE) --no-print-directory build-lint/build.ninja BUILD=build-lint MESON_FLAGS=-Dtests=enabled
-	@ninja -C build-lint build.ninja >/dev/null
+	@ninja -C build-lint src/wire/revision.h >/dev/null
 	$(PYTHON) scripts/check_layers.py
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(RUFF) check . && $(RUFF) format --check .

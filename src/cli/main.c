@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/command.h"
+#include "http/client.h"
 
 const struct command *const all_commands[] = {
     &run_command,        &shell_command,    &cp_command,      &ls_command,       &rm_command,
@@ -37,6 +38,7 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     fill_standard_descriptors();
+    http_client_prepare();
     if (argc < 2)
         return usage(stderr, EXIT_USAGE);
     const char *name = argv[1];

@@ -2,6 +2,7 @@
 #include "http/client.h"
 
 #include <curl/curl.h>
+#include <openssl/crypto.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -28,6 +29,11 @@ struct transfer {
     struct error *err;
     bool refused; /* by a callback, which has filled *err */
 };
+
+void http_client_prepare(void)
+{
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
 
 int http_client_open(struct http_client **out, struct error *err)
 {

@@ -14,6 +14,10 @@ int http_client_open(struct http_client **out, struct error *err);
 /* Accepts NULL. */
 void http_client_close(struct http_client *client);
 
+/* Call it before anything else uses OpenSSL, which would otherwise free its state at exit under a
+ * thread that is still closing a connection. */
+void http_client_prepare(void);
+
 /* A body that is sent as it is read. */
 struct http_upload {
     int64_t length; /* -1 if it is not known */

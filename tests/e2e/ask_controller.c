@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "controller/launch.h"
+#include "http/client.h"
 #include "wire/messages.h"
 
 #define PATIENCE_MS 60000
@@ -59,6 +60,7 @@ static int ask(struct controller *controller, const char *image, char **words, s
 
 int main(int argc, char **argv)
 {
+    http_client_prepare();
     if (argc < 2)
         return 2;
     struct settings settings;
