@@ -10,10 +10,15 @@ NODE_VERSION=22
 KUBERNETES_VERSION=1.34
 tools=$PWD/build/tools
 
+# Sandboxes see only /usr. Debian's npm conflicts with a Node that brings its own, as NodeSource's does.
+npm_if_missing() {
+    PATH=/usr/local/bin:/usr/bin command -v npm >/dev/null || echo npm
+}
+
 packages_of() {
     case $1 in
     build)
-        echo gcc libc6-dev meson ninja-build pkg-config python3 libarchive-dev \
+        echo gcc libc6-dev make meson ninja-build pkg-config python3 libarchive-dev \
             libcurl4-openssl-dev libhiredis-dev libjansson-dev libmicrohttpd-dev libpq-dev \
             libseccomp-dev libsqlite3-dev libssl-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
         ;;
@@ -22,15 +27,18 @@ packages_of() {
             python3-scipy python3-openpyxl python3-pil python3-jinja2 python3-pip nodejs \
             node-acorn esbuild git curl procps sudo
         ;;
-    test) echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis util-linux iproute2 openssl buildah zstd \
-        python3-httpx python3-venv python3-setuptools python3-wheel ;;
+    test)
+        echo libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-httpx \
+            python3-venv python3-setuptools python3-wheel util-linux mount iproute2 openssl \
+            buildah zstd "$(npm_if_missing)"
+        ;;
     kubernetes) echo buildah skopeo mmdebstrap runc containernetworking-plugins dnsmasq-base iptables ;;
     fuzz) echo clang libclang-rt-dev libcmocka-dev ;;
     package) echo dpkg-dev binutils ;;
     install) echo mmdebstrap lintian podman runc ;;
     vm) echo qemu-system-x86 mmdebstrap uidmap fakeroot e2fsprogs kmod ;;
     bench) echo bubblewrap python3-ipykernel python3-pytest util-linux iproute2 ;;
-    lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(command -v npm >/dev/null || echo npm)" ;;
+    lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(npm_if_missing)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;
     esac
 }
@@ -49,6 +57,10 @@ fedora_packages_of() {
             git-core curl procps-ng sudo
         ;;
     esac
+}
+
+have() {
+    PATH=$tools/bin:$PATH command -v "$1" >/dev/null
 }
 
 is_installed() {
@@ -99,7 +111,7 @@ dependencies_of() {
 }
 
 unpack_promtool() {
-    if command -v promtool >/dev/null || [ -x "$tools/bin/promtool" ]; then return; fi
+    if have promtool; then return; fi
     command -v apt-get >/dev/null || return 0
     local package=prometheus folder=$tools/promtool
     learn_of_package "$package"
@@ -142,10 +154,6 @@ install_from_conda() {
     for program in "${@:2}"; do ln -sf "../$folder/bin/$program" "$tools/bin/"; done
 }
 
-have() {
-    PATH=$tools/bin:$PATH command -v "$1" >/dev/null
-}
-
 install_valkey() {
     if have valkey-server || install_from_conda valkey-server valkey-server || have redis-server; then
         return
@@ -161,9 +169,9 @@ install_minio() {
         echo "The tests of the object store cannot run: put minio, or micromamba, on PATH." >&2
 }
 
-# Ubuntu has no such package.
+# Ubuntu has no such package. In a subshell, since a user who cannot install it goes on without.
 install_chromium() {
-    command -v chromium >/dev/null || install_packages chromium ||
+    have chromium || (install_packages chromium) ||
         echo "The admin page cannot be tested: put chromium on PATH." >&2
 }
 
@@ -201,24 +209,19 @@ link_sdk_node() {
     rm -f "$tools/bin/sdk-node"
     if suits_e2b node; then
         ln -s "$(command -v node)" "$tools/bin/sdk-node"
-    elif command -v micromamba >/dev/null; then
-        echo "Installing Node $NODE_VERSION, for the SDKs under test, into build/tools"
-        rm -rf "$tools/node"
-        micromamba create -y -q -p "$tools/node" -c conda-forge "nodejs=$NODE_VERSION" &&
-            ln -s ../node/bin/node "$tools/bin/sdk-node"
     else
-        return 1
+        install_from_conda "nodejs=$NODE_VERSION" && ln -s ../nodejs/bin/node "$tools/bin/sdk-node"
     fi
 }
 
 # Each argument is a folder with a lock file.
 install_sdks() {
     if ! link_sdk_node; then
-        echo "E2B's and MCP's SDKs need Node 20.18.1, or 22 or later, so nothing that uses them can run." >&2
+        echo "E2B's and MCP's SDKs and the browser's driver need Node 20.18.1, or 22 or later, so nothing that uses them can run." >&2
         echo "Put such a Node, or micromamba, on PATH and try again." >&2
         return
     fi
-    local PATH=$tools/node/bin:$PATH folder
+    local PATH=$tools/nodejs/bin:$PATH folder
     for folder; do
         [ "$folder/node_modules/.package-lock.json" -nt "$folder/package-lock.json" ] && continue
         command -v npm >/dev/null || install_packages npm
@@ -228,18 +231,18 @@ install_sdks() {
     done
 }
 
+install_ruff_from_pypi() {
+    echo "Installing ruff $RUFF_VERSION into build/tools, with pip"
+    rm -rf "$tools/ruff"
+    /usr/bin/python3 -m venv "$tools/ruff"
+    "$tools/ruff/bin/pip" install -q "ruff==$RUFF_VERSION"
+    mkdir -p "$tools/bin"
+    ln -sf ../ruff/bin/ruff "$tools/bin/ruff"
+}
+
 install_linters() {
     if [ "$("$tools/bin/ruff" --version 2>/dev/null)" != "ruff $RUFF_VERSION" ]; then
-        echo "Installing ruff $RUFF_VERSION into build/tools"
-        rm -rf "$tools/ruff"
-        if command -v micromamba >/dev/null; then
-            micromamba create -y -q -p "$tools/ruff" -c conda-forge "ruff=$RUFF_VERSION"
-        else
-            /usr/bin/python3 -m venv "$tools/ruff"
-            "$tools/ruff/bin/pip" install -q "ruff==$RUFF_VERSION"
-        fi
-        mkdir -p "$tools/bin"
-        ln -sf ../ruff/bin/ruff "$tools/bin/ruff"
+        install_from_conda "ruff=$RUFF_VERSION" ruff || install_ruff_from_pypi
     fi
     if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
         echo "Installing ESLint and TypeScript into node_modules"
@@ -272,8 +275,9 @@ for group; do
         unpack_postgresql
         install_valkey
         install_minio
-        install_chromium
         install_sdks tests/sdk/e2b-* tests/sdk/mcp tests/sdk/browser
+        # It is large, and of no use without its driver.
+        [ ! -d tests/sdk/browser/node_modules ] || install_chromium
         ;;
     kubernetes) install_kubernetes ;;
     bench)
