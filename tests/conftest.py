@@ -1,9 +1,9 @@
-"""What every test shares: the servers' fixtures and the closing line of totals."""
+"""What every test shares: the accounts, the servers' fixtures and the closing line of totals."""
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "replicas")
-pytest_plugins = ["services"]
+pytest.register_assert_rewrite("harness", "replicas", "sdk_node")
+pytest_plugins = ["accounts", "services"]
 # Unless one is asked for, as by `make test-cluster`.
 collect_ignore = ["cluster", "faults", "install", "vm"]
 

@@ -21,6 +21,8 @@ PATIENCE = float(os.environ.get("BERTH_PATIENCE", 60))
 SCOPES = bool(os.environ.get("BERTH_SCOPES"))
 ORDINARY_ID = 54321  # no account needs to have it
 KEY = "e2b_" + "7e57" * 10
+# Settings that start at once, for tests that need no preloaded Python.
+QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": "", "SANDBOX_WARM_POOL_MIN": 1}
 
 
 def require(condition, reason):
@@ -102,35 +104,12 @@ class Response:
         return json.loads(self.body)
 
 
-class Service:
-    """`berth serve`, ready to answer. A `with` stops it, and checks how it ended."""
+class Daemon:
+    """A command that keeps running. A `with` stops it, and checks how it ended."""
 
-    def __init__(self, account, *, state=None, wrapper=(), launcher=(), **settings):
-        if SCOPES and not wrapper and not launcher:
-            launcher = account.in_scope("-p", "Delegate=yes")
+    def __init__(self, account):
         self.account = account
-        self.state = state or account.folder()
         self._log = account.folder() / "log"
-        env = {"SANDBOX_API_KEY": KEY, "SANDBOX_STATE_DIR": self.state, **settings}
-        with self._log.open("wb") as log:
-            self.process = account.spawn(
-                "serve",
-                "--listen=127.0.0.1:0",
-                env=env,
-                wrapper=wrapper,
-                launcher=launcher,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-        try:
-            wait_for(lambda: "listening on" in self.log or self.process.poll() is not None)
-            assert self.process.poll() is None, self.log
-        except BaseException:
-            self.kill()
-            raise
-        self.url = json.loads((self.state / "service.json").read_text())["url"]
-        self.port = int(self.url.rpartition(":")[2])
 
     def __enter__(self):
         return self
@@ -153,6 +132,39 @@ class Service:
 
     def kill(self):
         self.stop(signal.SIGKILL)
+
+    def _launch(self, *args, ready, **options):
+        """Returns once `ready()` is true. The log goes on from that of an earlier launch."""
+        with self._log.open("ab") as log:
+            self.process = self.account.spawn(
+                *args, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
+            )
+        try:
+            wait_for(lambda: self.process.poll() is not None or ready(), f"berth {args[0]}")
+            assert self.process.poll() is None, self.log
+        except BaseException:
+            self.kill()
+            raise
+
+
+class Service(Daemon):
+    """`berth serve`, ready to answer."""
+
+    def __init__(self, account, *, state=None, wrapper=(), launcher=(), **settings):
+        if SCOPES and not wrapper and not launcher:
+            launcher = account.in_scope("-p", "Delegate=yes")
+        super().__init__(account)
+        self.state = state or account.folder()
+        self._launch(
+            "serve",
+            "--listen=127.0.0.1:0",
+            ready=lambda: "listening on" in self.log,
+            env={"SANDBOX_API_KEY": KEY, "SANDBOX_STATE_DIR": self.state, **settings},
+            wrapper=wrapper,
+            launcher=launcher,
+        )
+        self.url = json.loads((self.state / "service.json").read_text())["url"]
+        self.port = int(self.url.rpartition(":")[2])
 
     def send(self, method, path, body=None, headers=None, key=KEY):
         """Sends a request and returns its connection, with the response still to be read."""

@@ -2,75 +2,37 @@
 
 import http.client
 import signal
-import subprocess
 from contextlib import ExitStack, closing, suppress
 
-from harness import PATIENCE, Response, Service, assert_no_sanitizer_report, wait_for
+from harness import PATIENCE, QUICK, Daemon, Response, Service, wait_for
 from services import free_port
 
 TOKEN = "a-token-that-is-in-no-log"
-# They start at once, with no preloaded Python.
-QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": "", "SANDBOX_WARM_POOL_MIN": 1}
 
 
-class Controller:
+class Controller(Daemon):
     """`berth controller`, ready to answer. start() brings it back on the same port."""
 
     def __init__(self, account, backend="local", **settings):
-        self.account = account
+        super().__init__(account)
         self.backend = backend
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.state = self._folder = account.folder()
+        self.state = account.folder()
         self._settings = {
-            "SANDBOX_STATE_DIR": self._folder,
+            "SANDBOX_STATE_DIR": self.state,
             "SANDBOX_CONTROLLER_TOKEN": TOKEN,
             **settings,
         }
         self.start()
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        if self.process.poll() is None:
-            assert self.stop() == 0, self.log
-        assert_no_sanitizer_report(self.log)
-
-    @property
-    def log(self):
-        return (self._folder / "log").read_text(errors="replace")
-
     def start(self):
-        with (self._folder / "log").open("ab") as log:
-            self.process = self.account.spawn(
-                *("controller", f"--backend={self.backend}", f"--listen=127.0.0.1:{self.port}"),
-                env=self._settings,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        options = (f"--backend={self.backend}", f"--listen=127.0.0.1:{self.port}")
+        self._launch("controller", *options, ready=self._answers, env=self._settings)
 
-        def answers():
-            assert self.process.poll() is None, self.log
-            with suppress(ConnectionError):
-                return self.request("GET", "/healthz").status == 200
-
-        try:
-            wait_for(answers, "the controller")
-        except BaseException:
-            self.kill()
-            raise
-
-    def stop(self, number=signal.SIGTERM):
-        self.process.send_signal(number)
-        try:
-            return self.process.wait(PATIENCE)
-        finally:
-            self.process.kill()
-
-    def kill(self):
-        self.stop(signal.SIGKILL)
+    def _answers(self):
+        with suppress(ConnectionError):
+            return self.request("GET", "/healthz").status == 200
 
     def request(self, method, path, body=None, token=TOKEN):
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as link:

@@ -13,6 +13,8 @@ from harness import PATIENCE, assert_no_sanitizer_report
 
 # The tests may themselves be a background job, which ignores SIGINT.
 DEFAULT_SIGNALS = ["env", "--default-signal"]
+# A script that says when it is up, and when it has been interrupted.
+TIDY = "trap 'echo tidied; exit' INT; echo up; while :; do sleep 0.05; done"
 
 
 class Desk:

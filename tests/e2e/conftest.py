@@ -1,32 +1,18 @@
 import pytest
 
-from harness import Account, Service
-
-
-def make_account(kind):
-    account = Account(kind)
-    yield account
-    account.remove()
-
-
-@pytest.fixture(scope="session")
-def root():
-    yield from make_account("root")
-
-
-@pytest.fixture(scope="session")
-def user():
-    yield from make_account("user")
-
-
-@pytest.fixture(scope="session", params=["root", "user"])
-def account(request):
-    """Runs the test once as root and once as an ordinary user."""
-    return request.getfixturevalue(request.param)
+from harness import Service
+from running import quick_service
 
 
 @pytest.fixture(scope="session")
 def service(account):
     """A service with default settings, shared by all tests that leave it as they found it."""
     with Service(account) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def quick(user):
+    """An ordinary user's service with no preloaded Python, for the tests of one file."""
+    with quick_service(user) as running:
         yield running

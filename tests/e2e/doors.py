@@ -6,8 +6,8 @@ import json
 import socket
 import struct
 
-from harness import PATIENCE
-from replicas import QUICK, TOKEN, Controller
+from harness import PATIENCE, QUICK
+from replicas import TOKEN, Controller
 
 ADMITTED, WRONG_SECRET, OTHER_REVISION, STALE_FENCE = range(4)
 HELLO, OPEN = 1, 2

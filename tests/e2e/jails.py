@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import textwrap
 import uuid
 from contextlib import contextmanager, suppress
@@ -13,9 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import require, wait_for
+from harness import PATIENCE, QUICK, require, wait_for
 
-QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": "", "SANDBOX_WARM_POOL_MIN": 1}
 # A real zygote that has little to import.
 LIGHT = {"SANDBOX_PYTHON_PRELOAD": "", "SANDBOX_WARM_POOL_MIN": 1}
 MIB = 1 << 20
@@ -254,3 +254,26 @@ def in_own_mounts(script):
 def without_cgroups():
     """A wrapper under which no cgroup can be had. An ordinary user's is shared, or not theirs."""
     return in_own_mounts("umount -R -l /sys/fs/cgroup") if os.geteuid() == 0 else ()
+
+
+def without_namespaces(account, kind):
+    """Runs berth as an ordinary user, inside a user namespace that allows none of that kind."""
+    script = f"echo 0 >/proc/sys/user/max_{kind}_namespaces; "
+    script += 'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
+    wrapper = ("unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-ec", script)
+
+    env = {"PATH": "/usr/sbin:/usr/bin", "SANDBOX_STATE_DIR": account.folder(), **QUICK}
+
+    def berth(*args):
+        return subprocess.run(
+            [*wrapper, "sh", account.binary, *args],
+            env={name: str(value) for name, value in env.items()},
+            user=account.uid,
+            group=account.uid if os.geteuid() == 0 else None,
+            cwd=account.home,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+
+    return berth

@@ -7,10 +7,8 @@ from contextlib import closing
 
 from hypothesis import HealthCheck, settings
 
-from harness import Service
+from harness import QUICK, Service
 
-# A service that starts at once, for tests that need no preloaded Python.
-QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": "", "SANDBOX_WARM_POOL_MIN": 1}
 PNG = b"\x89PNG\r\n\x1a\n"
 
 

@@ -8,22 +8,10 @@ import struct
 from contextlib import closing
 from urllib.parse import quote
 
-import pytest
-
 from harness import BUILD, PATIENCE, wait_for
 from jails import program, unique
 
 TABLES = ("sessions", "sandboxes", "holdings", "chunks", "chunk_data", "loose", "trash")
-
-
-def quickest():
-    """A fixture of the account whose service starts soonest."""
-
-    @pytest.fixture(scope="module")
-    def admin(request):
-        return request.getfixturevalue("root" if os.geteuid() == 0 else "user")
-
-    return admin
 
 
 class Session:

@@ -13,13 +13,12 @@ from xml.etree import ElementTree
 import pytest
 
 from editing import Editor, header_of, numbered
-from harness import PATIENCE, wait_for
-from running import QUICK, quick_service, refusal
+from harness import PATIENCE, QUICK, wait_for
+from running import quick_service, refusal
 from services import PASSWORD, ObjectStore, Valkey
 from stand_ins import Front, StandIn
-from storage import Session, Store, quickest
+from storage import Session, Store
 
-admin = quickest()
 MIB = 1 << 20
 MARK = "default/00/" + "0" * 32
 URL = "SANDBOX_OBJECT_STORE_URL"

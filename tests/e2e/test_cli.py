@@ -8,11 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from commands import finish
+from commands import TIDY, finish
 from harness import KEY, PATIENCE, assert_no_sanitizer_report, wait_for
 from running import PNG, quick_service
-
-TIDY = "trap 'echo tidied; exit' INT; echo up; while :; do sleep 0.05; done"
 
 
 class Terminal:

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from harness import KEY, PATIENCE, Service, wait_for
+from jails import without_namespaces
 from mcp_server import stdio_server, write_config
 from mcp_stdio import QUICK, STATELESS, Editor, lines, request, text_of, tool_call
-from test_hosts import without_namespaces
 
 
 @pytest.fixture(scope="module")

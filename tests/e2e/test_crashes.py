@@ -12,9 +12,8 @@ import pytest
 
 from harness import assert_no_sanitizer_report
 from running import quick_service
-from storage import Faults, Session, Store, quickest
+from storage import Faults, Session, Store
 
-admin = quickest()
 MAKE_IDLE = "UPDATE sessions SET updated_at = 0 WHERE name = ?"
 AGE_ALL = "UPDATE sandboxes SET created_at = 0"
 

@@ -13,9 +13,8 @@ import pytest
 from harness import wait_for
 from jails import MIB, in_own_mounts
 from running import quick_service
-from storage import Session, Store, quickest
+from storage import Session, Store
 
-admin = quickest()
 LOST_WORK = "Work that was not committed was lost with its worker."
 RESTORED = "The sandbox was restored from its snapshot, so /tmp is empty."
 

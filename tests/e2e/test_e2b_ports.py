@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KEY, Service, require, wait_for
+from harness import KEY, QUICK, Service, require, wait_for
 from ports import (
     PORT,
     abandon_a_full_connection,
@@ -25,7 +25,6 @@ from ports import (
     upgrade,
 )
 from rentals import Rental
-from running import QUICK
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from harness import Service, wait_for
-from jails import MIB, QUICK, Cgroup, without_cgroups
+from harness import QUICK, Service, wait_for
+from jails import MIB, Cgroup, without_cgroups
 from rentals import Rental, frame, read_frames
 
 ROOT = {"Authorization": "Basic " + base64.b64encode(b"root:").decode()}
@@ -446,7 +446,9 @@ def test_a_kill_by_the_memory_limit_says_so(root, has_cgroup):
 
 def test_a_pause_leaves_a_terminals_jobs_as_they_were(box):
     def states():
-        return box.output('for n in 998 999; do ps -o stat= -p $(pgrep -fx "sleep $n"); done; true')
+        """Less the marks of a niceness, which is that of whoever runs the tests."""
+        code = 'for n in 998 999; do ps -o stat= -p $(pgrep -fx "sleep $n"); done | tr -d "N<"'
+        return box.output(code)
 
     with listen(
         box, "Start", {"process": {"cmd": "/bin/bash", "args": ["-i"]}, "pty": TERMINAL}

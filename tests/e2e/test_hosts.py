@@ -1,37 +1,13 @@
 """Hosts that lack something: Berth refuses to start or says what is weaker, and doctor helps."""
 
-import os
 import subprocess
 
 import pytest
 
-from harness import PATIENCE, Service
-from jails import QUICK, Cgroup, without_cgroups
+from harness import QUICK, Service
+from jails import Cgroup, without_cgroups, without_namespaces
 
 SERVE = ("serve", "--listen=127.0.0.1:0")
-
-
-def without_namespaces(account, kind):
-    """Runs berth as an ordinary user, inside a user namespace that allows none of that kind."""
-    script = f"echo 0 >/proc/sys/user/max_{kind}_namespaces; "
-    script += 'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
-    wrapper = ("unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-ec", script)
-
-    env = {"PATH": "/usr/sbin:/usr/bin", "SANDBOX_STATE_DIR": account.folder(), **QUICK}
-
-    def berth(*args):
-        return subprocess.run(
-            [*wrapper, "sh", account.binary, *args],
-            env={name: str(value) for name, value in env.items()},
-            user=account.uid,
-            group=account.uid if os.geteuid() == 0 else None,
-            cwd=account.home,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-        )
-
-    return berth
 
 
 @pytest.mark.parametrize("kind", ["user", "pid", "mnt", "net", "ipc", "uts", "cgroup"])

@@ -7,8 +7,8 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import Service, require
-from jails import LIGHT, QUICK, everywhere, in_own_mounts, outcome, places, read, unique, write
+from harness import QUICK, Service, require
+from jails import LIGHT, everywhere, in_own_mounts, outcome, places, read, unique, write
 
 inside = everywhere()
 

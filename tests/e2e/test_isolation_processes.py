@@ -9,19 +9,8 @@ import time
 
 import pytest
 
-from harness import Service, require
-from jails import (
-    LIGHT,
-    QUICK,
-    Family,
-    Place,
-    everywhere,
-    held,
-    in_own_mounts,
-    outcome,
-    read,
-    syscall,
-)
+from harness import QUICK, Service, require
+from jails import LIGHT, Family, Place, everywhere, held, in_own_mounts, outcome, read, syscall
 
 inside = everywhere()
 

@@ -11,12 +11,6 @@ from harness import KEY
 from running import quick_service, refusal
 
 
-@pytest.fixture(scope="module")
-def quick(user):
-    with quick_service(user) as service:
-        yield service
-
-
 def create(service, **fields):
     response = service.request("POST", "/v1/keys", {"name": uuid.uuid4().hex, **fields})
     assert response.status == 201, response.body

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from harness import Service, wait_for
-from jails import LIGHT, QUICK, Cgroup, Family, held
+from harness import QUICK, Service, wait_for
+from jails import LIGHT, Cgroup, Family, held
 
 
 def wait_until_gone(processes):

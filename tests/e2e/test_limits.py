@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import Service, wait_for
-from jails import LIGHT, MIB, QUICK, Cgroup, Family, held, places, read, without_cgroups
+from harness import QUICK, Service, wait_for
+from jails import LIGHT, MIB, Cgroup, Family, held, places, read, without_cgroups
 
 LIMITS = {
     "SANDBOX_WORKER_MEMORY_BYTES": "256M",

@@ -11,12 +11,12 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from harness import KEY, PATIENCE, wait_for
+from certificates import SecureService
+from harness import KEY, PATIENCE, QUICK, wait_for
 from rentals import INTERPRETER, Rental, control
 from replicas import Cluster
-from running import QUICK, quick_service
+from running import quick_service
 from services import Postgres, Valkey
-from test_tls import SecureService
 
 JSON = {"SANDBOX_LOG_FORMAT": "json"}
 MARK = "hushhush"

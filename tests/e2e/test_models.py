@@ -9,8 +9,7 @@ from itertools import pairwise
 
 import pytest
 
-from harness import PATIENCE, Service, wait_for
-from jails import QUICK
+from harness import PATIENCE, QUICK, Service, wait_for
 from mcp_server import HttpServer, definition, write_config
 from model_server import (
     DROP,

@@ -152,7 +152,9 @@ for guest in sorted(map(int, os.listdir('/proc/1/task')))[:2]:
 
 def test_no_signal_ends_the_guest_and_a_process_may_still_schedule_itself(guest):
     guest.output("for n in {1..64}; do kill -$n 1; done", "bash")
-    assert guest.output("nice -n 3 ionice -c3 chrt --batch 0 nice", "bash") == "3\n"
+    niceness = guest.output("nice; nice -n 3 ionice -c3 chrt --batch 0 nice", "bash")
+    before, after = map(int, niceness.split())
+    assert after == min(before + 3, 19)
 
 
 PLANT = f"""{LIBC}import array, subprocess, time

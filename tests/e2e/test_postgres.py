@@ -1,6 +1,5 @@
 """A service whose records are in PostgreSQL, and what it does when the server fails it."""
 
-import os
 import select
 import socket
 import threading
@@ -10,9 +9,9 @@ from contextlib import suppress
 import pytest
 
 from conversations import Session
-from harness import PATIENCE
+from harness import PATIENCE, QUICK
 from replicas import Cluster
-from running import QUICK, quick_service, refusal
+from running import quick_service, refusal
 from services import PASSWORD, free_port
 
 
@@ -67,8 +66,8 @@ class Relay:
 
 
 @pytest.fixture
-def account(request):
-    return request.getfixturevalue("root" if os.geteuid() == 0 else "user")
+def account(admin):
+    return admin
 
 
 def refused_start(account, url):

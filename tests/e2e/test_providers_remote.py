@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from certificates import certify
 from conversations import Session, answer, told
 from harness import PATIENCE, wait_for
 from jails import Process
@@ -14,7 +15,6 @@ from providers import PROVIDER_KEY, provider_service, service_on, settings_for
 from relay import Relay, failure, reply
 from rentals import control, frame
 from running import next_of, quick_service, refusal
-from test_tls import certify
 
 CREATE, CONNECT, PAUSE = "POST /sandboxes$", "/connect$", "/pause$"
 START, EXECUTE = "Process/Start$", "/execute$"

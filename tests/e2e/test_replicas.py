@@ -8,16 +8,16 @@ from contextlib import closing
 
 import pytest
 
+from certificates import SecureService
 from conversations import Session, answer, await_no_leases, background, process_named
-from harness import wait_for
+from harness import QUICK, wait_for
 from jails import in_own_mounts
 from ports import ask, read_all, read_until, start_server, token, upgrade
 from rentals import Rental, control
 from replicas import Cluster, Replica
-from running import QUICK, next_of, refusal
+from running import next_of, refusal
 from services import Postgres, Valkey
-from test_sessions_terminal import Terminal
-from test_tls import SecureService
+from terminals import Terminal
 
 
 @pytest.fixture(scope="module")

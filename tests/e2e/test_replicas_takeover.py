@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from conversations import Session, answer, await_no_leases, background, process_named, told
-from harness import Service, wait_for
+from harness import QUICK, Service, wait_for
 from rentals import Rental
-from replicas import QUICK, Cluster
+from replicas import Cluster
 from running import refusal
 from services import Postgres, Valkey
 

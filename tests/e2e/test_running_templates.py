@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import BUILD, KEY, Account, Service, require
+from harness import BUILD, KEY, QUICK, Account, Service, require
 from mcp_stdio import lines
 from planting import (
     copy_file,
@@ -20,7 +20,7 @@ from planting import (
     uproot,
 )
 from replicas import Cluster
-from running import QUICK, quick_service, refusal
+from running import quick_service, refusal
 from services import Valkey
 
 GUEST = BUILD / "src/guest/guest"

@@ -15,12 +15,6 @@ from running import quick_service, refusal
 MIB = 1 << 20
 
 
-@pytest.fixture(scope="module")
-def quick(user):
-    with quick_service(user) as service:
-        yield service
-
-
 @pytest.fixture
 def session(quick):
     session = Session(quick)

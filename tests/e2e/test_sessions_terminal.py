@@ -1,6 +1,5 @@
-"""The terminal route, with a client that speaks its frames."""
+"""The terminal route."""
 
-import json
 import struct
 from contextlib import closing, suppress
 from threading import Thread
@@ -9,52 +8,7 @@ import pytest
 
 from conversations import Session, await_no_leases
 from running import quick_service, refusal
-
-DATA, RESIZE, DONE = range(3)
-
-
-class Terminal:
-    def __init__(self, session, query=""):
-        upgrade = ("Connection: Upgrade", "Upgrade: berth-terminal")
-        self.socket = session.raw("GET", f"/terminal?{query}", *upgrade)
-        self.reader = self.socket.makefile("rb")
-        assert b" 101 " in self.reader.readline()
-        while self.reader.readline().strip():
-            pass
-
-    def close(self):
-        self.reader.close()
-        self.socket.close()
-
-    def send(self, data, kind=DATA):
-        self.socket.sendall(struct.pack("<BH", kind, len(data)) + data)
-
-    def frame(self):
-        kind, length = struct.unpack("<BH", self.reader.read(3))
-        return kind, self.reader.read(length)
-
-    def expect(self, text):
-        seen = b""
-        while text not in seen:
-            kind, data = self.frame()
-            assert kind == DATA, (seen, data)
-            seen += data
-
-    def do(self, command):
-        self.send(command + b"; echo do''ne\n")
-        self.expect(b"done")
-
-    def done(self):
-        while (frame := self.frame())[0] == DATA:
-            pass
-        assert frame[0] == DONE
-        return json.loads(frame[1])
-
-
-@pytest.fixture(scope="module")
-def quick(user):
-    with quick_service(user) as service:
-        yield service
+from terminals import RESIZE, Terminal
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import socket
 
 import pytest
 
-from running import QUICK, quick_service
+from harness import QUICK
+from running import quick_service
 
 
 def refused_start(account, *args, **settings):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from certificates import certify
 from doors import (
     ADMITTED,
     OTHER_REVISION,
@@ -23,10 +24,9 @@ from doors import (
     read_exactly,
     secret_of,
 )
-from harness import BUILD, PATIENCE, assert_no_sanitizer_report
-from replicas import QUICK, TOKEN
+from harness import BUILD, PATIENCE, QUICK, assert_no_sanitizer_report
+from replicas import TOKEN
 from services import free_port
-from test_tls import certify
 
 WORKED = ["ok", "printed 2000000"]
 

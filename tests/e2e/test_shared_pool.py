@@ -6,8 +6,8 @@ import socketserver
 import threading
 from contextlib import contextmanager, suppress
 
-from harness import wait_for
-from replicas import QUICK, Cluster, Replica
+from harness import QUICK, wait_for
+from replicas import Cluster, Replica
 from services import PASSWORD, Valkey
 
 HELLO = {"language": "bash", "code": "echo hello"}

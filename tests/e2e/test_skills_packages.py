@@ -12,8 +12,8 @@ import pytest
 
 from commands import Desk
 from conversations import ONE_WORKER, sql
-from harness import ROOT, wait_for
-from running import QUICK, quick_service
+from harness import QUICK, ROOT, wait_for
+from running import quick_service
 from toolbox import Tools
 
 SCHEMA = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"

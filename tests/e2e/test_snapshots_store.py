@@ -15,9 +15,7 @@ import pytest
 from harness import KEY, PATIENCE, wait_for
 from jails import MIB
 from running import quick_service
-from storage import Session, Store, quickest
-
-admin = quickest()
+from storage import Session, Store
 
 
 @pytest.fixture

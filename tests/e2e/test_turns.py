@@ -20,12 +20,6 @@ from harness import wait_for
 from running import next_of, quick_service, refusal
 
 
-@pytest.fixture(scope="module")
-def quick(user):
-    with quick_service(user) as service:
-        yield service
-
-
 @pytest.fixture
 def session(quick):
     yield Session(quick)

@@ -13,8 +13,8 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from conversations import answer
-from harness import PATIENCE, Service, wait_for
-from jails import QUICK, Process
+from harness import PATIENCE, QUICK, Service, wait_for
+from jails import Process
 from mcp_server import MODERN, HttpServer, definition, stdio_server, text, write_config
 from toolbox import Tools
 

@@ -2,15 +2,13 @@
 the reference servers upstream. The folder mcp pins them all, and has the scenarios."""
 
 import json
-import os
-import re
 import shutil
 import subprocess
 
 import pytest
 
-from harness import KEY, PATIENCE, ROOT, Account, Service, require, wait_for
-from test_e2b_sdks import HERE, NODE, REMEDY, enter_network  # noqa: F401
+from harness import KEY, ROOT, Service, wait_for
+from sdk_node import HERE, NODE, assert_tests_pass, require_packages
 
 SERVERS = HERE / "mcp/node_modules/@modelcontextprotocol"
 EVERYTHING = str(SERVERS / "server-everything/dist/index.js")
@@ -18,17 +16,9 @@ PORT = "3001"  # of a network that is ours alone
 
 
 @pytest.fixture(scope="module")
-def account():
-    require(NODE.exists(), f"needs Node 20.18.1, or 22 or later: put one on PATH and {REMEDY}")
-    require(SERVERS.is_dir(), f"needs MCP's clients and reference servers: {REMEDY}")
-    made = Account("user" if os.geteuid() else "root")
-    yield made
-    made.remove()
-
-
-@pytest.fixture(scope="module")
-def enter(request):
-    return request.getfixturevalue("enter_network")
+def account(admin):
+    require_packages("mcp")
+    return admin
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +30,9 @@ def data(account):
 
 
 @pytest.fixture(scope="module")
-def remote(account, enter):
+def remote(account, enter_network):
     log = account.folder() / "log"
-    command = [*enter, NODE, EVERYTHING, "streamableHttp"]
+    command = [*enter_network, NODE, EVERYTHING, "streamableHttp"]
     with (
         log.open("wb") as out,
         subprocess.Popen(command, env={"PORT": PORT}, stdout=out, stderr=out) as server,
@@ -56,7 +46,7 @@ def remote(account, enter):
 
 
 @pytest.fixture(scope="module")
-def service(account, enter, data, remote):
+def service(account, enter_network, data, remote):
     filesystem = str(SERVERS / "server-filesystem/dist/index.js")
     servers = {
         "piped": {"command": str(NODE), "args": [EVERYTHING]},
@@ -65,14 +55,14 @@ def service(account, enter, data, remote):
     }
     config = account.folder() / "upstream.json"
     config.write_text(json.dumps({"mcpServers": servers}))
-    with Service(account, wrapper=enter, SANDBOX_MCP_CONFIG=config) as running:
+    with Service(account, wrapper=enter_network, SANDBOX_MCP_CONFIG=config) as running:
         skill = shutil.copytree(ROOT / "examples/word-count", account.folder() / "word-count")
-        added = running.berth("plugin", "add", skill, wrapper=enter)
+        added = running.berth("plugin", "add", skill, wrapper=enter_network)
         assert added.returncode == 0, added.stderr
         yield running
 
 
-def run_scenario(account, enter, scenario, generation, entry, **env):
+def run_scenario(account, enter_network, scenario, generation, entry, **env):
     """Each run has a session of its own: by its folder, or by its name in the address."""
     project = account.folder()
     example = (ROOT / "examples/mcp.json").read_text().replace("my-project", project.name)
@@ -85,33 +75,29 @@ def run_scenario(account, enter, scenario, generation, entry, **env):
         "ENTRY": entry,
         **env,
     }
-    result = subprocess.run(
-        [*enter, NODE, "--test-reporter=spec", HERE / "mcp" / scenario],
-        cwd=project,
-        env=env,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=5 * PATIENCE,
-    )
-    if result.returncode != 0 or not re.search(r"pass [1-9]\d*$", result.stdout, re.MULTILINE):
-        pytest.fail(result.stdout, pytrace=False)
+    assert_tests_pass(enter_network, HERE / "mcp" / scenario, cwd=project, env=env)
 
 
 @pytest.mark.parametrize("entry", ["berth", "berth-http"])
 @pytest.mark.parametrize("generation", ["v1", "v2"])
 def test_a_host_uses_berth_and_the_servers_behind_it(
-    account, enter, service, data, generation, entry
+    account, enter_network, service, data, generation, entry
 ):
     over_http = {"SANDBOX_URL": service.url, "SANDBOX_API_KEY": KEY}
     env = over_http if entry == "berth-http" else {"SANDBOX_STATE_DIR": service.state}
-    run_scenario(account, enter, "host.test.mjs", generation, entry, DATA=data, **env)
+    run_scenario(account, enter_network, "host.test.mjs", generation, entry, DATA=data, **env)
 
 
-def test_one_line_of_configuration_gives_a_lasting_sandbox(account, enter):
+def test_one_line_of_configuration_gives_a_lasting_sandbox(account, enter_network):
     """The second generation first starts a copy of the command, only to ask for its revisions."""
     quick = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": ""}
     state = account.folder()
     run_scenario(
-        account, enter, "first-use.test.mjs", "v2", "berth", SANDBOX_STATE_DIR=state, **quick
+        account,
+        enter_network,
+        "first-use.test.mjs",
+        "v2",
+        "berth",
+        SANDBOX_STATE_DIR=state,
+        **quick,
     )

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from conversations import Session
-from harness import Service
-from jails import QUICK, outcome, places
+from harness import QUICK, Service
+from jails import outcome, places
 from planting import layer, plant
 from running import wheel
 

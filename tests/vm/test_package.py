@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE, wait_for
-from jails import QUICK, Process
+from harness import BUILD, PATIENCE, QUICK, wait_for
+from jails import Process
 
 GREEDY = "python3 -IS -c 'b\"x\" * (200 << 20)'"
 DIAGNOSIS = "systemctl list-jobs; ps axf | tail -n 25; journalctl -n 20 -u berth"

@@ -5,8 +5,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from harness import PATIENCE, Service, wait_for
-from jails import QUICK, Process, held
+from harness import PATIENCE, QUICK, Service, wait_for
+from jails import Process, held
 
 SMALL = {**QUICK, "SANDBOX_WORKER_MEMORY_BYTES": "64M"}
 GREEDY = "python3 -IS -c 'b\"x\" * (100 << 20)'"
