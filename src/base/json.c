@@ -24,6 +24,39 @@ int json_parse_object(const void *data, size_t length, json_t **out, struct erro
     return 0;
 }
 
+/* Where the string that begins at `at` ends, or `length`. */
+static size_t skip_string(const char *data, size_t length, size_t at)
+{
+    for (at++; at < length && data[at] != '"'; at++)
+        at += data[at] == '\\';
+    return at;
+}
+
+static bool has_too_many_values(const char *data, size_t length)
+{
+    size_t values = 0;
+    bool expected = true; /* A value, or a member, may begin here. */
+    for (size_t at = 0; at < length && values <= JSON_REQUEST_MAX_VALUES; at++) {
+        char mark = data[at];
+        if ((unsigned char)mark <= ' ')
+            continue;
+        values += expected && mark != ']' && mark != '}';
+        expected = mark == '[' || mark == '{' || mark == ',';
+        if (mark == '"')
+            at = skip_string(data, length, at);
+    }
+    return values > JSON_REQUEST_MAX_VALUES;
+}
+
+int json_parse_request(const void *data, size_t length, json_t **out, struct error *err)
+{
+    if (length > JSON_REQUEST_MAX_VALUES && has_too_many_values(data, length))
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the JSON has more than %d values; send data as a file",
+                         JSON_REQUEST_MAX_VALUES);
+    return json_parse_object(data, length, out, err);
+}
+
 size_t json_weight(const char *data, size_t length)
 {
     /* About what jansson allocates for the value that each begins. */
@@ -32,8 +65,7 @@ size_t json_weight(const char *data, size_t length)
     for (size_t at = 0; at < length; at++) {
         memory += costs[(unsigned char)data[at]];
         if (data[at] == '"')
-            for (at++; at < length && data[at] != '"'; at++)
-                at += data[at] == '\\';
+            at = skip_string(data, length, at);
     }
     return length > memory / 16 ? length : memory / 16;
 }

@@ -12,6 +12,11 @@
 /* Parses an object, with or without a byte order mark. The caller owns *out. */
 int json_parse_object(const void *data, size_t length, json_t **out, struct error *err);
 
+/* The same for what a caller sends. A value takes up to eighty times its text in memory, so a limit
+ * on bytes is not enough: more values than this are ERROR_TOO_LARGE, before any is made. */
+#define JSON_REQUEST_MAX_VALUES 250000
+int json_parse_request(const void *data, size_t length, json_t **out, struct error *err);
+
 /* What to count against a limit before parsing: the text's length, or a sixteenth of the memory
  * that its tree would take if that is more. For "[{},{},...]" that is eighty times the length. */
 size_t json_weight(const char *data, size_t length);

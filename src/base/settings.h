@@ -66,6 +66,7 @@ struct settings {
     bool session_persist;
     int64_t session_timeout_seconds;
     int64_t session_wait_seconds;
+    int64_t max_turns_per_member;
 
     bool session_reap_enabled;
     int64_t session_reap_idle_seconds;

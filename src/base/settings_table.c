@@ -134,6 +134,8 @@ const struct setting settings_table[] = {
      "Time after which an open turn is committed and ended, and a silent terminal is closed."},
     {"Sessions", "SANDBOX_SESSION_WAIT_SECONDS", SETTING_COUNT, AT(session_wait_seconds), "300", 0,
      DAY, "Time that a call waits for earlier calls of its session before it gets 429."},
+    {"Sessions", "SANDBOX_MAX_TURNS_PER_MEMBER", SETTING_COUNT, AT(max_turns_per_member), "4096", 1,
+     1 << 20, "Turns that one member may have open at one replica."},
 
     {"Reaper", "SANDBOX_SESSION_REAP_ENABLED", SETTING_BOOL, AT(session_reap_enabled), "false", 0,
      0, "Sweep on a schedule. This deletes idle sessions, so set the idle time first."},

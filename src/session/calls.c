@@ -185,6 +185,20 @@ int session_leave(struct visit *given, int result, json_t *reply, struct error *
     return finish_own_turn(visit, true, true, reply, err) < 0 && err->kind == ERROR_GONE ? -1 : 0;
 }
 
+/* A turn that runs nothing holds no worker, so the pool does not bound their number. */
+static int check_open_turns(struct sessions *sessions, const char *owner, struct error *err)
+{
+    int64_t count = 0;
+    SCOPED_LOCK(&sessions->mutex);
+    for (struct live *live = LIST_FIRST(&sessions->lives); live; live = LIST_NEXT(live, entry))
+        count += live->turn.open && *live->turn.id && strcmp(live->owner, owner) == 0;
+    if (count < sessions->settings->max_turns_per_member)
+        return 0;
+    return error_set(err, ERROR_BUSY,
+                     "this member has %lld open turns (SANDBOX_MAX_TURNS_PER_MEMBER); end one",
+                     (long long)count);
+}
+
 int session_begin_turn(struct sessions *sessions, const char *name, bool open, const json_t *tools,
                        const struct caller *caller, json_t *reply, struct error *err)
 {
@@ -192,7 +206,8 @@ int session_begin_turn(struct sessions *sessions, const char *name, bool open, c
     struct session_record record;
     char id[RECORD_ID_SIZE];
     char step[RECORD_ID_SIZE];
-    if (random_hex(id, sizeof id, err) < 0 || random_hex(step, sizeof step, err) < 0 ||
+    if (check_open_turns(sessions, caller->owner, err) < 0 || random_hex(id, sizeof id, err) < 0 ||
+        random_hex(step, sizeof step, err) < 0 ||
         visit_begin(sessions, name, false, caller, &visit, &record, err) < 0 ||
         visit_take_turn(visit, err) < 0)
         return -1;

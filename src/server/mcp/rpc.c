@@ -77,7 +77,7 @@ static int take_request(struct mcp_request *request, struct span message, struct
     if (strlen(buf_text(&method)) != method.length)
         return mcp_fail(request, RPC_INVALID_REQUEST, err, "\"method\" holds a NUL character");
     if (given.length && json_scan_type(given) != SCAN_NULL &&
-        json_parse_object(given.data, given.length, &params, err) < 0)
+        json_parse_request(given.data, given.length, &params, err) < 0)
         return error_wrap(err, "params");
     request->method = buf_text(&method);
     request->params = params;
@@ -92,7 +92,7 @@ static int refuse_syntax(struct mcp_request *request, struct span text, struct e
 {
     json_t *parsed = NULL;
     request->code = RPC_PARSE_ERROR;
-    if (json_parse_object(text.data, text.length, &parsed, err) < 0)
+    if (json_parse_request(text.data, text.length, &parsed, err) < 0)
         return -1; /* It has said where. */
     json_decref(parsed);
     return error_set(err, ERROR_INVALID, "JSON may be nested %d deep", JSON_SCAN_MAX_DEPTH);

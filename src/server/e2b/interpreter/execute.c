@@ -11,11 +11,13 @@
 static int read_body(struct http_call *call, json_t **body, struct error *err)
 {
     cleanup_buf struct buf text = {0};
-    while (text.length <= MESSAGE_REQUEST_MAX_BYTES) {
+    const char *declared = http_header(call, "Content-Length");
+    bool may_fit = !declared || strtoull(declared, NULL, 10) <= MESSAGE_REQUEST_MAX_BYTES;
+    while (may_fit && text.length <= MESSAGE_REQUEST_MAX_BYTES) {
         char *room = buf_reserve(&text, READ_BYTES);
         ssize_t got = room ? http_read(call, room, READ_BYTES, err) : error_no_memory(err);
         if (got <= 0)
-            return got < 0 ? -1 : json_parse_object(text.data, text.length, body, err);
+            return got < 0 ? -1 : json_parse_request(text.data, text.length, body, err);
         buf_grow(&text, (size_t)got);
     }
     return error_set(err, ERROR_TOO_LARGE, "the request is larger than %zu MiB",
