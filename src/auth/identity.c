@@ -6,6 +6,7 @@
 
 #include "auth/key.h"
 #include "base/clock.h"
+#include "base/hex.h"
 #include "base/util.h"
 
 #define NAME_MAX_BYTES 64
@@ -17,9 +18,7 @@ void identity_owner(const char *account, const char *member, char owner[OWNER_SI
     /* An account has no slash in it, so no two pairs give one text. */
     char text[NAME_MAX_BYTES + 1 + MEMBER_MAX_BYTES + 1];
     snprintf(text, sizeof text, "%s/%s", account, member);
-    struct chunk_ref hash = chunk_ref_of(text, strlen(text));
-    for (size_t i = 0; i < OWNER_SIZE / 2; i++)
-        snprintf(owner + 2 * i, 3, "%02x", hash.digest[i]);
+    hex_encode(owner, OWNER_SIZE, chunk_ref_of(text, strlen(text)).digest);
 }
 
 int identity_find_key(struct records *records, const char *key, json_t **role, struct error *err)

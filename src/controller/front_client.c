@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/percent.h"
+#include "base/socket.h"
 #include "base/thread.h"
 #include "base/util.h"
 #include "controller/carry.h"
@@ -228,11 +229,10 @@ static void *tunnel_main(void *argument)
  */
 static int unwrap(struct http_client **client, struct error *err)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "make a socket pair");
-    cleanup_close int ours = pair[0];
-    cleanup_close int theirs = pair[1];
+    cleanup_close int ours = -1;
+    cleanup_close int theirs = -1;
+    if (socket_pair(SOCK_STREAM, &ours, &theirs, err) < 0)
+        return -1;
     cleanup_free struct carry_end *ends = calloc(2, sizeof *ends);
     if (!ends)
         return error_no_memory(err);

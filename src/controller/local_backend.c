@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/packet.h"
+#include "base/socket.h"
 #include "base/util.h"
 #include "controller/api.h"
 #include "controller/backend.h"
@@ -82,11 +83,10 @@ static int list(struct controller_backend *backend, struct buf *names, struct er
 static int dial(struct controller_backend *backend, const char *name, struct error *err)
 {
     struct local_backend *local = (struct local_backend *)backend;
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "make a socket pair");
-    cleanup_close int ours = pair[0];
-    cleanup_fds struct packet_fds theirs = {1, {pair[1]}};
+    cleanup_close int ours = -1;
+    cleanup_fds struct packet_fds theirs = {1, {-1}};
+    if (socket_pair(SOCK_STREAM, &ours, &theirs.fd[0], err) < 0)
+        return -1;
 
     SCOPED_LOCK(&local->mutex);
     const struct entrance *entrance = *find(local, name);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/util.h"
 #include "controller/catalog.h"
 #include "controller/client_ops.h"
@@ -24,20 +25,11 @@ static struct front_client *remote_of(struct controller *controller)
 
 static int connect_in_time(const struct addrinfo *to, struct error *err)
 {
-    cleanup_close int fd = socket(to->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return error_errno(err, "make a socket");
+    cleanup_close int fd = socket_begin_connect(to->ai_addr, to->ai_addrlen, err);
+    if (fd < 0 || socket_await_connect(fd, -1, clock_now_ms() + FRONT_PATIENCE_MS, err) < 0)
+        return -1;
     door_tune(fd);
-    int failure = connect(fd, to->ai_addr, to->ai_addrlen) < 0 ? errno : 0;
-    if (failure == EINPROGRESS) {
-        if (clock_poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1,
-                       clock_now_ms() + FRONT_PATIENCE_MS) <= 0)
-            return error_set(err, ERROR_TIMEOUT, "no connection in time");
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    }
-    if (failure)
-        errno = failure;
-    return failure || fcntl(fd, F_SETFL, 0) < 0 ? error_errno(err, "connect") : take_fd(&fd);
+    return fcntl(fd, F_SETFL, 0) < 0 ? error_errno(err, "connect") : take_fd(&fd);
 }
 
 /* The address is IPV4:PORT or [IPV6]:PORT. */

@@ -1,10 +1,10 @@
 /* From a target to a connected socket. The name is looked up once, and what is dialled is an
  * address that has just been judged, so a second answer from DNS has nothing to change. */
-#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/util.h"
 #include "egress/resolve.h"
 #include "egress/state.h"
@@ -35,11 +35,8 @@ static int start_dialling(struct connection *connection, const struct target *ta
         return -1;
     struct sockaddr_storage peer;
     socklen_t size = address_to_socket(address, target->port, &peer);
-    cleanup_close int fd = socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, (struct sockaddr *)&peer, size) < 0 && errno != EINPROGRESS))
-        return error_errno(err, "connect");
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    connection->socket = take_fd(&fd);
+    if ((connection->socket = socket_begin_connect((struct sockaddr *)&peer, size, err)) < 0)
+        return -1;
     connection->target = *target;
     connection->address = *address;
     connection->is_own = is_own;
@@ -48,18 +45,11 @@ static int start_dialling(struct connection *connection, const struct target *ta
 
 static int finish_dialling(struct connection *connection, int64_t deadline_ms, struct error *err)
 {
-    struct pollfd fds[] = {{connection->socket, POLLOUT, 0}, {connection->cut_fd, POLLIN, 0}};
-    int failure = ETIMEDOUT;
-    if (clock_poll(fds, ARRAY_SIZE(fds), deadline_ms) > 0 && fds[0].revents)
-        getsockopt(connection->socket, SOL_SOCKET, SO_ERROR, &failure,
-                   &(socklen_t){sizeof failure});
-    if (!failure && !fds[1].revents)
+    if (socket_await_connect(connection->socket, connection->cut_fd, deadline_ms, err) == 0)
         return 0;
     SCOPED_LOCK(&connection->outlet->mutex);
     close_fd(&connection->socket);
-    errno = failure;
-    return connection->cut ? error_set(err, ERROR_CANCELLED, "the connection was ended")
-                           : error_errno(err, "connect");
+    return connection->cut ? error_set(err, ERROR_CANCELLED, "the connection was ended") : -1;
 }
 
 static int find_addresses(struct connection *connection, const struct target *target,

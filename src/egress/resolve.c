@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/thread.h"
 #include "base/util.h"
 
@@ -48,11 +49,10 @@ static void *lookup_main(void *argument)
 /* Returns the socket on which the answer will come. */
 static int start_lookup(const char *name, struct error *err)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "make a socket");
-    cleanup_close int ours = pair[0];
-    cleanup_close int theirs = pair[1];
+    cleanup_close int ours = -1;
+    cleanup_close int theirs = -1;
+    if (socket_pair(SOCK_SEQPACKET, &ours, &theirs, err) < 0)
+        return -1;
     struct lookup *lookup = malloc(sizeof *lookup);
     if (!lookup)
         return error_no_memory(err);

@@ -2,34 +2,28 @@
 #include "wire/dial.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/util.h"
 #include "guest/guest.h"
 #include "guest/pod/pod.h"
+#include "guest/shortage.h"
 
 /* Returns the socket. ERROR_NOT_FOUND says that another address is worth trying. */
 static int connect_to(const struct sockaddr *address, socklen_t size, struct wire_stream *stream,
                       struct error *err)
 {
-    cleanup_close int fd =
-        socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 && errno != EAFNOSUPPORT)
-        return error_errno(err, "make a socket");
-    int failure = fd < 0 || connect(fd, address, size) < 0 ? errno : 0;
-    if (failure == EINPROGRESS) {
-        struct pollfd fds[] = {{fd, POLLOUT, 0}, {wire_stream_fd(stream), POLLIN, 0}};
-        clock_poll(fds, ARRAY_SIZE(fds), clock_now_ms() + DIAL_CONNECT_MS);
-        if (!fds[0].revents)
-            return error_set(err, ERROR_TIMEOUT, "the server accepts no more connections");
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    }
-    if (failure)
-        return error_set(err, ERROR_NOT_FOUND, "nothing listens on that port");
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return take_fd(&fd);
+    cleanup_close int fd = socket_begin_connect(address, size, err);
+    if (fd >= 0 && socket_await_connect(fd, wire_stream_fd(stream),
+                                        clock_now_ms() + DIAL_CONNECT_MS, err) == 0)
+        return take_fd(&fd);
+    if (err->kind != ERROR_INTERNAL)
+        return error_set(err, ERROR_TIMEOUT, "the server accepts no more connections");
+    return is_shortage(err->errnum)
+               ? -1
+               : error_set(err, ERROR_NOT_FOUND, "nothing listens on that port");
 }
 
 static int connect_to_loopback(uint16_t port, struct wire_stream *stream, struct error *err)

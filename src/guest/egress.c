@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/thread.h"
 #include "base/util.h"
 #include "guest/guest.h"
@@ -70,15 +71,7 @@ static void refuse(struct egress_port *port, int client, const struct error *why
                status, why->message, strlen(why->message) + 1, why->message);
     remember(port, why->message);
     send(client, reply.data, reply.length, MSG_NOSIGNAL);
-    shutdown(client, SHUT_WR);
-
-    /* To close on a request that is still coming would reset the connection, and lose the reply. */
-    char ignored[4096];
-    int64_t deadline = clock_now_ms() + REQUEST_WAIT_MS;
-    while (clock_now_ms() < deadline &&
-           clock_poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, deadline) > 0 &&
-           recv(client, ignored, sizeof ignored, 0) > 0)
-        continue;
+    socket_linger(client, clock_now_ms() + REQUEST_WAIT_MS);
 }
 
 /* With the mutex held. Returns -1 if there is none. */

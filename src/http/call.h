@@ -84,8 +84,7 @@ void call_handle(struct http_call *call);
 /* `allow` is the Allow header of a 405, or NULL. */
 void call_reply_error(struct http_call *call, const struct error *failure, const char *allow);
 
-/* server.c. Closing a socket with unread data resets it, and a client that is still sending would
- * then lose our answer. This reads on for a moment. */
+/* server.c. socket_linger, for a moment. */
 void call_linger(int fd);
 
 /* server.c. Makes a TLS connection of `socket`, as tls_front_dial does. */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hex.h"
 #include "base/log.h"
 #include "base/util.h"
 
@@ -88,9 +89,7 @@ void certificate_host(SSL_CTX *context, struct buf *out)
 void certificate_fingerprint(const X509 *certificate, char out[FINGERPRINT_SIZE])
 {
     unsigned char digest[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
     *out = '\0';
-    if (certificate && X509_digest(certificate, EVP_sha256(), digest, &length) == 1)
-        for (size_t i = 0; i < length; i++)
-            snprintf(out + 2 * i, FINGERPRINT_SIZE - 2 * i, "%02x", digest[i]);
+    if (certificate && X509_digest(certificate, EVP_sha256(), digest, NULL) == 1)
+        hex_encode(out, FINGERPRINT_SIZE, digest);
 }

@@ -1,13 +1,13 @@
 /* Opening sockets. */
 #include "http/listen.h"
 
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/un.h>
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/socket.h"
 #include "base/util.h"
 
 #define LOCAL_PREFIX "berth-"
@@ -68,16 +68,6 @@ int http_listen(const char *address, struct http_address *bound, struct error *e
     return describe(fd, bound, err) < 0 ? -1 : take_fd(&fd);
 }
 
-static int connect_by(int fd, const struct addrinfo *peer, int64_t deadline_ms)
-{
-    int failure = ETIMEDOUT;
-    if (connect(fd, peer->ai_addr, peer->ai_addrlen) < 0 && errno != EINPROGRESS)
-        return errno;
-    if (clock_poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, deadline_ms) > 0)
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    return failure;
-}
-
 int http_connect_to(const char *address, int64_t deadline_ms, struct error *err)
 {
     __attribute__((cleanup(free_addresses))) struct addrinfo *found = NULL;
@@ -85,14 +75,10 @@ int http_connect_to(const char *address, int64_t deadline_ms, struct error *err)
         return -1;
     int failure = ECONNREFUSED; /* only if each of its addresses says so */
     for (const struct addrinfo *peer = found; peer; peer = peer->ai_next) {
-        cleanup_close int fd =
-            socket(peer->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        int outcome = fd < 0 ? errno : connect_by(fd, peer, deadline_ms);
-        if (!outcome) {
-            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        cleanup_close int fd = socket_begin_connect(peer->ai_addr, peer->ai_addrlen, err);
+        if (fd >= 0 && socket_await_connect(fd, -1, deadline_ms, err) == 0)
             return take_fd(&fd);
-        }
-        failure = outcome == ECONNREFUSED ? failure : outcome;
+        failure = err->errnum == ECONNREFUSED ? failure : err->errnum;
     }
     errno = failure;
     error_format_errno(err, "connect to %s", address);

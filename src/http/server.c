@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/thread.h"
 #include "base/util.h"
 #include "http/call.h"
@@ -276,13 +277,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 
 void call_linger(int fd)
 {
-    char ignored[16 * 1024];
-    int64_t deadline = clock_now_ms() + LINGER_MS;
-    shutdown(fd, SHUT_WR);
-    while (clock_now_ms() < deadline &&
-           clock_poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, deadline) > 0 &&
-           read(fd, ignored, sizeof ignored) > 0)
-        continue;
+    socket_linger(fd, clock_now_ms() + LINGER_MS);
 }
 
 static void on_completed(void *context, struct MHD_Connection *connection, void **state,

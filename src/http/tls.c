@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/thread.h"
 #include "base/util.h"
 #include "http/certificate.h"
@@ -173,7 +174,8 @@ static void carry(struct connection *connection)
 static void serve(struct connection *connection)
 {
     const struct tls_config *config = &connection->front->config;
-    int pair[2];
+    int plain;
+    struct error ignored;
     struct sockaddr_storage address;
     struct sockaddr *client = (struct sockaddr *)&address;
     socklen_t size = sizeof address;
@@ -183,10 +185,9 @@ static void serve(struct connection *connection)
         return;
     SSL_set_accept_state(connection->tls);
     if (SSL_set_fd(connection->tls, connection->client) != 1 || !shake_hands(connection) ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &connection->server, &plain, &ignored) < 0)
         return;
-    connection->server = pair[0];
-    config->on_connection(config->context, pair[1], client, size);
+    config->on_connection(config->context, plain, client, size);
     carry(connection);
 }
 
@@ -251,11 +252,9 @@ int tls_front_dial(struct tls_front *front, int socket, const char *fingerprint,
     if (!*shown || strcmp(shown, fingerprint) != 0)
         return error_set(err, ERROR_UNAVAILABLE, "it shows another certificate than it announced");
 
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "make a socket pair");
-    connection->server = pair[0];
-    cleanup_close int plain = pair[1];
+    cleanup_close int plain = -1;
+    if (socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &connection->server, &plain, err) < 0)
+        return -1;
     SCOPED_LOCK(&front->mutex);
     if (thread_start(NULL, connection_main, connection, err) < 0)
         return -1;

@@ -7,6 +7,7 @@
 
 #include "auth/key.h"
 #include "base/clock.h"
+#include "base/hex.h"
 #include "base/util.h"
 #include "http/listen.h"
 #include "replica/state.h"
@@ -63,10 +64,9 @@ static json_t *name_network(void)
 static json_t *digest_of(const char *secret)
 {
     struct key_digest digest = key_digest(secret);
-    cleanup_buf struct buf hex = {0};
-    for (size_t i = 0; i < sizeof digest.bytes; i++)
-        buf_printf(&hex, "%02x", digest.bytes[i]);
-    return json_string(buf_text(&hex));
+    char hex[2 * sizeof digest.bytes + 1];
+    hex_encode(hex, sizeof hex, digest.bytes);
+    return json_string(hex);
 }
 
 /* Or "" if it can have company. */

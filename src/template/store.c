@@ -7,6 +7,7 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
+#include "base/hex.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -81,8 +82,7 @@ static int add_revision(json_t *description, struct error *err)
     unsigned char digest[SHA256_DIGEST_LENGTH];
     SHA256((const unsigned char *)buf_text(&text), text.length, digest);
     char revision[TEMPLATE_DIGEST_SIZE];
-    for (size_t i = 0; i < sizeof revision / 2; i++)
-        snprintf(revision + 2 * i, 3, "%02x", digest[i]);
+    hex_encode(revision, sizeof revision, digest);
     if (json_object_update_new(description, json_pack("{s:i, s:s, s:I}", "format", TEMPLATE_FORMAT,
                                                       "revision", revision, "created_at",
                                                       (json_int_t)(clock_wall_ms() / 1000))) < 0)

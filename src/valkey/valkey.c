@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/hex.h"
 #include "base/util.h"
 #include "valkey/connection.h"
 
@@ -157,8 +158,7 @@ struct valkey_script valkey_script_of(const char *source, size_t length)
     struct valkey_script script = {.source = source, .length = length};
     unsigned char digest[SHA_DIGEST_LENGTH];
     SHA1((const unsigned char *)source, length, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(script.sha + 2 * i, 3, "%02x", digest[i]);
+    hex_encode(script.sha, sizeof script.sha, digest);
     return script;
 }
 

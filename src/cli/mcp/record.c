@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/hex.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/percent.h"
@@ -20,8 +21,7 @@ struct version version_of(const struct buf *content, mode_t mode)
     struct version version = {
         .exists = true, .size = (int64_t)content->length, .executable = mode & S_IXUSR};
     struct chunk_ref ref = chunk_ref_of(buf_text(content), content->length);
-    for (size_t i = 0; i < sizeof ref.digest; i++)
-        snprintf(version.digest + 2 * i, 3, "%02x", ref.digest[i]);
+    hex_encode(version.digest, sizeof version.digest, ref.digest);
     return version;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hex.h"
 #include "base/io.h"
 #include "base/util.h"
 
@@ -22,9 +23,7 @@ void digest_end(EVP_MD_CTX *hash, char digest[DIGEST_SIZE])
     unsigned char bytes[EVP_MAX_MD_SIZE] = {0};
     EVP_DigestFinal_ex(hash, bytes, NULL);
     EVP_MD_CTX_free(hash);
-    char *digits = stpcpy(digest, DIGEST_PREFIX);
-    for (size_t i = 0; i < DIGEST_DIGITS / 2; i++)
-        snprintf(digits + 2 * i, 3, "%02x", bytes[i]);
+    hex_encode(stpcpy(digest, DIGEST_PREFIX), DIGEST_DIGITS + 1, bytes);
 }
 
 static int refuse_size(struct error *err)
