@@ -1,4 +1,4 @@
-/* A request in progress, for the files of the server. */
+/* The server and a request in progress, for the files that implement server.h. */
 #pragma once
 
 #include <microhttpd.h>
@@ -6,10 +6,25 @@
 #include <sys/queue.h>
 
 #include "base/log.h"
+#include "http/journal.h"
 #include "http/server.h"
 
 #define NDJSON "application/x-ndjson"
 #define EVENT_STREAM "text/event-stream"
+
+struct http_server {
+    struct MHD_Daemon *daemon;
+    struct tls_front *tls;
+    struct tls_front *outgoing; /* with a dispatcher */
+    struct http_config config;
+    pthread_mutex_t mutex;
+    pthread_cond_t idle;
+    size_t calls;
+    size_t body_bytes;
+    json_t *quotas; /* how many calls are counted under each name */
+    LIST_HEAD(, http_call) named;
+    struct journal journal;
+};
 
 struct http_call {
     struct http_server *server;
@@ -91,6 +106,9 @@ void call_linger(int fd);
 int call_dial_tls(struct http_call *call, int socket, const char *fingerprint, struct error *err);
 
 bool call_has_body(const struct http_call *call);
+
+/* roster.c, with the server's mutex held. */
+void call_return_quotas(const struct http_call *call);
 
 /* forward.c. The last two accept NULL. */
 int forward_handle(struct http_call *call, struct error *err);

@@ -18,20 +18,6 @@
 #define DISCARD_MAX_BYTES (64 * MIB)
 #define UPLOAD_DISCARD_MAX_BYTES (2048 * MIB)
 
-struct http_server {
-    struct MHD_Daemon *daemon;
-    struct tls_front *tls;
-    struct tls_front *outgoing; /* with a dispatcher */
-    struct http_config config;
-    pthread_mutex_t mutex;
-    pthread_cond_t idle;
-    size_t calls;
-    size_t body_bytes;
-    json_t *quotas; /* how many calls are counted under each name */
-    LIST_HEAD(, http_call) named;
-    struct journal journal;
-};
-
 static int too_large(const struct http_call *call, struct error *err)
 {
     return error_set(err, ERROR_TOO_LARGE,
@@ -87,64 +73,6 @@ static int keep_body(struct http_server *server, struct http_call *call, const c
     call->counted += size;
     buf_append(&call->body, data, size);
     return buf_check(&call->body, err);
-}
-
-/* With the mutex held. */
-static void change_count(struct http_server *server, const char *name, int by)
-{
-    json_t *count = json_object_get(server->quotas, name);
-    json_integer_set(count, json_integer_value(count) + by);
-    if (!json_integer_value(count))
-        json_object_del(server->quotas, name);
-}
-
-bool http_take_quota(struct http_call *call, const char *name, unsigned limit)
-{
-    json_t *counts = call->server->quotas;
-    SCOPED_LOCK(&call->server->mutex);
-    if (!call->quotas)
-        call->quotas = json_array();
-    if (!json_object_get(counts, name) && json_object_set_new(counts, name, json_integer(0)) < 0)
-        return false;
-    bool taken = json_get_integer(counts, name) < limit &&
-                 json_array_append_new(call->quotas, json_string(name)) == 0;
-    change_count(call->server, name, taken);
-    return taken;
-}
-
-int http_admit_anonymous(struct http_call *call, struct error *err)
-{
-    call->anonymous = true;
-    if (http_take_quota(call, "anonymous", (call->config->max_connections + 1) / 2))
-        return 0;
-    return error_set(err, ERROR_BUSY,
-                     "requests without a credential hold half of SANDBOX_MAX_CONNECTIONS");
-}
-
-void http_name_call(struct http_call *call, const char *name)
-{
-    SCOPED_LOCK(&call->server->mutex);
-    call->name = name;
-    call->interrupted = false;
-    LIST_INSERT_HEAD(&call->server->named, call, named);
-}
-
-bool http_drop_name(struct http_call *call)
-{
-    SCOPED_LOCK(&call->server->mutex);
-    LIST_REMOVE(call, named);
-    return call->interrupted;
-}
-
-void http_interrupt_named(struct http_call *call, const char *name)
-{
-    struct http_call *other;
-    SCOPED_LOCK(&call->server->mutex);
-    LIST_FOREACH(other, &call->server->named, named)
-    if (strcmp(other->name, name) == 0) {
-        other->interrupted = true;
-        shutdown(other->client_fd, SHUT_RD);
-    }
 }
 
 bool call_has_body(const struct http_call *call)
@@ -302,8 +230,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
 
     pthread_mutex_lock(&server->mutex);
     server->body_bytes -= call->counted;
-    for (size_t i = 0; i < json_array_size(call->quotas); i++)
-        change_count(server, json_string_value(json_array_get(call->quotas, i)), -1);
+    call_return_quotas(call);
     if (call->method && --server->calls == 0)
         pthread_cond_broadcast(&server->idle);
     pthread_mutex_unlock(&server->mutex);
