@@ -30,8 +30,8 @@ int clock_poll(struct pollfd *fds, nfds_t count, int64_t deadline_ms)
 {
     for (;;) {
         int64_t left = MAX(deadline_ms - clock_now_ms(), 0);
-        int ready = poll(fds, count, left > INT_MAX ? -1 : (int)left);
-        if (ready >= 0 || errno != EINTR)
+        int ready = poll(fds, count, deadline_ms == NO_DEADLINE ? -1 : (int)MIN(left, INT_MAX));
+        if (ready < 0 ? errno != EINTR : ready > 0 || left <= INT_MAX)
             return ready;
     }
 }

@@ -1,4 +1,4 @@
-/* The table of settings, for the two files that read it. */
+/* The table of settings, for the files that go through all of it. */
 #pragma once
 
 #include "base/settings.h"

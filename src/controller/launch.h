@@ -1,4 +1,4 @@
-/* Starting and stopping the controller as a child of the service.
+/* Starting and stopping the controller as a child of the service, or connecting to a shared one.
  *
  *     service --- keeper ------- controller --- zygote
  *                 waits, then    PID 1 of the   guests ...

@@ -1,8 +1,8 @@
 /* What the service may ask of the controller. This is all that the privileged side parses.
  *
- * When it has started, the controller sends an outcome and then its report. After that each request
- * is one packet that carries a socket of its own, on which the controller answers with an outcome:
- * for CREATE with the guest's channel, and for LIST with a file of names. */
+ * When it has started, the controller sends an outcome and then its jail_features. After that each
+ * request is one packet that carries a socket of its own, on which the controller answers with an
+ * outcome: for CREATE with the guest's channel, and for LIST with a file of names. */
 #pragma once
 
 #include <stdint.h>

@@ -33,12 +33,14 @@ static size_t without_last_blanks(const char *text, size_t length)
     return length;
 }
 
-const char *syntax_next_item(const char **list, char separator, size_t *length)
+/* Steps through a list such as "a, b=1": returns the next item, without the blanks around it, and
+ * its length. NULL at the end. */
+static const char *next_item(const char **list, size_t *length)
 {
     if (!*list)
         return NULL;
     const char *item = *list + strspn(*list, BLANKS);
-    const char *end = strchrnul(item, separator);
+    const char *end = strchrnul(item, ',');
     *length = without_last_blanks(item, (size_t)(end - item));
     *list = *end ? end + 1 : NULL;
     return item;
@@ -47,7 +49,7 @@ const char *syntax_next_item(const char **list, char separator, size_t *length)
 bool syntax_list_has(const char *list, const char *item)
 {
     size_t length;
-    for (const char *each; (each = syntax_next_item(&list, ',', &length));)
+    for (const char *each; (each = next_item(&list, &length));)
         if (length && length == strlen(item) && strncasecmp(each, item, length) == 0)
             return true;
     return false;

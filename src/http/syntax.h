@@ -30,9 +30,6 @@ bool syntax_is_token(const char *text);
 /* Whether it could stand as a field's value: it has no control character but tab. */
 bool syntax_is_text(const char *text);
 
-/* Steps through a list such as "a, b=1": returns the next item, without the blanks around it, and
- * its length. NULL at the end. */
-const char *syntax_next_item(const char **list, char separator, size_t *length);
 /* Whether the comma-separated list, which may be NULL, has that item in any case. */
 bool syntax_list_has(const char *list, const char *item);
 

@@ -53,7 +53,7 @@ int pool_edit_policy(struct pool *pool, const json_t *edit, json_t **old, json_t
         policy_edit(&current, edit, &next, err) < 0)
         return -1;
 
-    /* Saving is the last thing that can fail, so the file and the pool cannot disagree. */
+    /* Saving is the last thing that can fail, so the records and the pool cannot disagree. */
     cleanup_json json_t *reply = policy_to_json(&next);
     if (!reply)
         return error_no_memory(err);

@@ -1,4 +1,4 @@
-/* The policy's fields, their validation, and the file that keeps edits across restarts. */
+/* The policy's fields, their validation, and the document that keeps edits across restarts. */
 #include "pool/policy.h"
 
 #include <inttypes.h>
@@ -44,7 +44,8 @@ static void set_field(struct pool_policy *policy, const struct policy_field *fie
     memcpy((char *)policy + field->offset, &value, sizeof value);
 }
 
-struct pool_policy policy_from_settings(const struct settings *settings)
+/* Version 1, not yet checked. */
+static struct pool_policy policy_from_settings(const struct settings *settings)
 {
     struct pool_policy policy = {.version = 1};
     for (size_t i = 0; i < POLICY_FIELD_COUNT; i++) {
@@ -67,7 +68,7 @@ static int check_under_ceiling(const struct pool_policy *policy, const char *lab
 }
 
 /* The create bound and the member cap may exceed the ceiling: they then merely never bind. */
-int policy_check(const struct pool_policy *policy, struct error *err)
+static int policy_check(const struct pool_policy *policy, struct error *err)
 {
     if (check_under_ceiling(policy, "warm_pool_min (SANDBOX_WARM_POOL_MIN)", policy->warm_pool_min,
                             err) < 0)

@@ -34,12 +34,6 @@ extern const struct policy_field policy_fields[POLICY_FIELD_COUNT];
 
 int64_t policy_get(const struct pool_policy *policy, const struct policy_field *field);
 
-/* Version 1, not yet checked. */
-struct pool_policy policy_from_settings(const struct settings *settings);
-
-/* Refuses fields that contradict each other, with ERROR_INVALID. */
-int policy_check(const struct pool_policy *policy, struct error *err);
-
 /* Makes the next version from an object with any of the fields. A "version" that is not the
  * current one is ERROR_CONFLICT; any other fault is ERROR_INVALID. */
 int policy_edit(const struct pool_policy *current, const json_t *edit, struct pool_policy *next,

@@ -28,7 +28,8 @@ void replicas_add_tenant(struct replicas *replicas, struct tenant tenant);
  * another replica. It may call the tenant, so hold none of that one's locks. */
 int home_enter(struct replicas *replicas, const char *subject, struct home **out,
                struct error *err);
-/* The same for a subject that this replica has just made, which it claims even while it drains. */
+/* For a subject that this replica has just made, which it claims even while it drains. Returns 0,
+ * since to find it elsewhere is a failure. */
 int home_make(struct replicas *replicas, const char *subject, struct home **out, struct error *err);
 /* Clears the pointer, which may already be NULL. */
 void home_leave(struct home **home);

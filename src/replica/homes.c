@@ -29,7 +29,8 @@ static const struct tenant *tenant_of(const struct home *home, const char **name
     return NULL;
 }
 
-struct home *homes_find(struct replicas *replicas, const char *subject)
+/* With the mutex held. */
+static struct home *homes_find(struct replicas *replicas, const char *subject)
 {
     struct home *home = LIST_FIRST(&replicas->homes);
     while (home && strcmp(home->subject, subject) != 0)
@@ -267,10 +268,9 @@ static void mark_lost(struct replicas *replicas, const char *subject)
 int home_confirm(struct replicas *replicas, const char *subject, struct error *err)
 {
     char holder[RECORD_ID_SIZE] = "";
-    cleanup_buf struct buf note = {0};
     if (!replicas)
         return 1;
-    if (records_home_find(replicas->records, subject, holder, &note, err) < 0)
+    if (records_home_find(replicas->records, subject, holder, NULL, err) < 0)
         return -1;
     if (strcmp(holder, replicas->id) == 0)
         return 1;
@@ -289,8 +289,7 @@ bool home_is_in_doubt(struct replicas *replicas, const char *subject)
 int home_is_elsewhere(struct replicas *replicas, const char *subject, struct error *err)
 {
     char holder[RECORD_ID_SIZE] = "";
-    cleanup_buf struct buf note = {0};
-    int found = replicas ? records_home_find(replicas->records, subject, holder, &note, err) : 0;
+    int found = replicas ? records_home_find(replicas->records, subject, holder, NULL, err) : 0;
     if (found <= 0 || strcmp(holder, replicas->id) != 0)
         return found;
     SCOPED_LOCK(&replicas->mutex);
@@ -330,6 +329,8 @@ int home_set_note(struct replicas *replicas, const char *subject, json_t *note, 
 
 int home_hand_on(struct replicas *replicas, const char *subject, struct error *err)
 {
+    if (!replicas)
+        return 0;
     mark_lost(replicas, subject);
     return records_home_claim(replicas->records, subject, NOBODY, replicas->id, err) < 0 ? -1 : 0;
 }

@@ -228,8 +228,7 @@ int replicas_open(const struct replica_config *config, struct replicas **out, st
     struct replicas *replicas = malloc(sizeof *replicas);
     if (!replicas)
         return error_no_memory(err);
-    *replicas = (struct replicas){.settings = config->settings,
-                                  .records = config->records,
+    *replicas = (struct replicas){.records = config->records,
                                   .lifetime_ms = config->settings->replica_ttl_seconds * 1000,
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .unreachable = true};

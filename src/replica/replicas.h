@@ -21,7 +21,7 @@ struct replica_config {
 };
 
 /* Makes it present, unless it would not be safe beside a replica that is alive. Borrows the
- * settings and the records. */
+ * records. */
 int replicas_open(const struct replica_config *config, struct replicas **out, struct error *err);
 
 /* Starts to release idle homes and adopt those of the dead. All tenants must have been added. */

@@ -38,7 +38,6 @@ struct home {
 };
 
 struct replicas {
-    const struct settings *settings;
     struct records *records;
     char id[RECORD_ID_SIZE];
     struct buf url, admin_key, local_key;
@@ -84,8 +83,6 @@ void presence_forget_the_dead(struct replicas *replicas);
 
 /* homes.c */
 
-/* With the mutex held. */
-struct home *homes_find(struct replicas *replicas, const char *subject);
 /* As home_enter, and tells where it is. The replica `dead`, or "", is known to be gone. */
 int home_locate(struct replicas *replicas, const char *subject, const char *dead, struct home **out,
                 struct peer *elsewhere, struct error *err);
