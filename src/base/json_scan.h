@@ -1,30 +1,16 @@
 /* Reading JSON where it lies, with no tree. It is for bulk data, on which jansson is some twenty
  * times slower. Each function checks what it passes over, so any bytes are safe to give it.
  *
- * The grammar is RFC 8259's, but strings may hold lone surrogates and bytes that are not UTF-8. */
+ * The grammar is RFC 8259's, but strings may hold lone surrogates and bytes that are not UTF-8.
+ *
+ * A value's span is exactly its text, quotes and brackets included. One of length 0 stands for "no
+ * value", and every function accepts it. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/span.h"
 
 /* Arrays and objects inside one another, within a value. More is not JSON to us. */
 #define JSON_SCAN_MAX_DEPTH 512
-
-/* Borrowed bytes. A value's span is exactly its text, quotes and brackets included. One of length 0
- * stands for "no value", and every function accepts it. */
-struct span {
-    const char *data;
-    size_t length;
-};
-
-static inline struct span span_of(const struct buf *buf)
-{
-    return (struct span){buf_text(buf), buf->length};
-}
-
-static inline const char *span_end(struct span span)
-{
-    return span.length ? span.data + span.length : span.data;
-}
 
 /* The value with which the text begins, after any white space; or none. */
 struct span json_scan_first(struct span text);

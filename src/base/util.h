@@ -73,6 +73,11 @@ static inline int take_fd(int *fd)
         taken;                                 \
     })
 
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* Whether `path` is `folder`, or lies beneath it. Neither ends in a slash. */
 static inline bool path_covers(const char *folder, const char *path)
 {

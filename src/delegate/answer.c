@@ -45,7 +45,7 @@ static void put_files(json_t *files, struct buf *out)
         if (left-- > FILES_SHOWN)
             continue;
         buf_puts(out, "\n- ");
-        wording_quote(out, (struct span){path, strlen(path)}, KIB);
+        wording_quote(out, span_of_text(path), KIB);
     }
 }
 
@@ -59,11 +59,11 @@ static void put_results(const json_t *exchanges, struct buf *out)
         for (size_t j = json_array_size(messages); shown < RESULTS_SHOWN && j-- > 1;) {
             const json_t *call = json_array_get(calls, j - 1);
             buf_puts(out, shown++ ? "\n\n> " : "\n\nLatest results, newest first:\n> ");
-            wording_quote(out, wording_field(call, "name"), CALL_MAX_BYTES);
+            wording_quote(out, span_of_field(call, "name"), CALL_MAX_BYTES);
             buf_puts(out, " ");
-            wording_quote(out, wording_field(call, "arguments"), CALL_MAX_BYTES);
+            wording_quote(out, span_of_field(call, "arguments"), CALL_MAX_BYTES);
             buf_puts(out, "\n");
-            wording_clip(out, wording_field(json_array_get(messages, j), "text"), RESULT_MAX_BYTES);
+            wording_clip(out, span_of_field(json_array_get(messages, j), "text"), RESULT_MAX_BYTES);
         }
     }
 }

@@ -85,7 +85,7 @@ static void put_files(struct buf *lines, const json_t *exchange)
         const json_t *path = json_array_get(files, i);
         cleanup_buf struct buf line = {0};
         buf_puts(&line, "- ");
-        wording_quote(&line, (struct span){json_string_value(path), json_string_length(path)}, KIB);
+        wording_quote(&line, span_of_string(path), KIB);
         buf_puts(&line, "\n");
         if (!strstr(buf_text(lines), buf_text(&line)))
             buf_puts(lines, buf_text(&line));
@@ -100,17 +100,17 @@ static void put_steps(struct buf *lines, const json_t *exchange)
     for (size_t i = json_array_size(calls); i-- > 0;) {
         const json_t *result = json_array_get(messages, i + 1);
         buf_puts(lines, "- ");
-        wording_quote(lines, wording_field(json_array_get(calls, i), "name"), QUOTE_BYTES);
+        wording_quote(lines, span_of_field(json_array_get(calls, i), "name"), QUOTE_BYTES);
         buf_puts(lines, " ");
-        wording_quote(lines, wording_field(json_array_get(calls, i), "arguments"), QUOTE_BYTES);
+        wording_quote(lines, span_of_field(json_array_get(calls, i), "arguments"), QUOTE_BYTES);
         buf_puts(lines,
                  json_is_true(json_object_get(result, "is_error")) ? " failed: " : " gave: ");
-        wording_quote(lines, wording_field(result, "text"), QUOTE_BYTES);
+        wording_quote(lines, span_of_field(result, "text"), QUOTE_BYTES);
         buf_puts(lines, "\n");
     }
     if (*json_get_text(said, "text")) {
         buf_puts(lines, "- You said: ");
-        wording_quote(lines, wording_field(said, "text"), 2 * QUOTE_BYTES);
+        wording_quote(lines, span_of_field(said, "text"), 2 * QUOTE_BYTES);
         buf_puts(lines, "\n");
     }
 }
@@ -160,7 +160,7 @@ static json_t *with_results_clipped(const json_t *messages, size_t limit)
     for (size_t i = 1; i < json_array_size(messages); i++) {
         json_t *result = json_copy(json_array_get(messages, i));
         cleanup_buf struct buf text = {0};
-        wording_clip(&text, wording_field(result, "text"), limit);
+        wording_clip(&text, span_of_field(result, "text"), limit);
         json_object_set_new(result, "text", json_text(buf_text(&text), text.length));
         json_array_append_new(clipped, result);
     }

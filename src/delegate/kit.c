@@ -43,7 +43,7 @@ static int preview_file(struct tool_scope *scope, json_t *arguments, struct tool
     const struct settings *settings = scope->box->settings;
     size_t limit = (size_t)MIN(settings->preview_max_bytes, settings->max_output_bytes / 2);
     if (data.length && data.length <= limit && strlen(data.data) == data.length &&
-        utf8_valid_prefix(data.data, data.length) == data.length)
+        utf8_is_valid(data.data, data.length))
         buf_puts(&result->text, data.data);
     else
         preview_describe(span_of(&data), limit, &result->text);
@@ -165,8 +165,7 @@ void kit_advice(const struct kit *kit, struct buf *out)
     if (!call)
         return;
     buf_puts(out, wording_prompt("advice"));
-    wording_quote(out, (struct span){json_string_value(call), json_string_length(call)},
-                  ADVICE_MAX_BYTES);
+    wording_quote(out, span_of_string(call), ADVICE_MAX_BYTES);
     buf_puts(out, "\n\n");
 }
 
@@ -176,9 +175,9 @@ static void flatten(struct tool_result *result)
     size_t unseen = 0;
     for (size_t i = 0; i < json_array_size(result->blocks); i++) {
         const json_t *block = json_array_get(result->blocks, i);
-        struct span text = wording_field(json_object_get(block, "resource"), "text");
+        struct span text = span_of_field(json_object_get(block, "resource"), "text");
         if (!text.length)
-            text = wording_field(block, json_object_get(block, "uri") ? "uri" : "text");
+            text = span_of_field(block, json_object_get(block, "uri") ? "uri" : "text");
         unseen += !text.length;
         model_text_end_line(&result->text);
         buf_append(&result->text, text.data, text.length);

@@ -42,9 +42,9 @@ static enum outcome failure(const struct delegation *delegation)
 static void tell(const struct delegation *delegation, const char *what, const char *detail)
 {
     cleanup_buf struct buf line = {0};
-    excerpt_text(&line, (struct span){what, strlen(what)}, PROGRESS_MAX_BYTES);
+    excerpt_text(&line, span_of_text(what), PROGRESS_MAX_BYTES);
     buf_puts(&line, *detail ? " " : "");
-    excerpt_text(&line, (struct span){detail, strlen(detail)}, PROGRESS_MAX_BYTES);
+    excerpt_text(&line, span_of_text(detail), PROGRESS_MAX_BYTES);
     for (size_t i = 0; i < line.length; i++)
         if ((unsigned char)line.data[i] < ' ')
             line.data[i] = ' ';
@@ -162,7 +162,7 @@ static enum outcome run_calls(struct delegation *delegation, const struct model_
 
 static bool keep_words(struct delegation *delegation, const json_t *message)
 {
-    struct span words = wording_field(message, "text");
+    struct span words = span_of_field(message, "text");
     if (strspn(words.data, " \t\r\n") == words.length)
         return false;
     buf_truncate(&delegation->words, 0);

@@ -12,7 +12,7 @@
 static json_t *clipped(const char *text, size_t limit)
 {
     cleanup_buf struct buf kept = {0};
-    excerpt_text(&kept, (struct span){text, strlen(text)}, limit);
+    excerpt_text(&kept, span_of_text(text), limit);
     return json_ctext(buf_text(&kept));
 }
 

@@ -16,7 +16,7 @@ static const struct embedded_file *find(const char *name, const char *extension)
 {
     for (const struct embedded_file *file = delegate_wording; file->path; file++) {
         const char *base = strchr(file->path, '/') + 1;
-        if (strncmp(base, name, strlen(name)) == 0 && strcmp(base + strlen(name), extension) == 0)
+        if (starts_with(base, name) && strcmp(base + strlen(name), extension) == 0)
             return file;
     }
     return NULL;
@@ -33,12 +33,6 @@ int wording_tool(const char *name, json_t **definition, struct error *err)
     const struct embedded_file *file = find(name, ".json");
     return file ? json_parse_object(file->data, file->size, definition, err)
                 : tool_definition(name, definition, err);
-}
-
-struct span wording_field(const json_t *object, const char *name)
-{
-    return (struct span){json_get_text(object, name),
-                         json_string_length(json_object_get(object, name))};
 }
 
 void wording_quote(struct buf *out, struct span text, size_t limit)

@@ -10,9 +10,6 @@ const char *wording_prompt(const char *name);
 /* The MCP Tool in tools/NAME.json, or else the toolbox's own, for the caller to own. */
 int wording_tool(const char *name, json_t **definition, struct error *err);
 
-/* A string field with any NULs that it holds; empty if there is none. */
-struct span wording_field(const json_t *object, const char *name);
-
 /* Appends about `limit` bytes of the text's start, on one line and with no "<", so that it can
  * neither close a fence nor pass for another entry. */
 void wording_quote(struct buf *out, struct span text, size_t limit);

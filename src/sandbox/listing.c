@@ -28,7 +28,7 @@ bool listing_add(json_t *listing, const char *name, const struct manifest_entry 
                   (json_int_t)entry->modified.tv_sec);
     if (entry->type == ENTRY_SYMLINK)
         json_object_set_new(item, "target", json_ctext(entry->target));
-    if (utf8_valid_prefix(name, strlen(name)) != strlen(name)) {
+    if (!utf8_is_valid(name, strlen(name))) {
         cleanup_buf struct buf escaped = {0};
         percent_encode(&escaped, name, "");
         json_object_set_new(item, "escaped_name", json_string(buf_text(&escaped)));

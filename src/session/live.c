@@ -16,7 +16,7 @@
 int session_check_name(const char *name, struct error *err)
 {
     size_t length = strlen(name);
-    bool plain = length <= SESSION_NAME_MAX && utf8_valid_prefix(name, length) == length &&
+    bool plain = length <= SESSION_NAME_MAX && utf8_is_valid(name, length) &&
                  (length > 2 || strspn(name, ".") < length);
     for (size_t i = 0; i < length; i++)
         plain = plain && (unsigned char)name[i] >= ' ' && name[i] != '\x7f' && name[i] != '/';

@@ -25,8 +25,7 @@ static json_t *clipped(const char *text, size_t limit)
 {
     cleanup_buf struct buf kept = {0};
     size_t length = text ? strlen(text) : 0;
-    buf_append(&kept, length ? text : "",
-               length > limit ? limit - utf8_unfinished(text, limit) : length);
+    buf_append(&kept, length ? text : "", utf8_cut(text, length, limit));
     buf_puts(&kept, length > limit ? "..." : "");
     return json_text(buf_text(&kept), kept.length);
 }

@@ -46,7 +46,7 @@ struct entry {
 static int load_definition(const char *name, json_t **definition, struct error *err)
 {
     for (const struct embedded_file *file = tool_definitions; file->path; file++)
-        if (strncmp(file->path, name, strlen(name)) == 0 && file->path[strlen(name)] == '.')
+        if (starts_with(file->path, name) && file->path[strlen(name)] == '.')
             return json_parse_object(file->data, file->size, definition, err);
     return error_set(err, ERROR_INTERNAL, "the tool %s has no definition", name);
 }
@@ -207,7 +207,7 @@ static bool model_can_mend(const struct tool_scope *scope, const struct error *e
 
 static int finish_text(struct buf *text, struct error *err)
 {
-    if (utf8_valid_prefix(buf_text(text), text->length) < text->length) {
+    if (!utf8_is_valid(buf_text(text), text->length)) {
         cleanup_buf struct buf raw = *text;
         *text = (struct buf){.failed = raw.failed};
         utf8_repair(text, raw.data, raw.length);

@@ -34,7 +34,7 @@ static void write_call(struct turns *turns, const json_t *call)
 {
     struct span input = call_arguments(call);
     begin_block(turns, true);
-    put_text(turns->out, "{\"type\":\"tool_use\",\"id\":", field_text(call, "id"));
+    put_text(turns->out, "{\"type\":\"tool_use\",\"id\":", span_of_field(call, "id"));
     put_call_name(turns->out, ",\"name\":", call);
     buf_puts(turns->out, ",\"input\":");
     buf_append(turns->out, input.data, input.length);
@@ -56,9 +56,9 @@ static void write_assistant(const struct dialect *dialect, const json_t *message
             write_call(turns, json_array_get(calls, called++));
         }
     }
-    if (!blocks && !is_blank(field_text(message, "text"))) {
+    if (!blocks && !is_blank(span_of_field(message, "text"))) {
         begin_block(turns, true);
-        put_text(turns->out, TEXT_BLOCK, field_text(message, "text"));
+        put_text(turns->out, TEXT_BLOCK, span_of_field(message, "text"));
         buf_puts(turns->out, "}");
     }
     while (called < json_array_size(calls))
@@ -70,7 +70,7 @@ static void write_user(const json_t *message, bool breakpoint, struct turns *tur
     begin_block(turns, false);
     if (has_role(message, "tool")) {
         put_text(turns->out,
-                 "{\"type\":\"tool_result\",\"tool_use_id\":", field_text(message, "id"));
+                 "{\"type\":\"tool_result\",\"tool_use_id\":", span_of_field(message, "id"));
         if (json_is_true(json_object_get(message, "is_error")))
             buf_puts(turns->out, ",\"is_error\":true");
         put_text(turns->out, ",\"content\":", message_text(message));

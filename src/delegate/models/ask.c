@@ -150,7 +150,7 @@ static int mend_call(struct model_line *line, json_t *call, struct error *err)
     if (json_object_set_new(line->call_ids, id, json_true()) < 0 ||
         json_object_set_new(call, "id", json_string(id)) < 0 ||
         ((!name || !*name) && json_object_set_new(call, "name", json_string("unnamed")) < 0) ||
-        (is_blank(field_text(call, "arguments")) &&
+        (is_blank(span_of_field(call, "arguments")) &&
          json_object_set_new(call, "arguments", json_string("{}")) < 0))
         return error_no_memory(err);
     return 0;
@@ -259,7 +259,7 @@ static int wait_to_retry(const struct attempt *attempt, int failures, struct err
 
 static const char *unless_blank(const char *text)
 {
-    return text && !is_blank((struct span){text, strlen(text)}) ? text : NULL;
+    return text && !is_blank(span_of_text(text)) ? text : NULL;
 }
 
 int model_ask(struct model_line *line, const struct model_request *request,

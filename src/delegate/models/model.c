@@ -108,7 +108,7 @@ static int configure(struct model *model, const struct settings *settings, struc
     model->key = settings->llm_api_key;
     model->dialect.model = name;
     model->dialect.max_output_tokens = settings->llm_max_output_tokens;
-    if (utf8_valid_prefix(name, strlen(name)) != strlen(name))
+    if (!utf8_is_valid(name, strlen(name)))
         return error_set(err, ERROR_INVALID, "SANDBOX_LLM_MODEL is not UTF-8");
     /* Otherwise a forgotten address would send a local model's tasks to a stranger. */
     if (!*base && !*model->key)

@@ -28,16 +28,16 @@ static void close_with_reasoning(const struct dialect *dialect, const json_t *ob
 static void write_assistant(const struct dialect *dialect, const json_t *message, struct buf *out)
 {
     buf_puts(out, "{\"role\":\"assistant\",\"content\":");
-    if (is_blank(field_text(message, "text")))
+    if (is_blank(span_of_field(message, "text")))
         buf_puts(out, "null");
     else
-        put_text(out, "", field_text(message, "text"));
+        put_text(out, "", span_of_field(message, "text"));
 
     const json_t *calls = json_object_get(message, "calls");
     for (size_t i = 0; i < json_array_size(calls); i++) {
         const json_t *call = json_array_get(calls, i);
         buf_puts(out, i ? "," : ",\"tool_calls\":[");
-        put_text(out, "{\"id\":", field_text(call, "id"));
+        put_text(out, "{\"id\":", span_of_field(call, "id"));
         put_call_name(out, ",\"type\":\"function\",\"function\":{\"name\":", call);
         put_text(out, ",\"arguments\":", call_arguments(call));
         buf_puts(out, "}");
@@ -61,7 +61,7 @@ static void write_result(const json_t *message, const char *note, struct buf *ou
         utf8_repair(&content, note, strlen(note));
     }
     out->failed |= content.failed;
-    put_text(out, "{\"role\":\"tool\",\"tool_call_id\":", field_text(message, "id"));
+    put_text(out, "{\"role\":\"tool\",\"tool_call_id\":", span_of_field(message, "id"));
     put_text(out, ",\"content\":", span_of(&content));
     buf_puts(out, "}");
 }
@@ -164,7 +164,7 @@ static void drop_thoughts(struct buf *text)
 {
     const char *start = buf_text(text) + strspn(buf_text(text), " \n");
     const char *end = strstr(start, THINK_CLOSE);
-    if (!end || strncmp(start, THINK_OPEN, strlen(THINK_OPEN)) != 0)
+    if (!end || !starts_with(start, THINK_OPEN))
         return;
     end += strlen(THINK_CLOSE);
     buf_consume(text, (size_t)(end - text->data) + strspn(end, " \n"));

@@ -10,8 +10,6 @@
 /* A server's counts are added up, and must not overflow. */
 #define COUNT_MAX_DIGITS 12
 
-#define LITERAL(text) ((struct span){text, sizeof(text) - 1})
-
 bool has_role(const json_t *message, const char *role)
 {
     return strcmp(json_get_text(message, "role"), role) == 0;
@@ -25,28 +23,22 @@ bool is_blank(struct span text)
     return true;
 }
 
-struct span field_text(const json_t *object, const char *name)
-{
-    return (struct span){json_get_text(object, name),
-                         json_string_length(json_object_get(object, name))};
-}
-
 bool is_silent(const json_t *message)
 {
-    return has_role(message, "assistant") && is_blank(field_text(message, "text")) &&
+    return has_role(message, "assistant") && is_blank(span_of_field(message, "text")) &&
            !json_array_size(json_object_get(message, "calls"));
 }
 
 struct span message_text(const json_t *message)
 {
-    struct span text = field_text(message, "text");
-    return is_blank(text) ? LITERAL("(empty)") : text;
+    struct span text = span_of_field(message, "text");
+    return is_blank(text) ? span_of_text("(empty)") : text;
 }
 
 struct span call_arguments(const json_t *call)
 {
-    struct span value = json_scan(field_text(call, "arguments"));
-    return json_scan_type(value) == SCAN_OBJECT ? value : LITERAL("{}");
+    struct span value = json_scan(span_of_field(call, "arguments"));
+    return json_scan_type(value) == SCAN_OBJECT ? value : span_of_text("{}");
 }
 
 void put_text(struct buf *out, const char *before, struct span text)
@@ -64,7 +56,7 @@ void put_c_text(struct buf *out, const char *before, const char *text)
 
 void put_call_name(struct buf *out, const char *before, const json_t *call)
 {
-    struct span name = field_text(call, "name");
+    struct span name = span_of_field(call, "name");
     buf_printf(out, "%s\"", before);
     for (size_t i = 0; i < MIN(name.length, NAME_MAX_BYTES); i++) {
         const char *byte = &name.data[i];
@@ -95,9 +87,9 @@ void put_tool(const struct dialect *dialect, struct buf *out, const char *before
               const json_t *tool, const char *schema_name, bool needs_properties)
 {
     buf_puts(out, before);
-    put_text(out, "{\"name\":", field_text(tool, "name"));
-    if (!is_blank(field_text(tool, "description")))
-        put_text(out, ",\"description\":", field_text(tool, "description"));
+    put_text(out, "{\"name\":", span_of_field(tool, "name"));
+    if (!is_blank(span_of_field(tool, "description")))
+        put_text(out, ",\"description\":", span_of_field(tool, "description"));
 
     /* The schema goes whole. It only gains what MCP lets it leave out and the API does not. */
     json_t *given = json_object_get(tool, "inputSchema");

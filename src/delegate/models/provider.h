@@ -52,7 +52,6 @@ bool has_role(const json_t *message, const char *role);
 bool is_blank(struct span text);
 /* An assistant's message with no words and no calls, which neither API takes back. */
 bool is_silent(const json_t *message);
-struct span field_text(const json_t *object, const char *name);
 /* A user's or a tool's text, with a stand-in if it is blank. */
 struct span message_text(const json_t *message);
 /* A call's arguments if they are a JSON object, or else {}. Servers parse the calls that they are

@@ -3,16 +3,12 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/util.h"
 #include "sandbox/e2b/remote.h"
 
 #define HTTP "http://"
 #define HTTPS "https://"
 #define API_HOST HTTPS "api."
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool is_visible_ascii(const char *text)
 {

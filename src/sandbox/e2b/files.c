@@ -24,7 +24,7 @@
 static int prepare(struct remote_sandbox *sandbox, const char *path, struct buf *absolute,
                    struct error *err)
 {
-    if (utf8_valid_prefix(path, strlen(path)) != strlen(path))
+    if (!utf8_is_valid(path, strlen(path)))
         return error_set(err, ERROR_INVALID, "the e2b provider takes only names that are UTF-8");
     buf_puts(absolute, SANDBOX_HOME);
     if (strcmp(path, ".") != 0)

@@ -79,7 +79,7 @@ static bool claims(void *context, const struct http_call *call)
 {
     (void)context;
     const char *path = http_path(call);
-    return strcmp(path, "/admin") == 0 || strncmp(path, "/admin/", strlen("/admin/")) == 0;
+    return strcmp(path, "/admin") == 0 || starts_with(path, "/admin/");
 }
 
 static const struct http_route routes[] = {

@@ -4,6 +4,7 @@
 #include "base/embed.h"
 #include "base/json_scan.h"
 #include "base/utf8.h"
+#include "base/util.h"
 #include "replica/replicas.h"
 #include "server/admin/admin.h"
 #include "server/api/api.h"
@@ -83,10 +84,8 @@ static const struct http_route routes[] = {
 /* The body is only scanned, since it may be large and the handler parses it. */
 static void subject_of_run(const struct http_call *call, struct buf *subject)
 {
-    struct span body = span_of(http_body(call));
-    size_t mark = utf8_bom_length(body.data, body.length);
-    struct json_walk walk =
-        json_walk_of(json_scan_first((struct span){body.data + mark, body.length - mark}));
+    struct span body = span_without_bom(span_of(http_body(call)));
+    struct json_walk walk = json_walk_of(json_scan_first(body));
     struct span given = {0};
     /* Of two, the last counts. */
     for (struct span key, value; json_walk_next(&walk, &key, &value);)
@@ -104,7 +103,7 @@ static void name_subject(void *context, const struct http_call *call, struct buf
         subject_of_run(call, subject);
     else if (strcmp(path, "/v1/reap") == 0)
         buf_puts(subject, REAPER_SUBJECT);
-    else if (strncmp(path, "/v1/sessions/", strlen("/v1/sessions/")) == 0)
+    else if (starts_with(path, "/v1/sessions/"))
         api_session_subject(call, http_param(call, "name"), subject);
 }
 

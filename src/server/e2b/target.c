@@ -49,8 +49,7 @@ struct e2b_target e2b_target_of(const struct http_call *call)
 
 bool e2b_is_for(const struct http_call *call, int port, const char *prefix)
 {
-    return strncmp(http_path(call), prefix, strlen(prefix)) == 0 &&
-           e2b_target_of(call).port == port;
+    return starts_with(http_path(call), prefix) && e2b_target_of(call).port == port;
 }
 
 int e2b_find_terms(const struct e2b *e2b, const struct http_call *call, json_t **terms,

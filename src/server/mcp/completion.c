@@ -1,6 +1,7 @@
 /* Completing an argument. Only paths have values to offer: a skill's arguments are free text. */
 #include <string.h>
 
+#include "base/util.h"
 #include "server/mcp/mcp.h"
 #include "server/mcp/workspace.h"
 #include "tools/skills/skills.h"
@@ -16,7 +17,7 @@ static bool add_matches(const json_t *listing, const char *folder, const char *s
         const json_t *entry = json_array_get(entries, i);
         const char *name = json_get_text(entry, "name");
         bool is_folder = strcmp(json_get_text(entry, "type"), "folder") == 0;
-        if (strncmp(name, start, strlen(start)) != 0 || (*name == '.' && !*start))
+        if (!starts_with(name, start) || (*name == '.' && !*start))
             continue;
         if (json_array_size(values) == COMPLETIONS_MAX)
             return true;

@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "base/utf8.h"
+#include "base/util.h"
 #include "server/mcp/mcp.h"
 
 #define BATCH_MAX_MESSAGES 20
@@ -11,7 +12,7 @@
 static bool claims(void *context, const struct http_call *call)
 {
     (void)context;
-    return strcmp(http_path(call), "/mcp") == 0 || strncmp(http_path(call), "/mcp/", 5) == 0;
+    return strcmp(http_path(call), "/mcp") == 0 || starts_with(http_path(call), "/mcp/");
 }
 
 static int authorize(void *context, const struct http_call *call, enum http_access access,
@@ -96,9 +97,7 @@ static int post(void *context, struct http_call *call, struct error *err)
     if (api_scope(context, call, &request.scope, err) < 0)
         return -1;
 
-    struct span body = span_of(http_body(call));
-    size_t mark = utf8_bom_length(body.data, body.length);
-    body = (struct span){body.data + mark, body.length - mark};
+    struct span body = span_without_bom(span_of(http_body(call)));
     cleanup_buf struct buf answer = {0};
     if (json_scan_type(json_scan(body)) != SCAN_ARRAY)
         mcp_answer(&request, body, &answer);

@@ -135,7 +135,7 @@ static int by_uri(const void *a, const void *b)
 
 static bool is_file_uri(const char *uri)
 {
-    return strncmp(uri, WORKSPACE_URI, strlen(WORKSPACE_URI)) == 0;
+    return starts_with(uri, WORKSPACE_URI);
 }
 
 static json_t *digest_resource(void)
@@ -242,8 +242,7 @@ int mcp_read_resource(struct mcp_request *request, json_t *result, struct error 
         return -1;
     }
     const char *data = buf_text(&bytes);
-    bool is_text =
-        strlen(data) == bytes.length && utf8_valid_prefix(data, bytes.length) == bytes.length;
+    bool is_text = strlen(data) == bytes.length && utf8_is_valid(data, bytes.length);
     if (!type)
         type = is_text ? "text/plain" : "application/octet-stream";
     return mcp_fill(

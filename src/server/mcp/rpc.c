@@ -25,7 +25,7 @@ static struct span id_in(struct span object, const char *name)
 {
     struct span id = json_scan_member(object, name);
     enum scan_type type = json_scan_type(id);
-    bool is_text = type == SCAN_STRING && utf8_valid_prefix(id.data, id.length) == id.length;
+    bool is_text = type == SCAN_STRING && utf8_is_valid(id.data, id.length);
     return is_text || type == SCAN_INTEGER || type == SCAN_FLOAT ? id : (struct span){0};
 }
 

@@ -64,8 +64,7 @@ static json_t *number(double value)
 
 static json_t *shortened(const char *message)
 {
-    size_t length = strnlen(message, PROGRESS_MESSAGE_MAX_BYTES);
-    return json_text(message, length - utf8_unfinished(message, length));
+    return json_text(message, utf8_cut(message, strlen(message), PROGRESS_MESSAGE_MAX_BYTES));
 }
 
 static void send_progress(void *context, double done, double total, const char *message)

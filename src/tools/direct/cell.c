@@ -117,10 +117,8 @@ static void save_output(struct tool_scope *scope, const struct buf *output, stru
     }
     buf_printf(mark, "[... cut here: the output has %zu bytes. ", output->length);
     if (result < 0 || spill_write_file(scope, path.data, span_of(output), &why) < 0) {
-        buf_printf(
-            mark, "It could not be saved (%.*s); print less ...]\n",
-            (int)model_text_head((struct span){why.message, strlen(why.message)}, 120).length,
-            why.message);
+        buf_printf(mark, "It could not be saved (%.*s); print less ...]\n",
+                   (int)model_text_head(span_of_text(why.message), 120).length, why.message);
         return;
     }
     memory_note_file(scope, path.data, output->length, "text", "the long output of a run");

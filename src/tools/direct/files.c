@@ -14,7 +14,6 @@
 #define FOOTNOTE_BYTES 256
 /* As git does, take a file for binary if a NUL comes this early. */
 #define SNIFFED_BYTES 8000
-#define REPLACEMENT "\xef\xbf\xbd"
 
 static int read_path(const json_t *arguments, struct buf *clean, struct error *err)
 {
@@ -86,8 +85,8 @@ static size_t put_repaired(struct buf *out, struct span text, size_t room, bool 
         /* With less room than the longest character, the next may be valid but not fit. */
         if (used == text.length || room < 4)
             break;
-        buf_puts(out, REPLACEMENT);
-        room -= strlen(REPLACEMENT);
+        buf_puts(out, UTF8_REPLACEMENT);
+        room -= strlen(UTF8_REPLACEMENT);
         used++;
         *repaired = true;
     }
@@ -102,7 +101,7 @@ static void show_window(const struct window *window, struct buf *out)
     int64_t next = window->offset + (int64_t)used;
     if (repaired) {
         model_text_end_line(out);
-        buf_puts(out, "[not all UTF-8: " REPLACEMENT " stands for each byte that is not]");
+        buf_puts(out, "[not all UTF-8: " UTF8_REPLACEMENT " stands for each byte that is not]");
     }
     if (used < window->bytes.length) {
         model_text_end_line(out);
@@ -155,7 +154,7 @@ int tool_write_file(struct tool_scope *scope, json_t *arguments, struct tool_res
     if (strcmp(path.data, ".") == 0 || given[strlen(given) - 1] == '/')
         return error_set(err, ERROR_INVALID, "\"path\" must name a file, not a folder");
 
-    struct span bytes = {json_string_value(content), json_string_length(content)};
+    struct span bytes = span_of_string(content);
     if (scope_write_file(scope, path.data, bytes.data, bytes.length, -1, err) < 0)
         return -1;
     cleanup_buf struct buf shape = {0};
@@ -174,7 +173,7 @@ static void put_name(struct buf *line, const json_t *name)
     if (text && !strpbrk(text, "\n\r"))
         buf_puts(line, text);
     else
-        json_scan_escape(line, (struct span){json_string_value(name), json_string_length(name)});
+        json_scan_escape(line, span_of_string(name));
 }
 
 static void put_entry(struct buf *line, const json_t *entry)

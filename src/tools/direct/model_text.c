@@ -70,7 +70,7 @@ struct span model_text_head(struct span text, size_t limit)
     size_t search = MIN(limit / 4, LINE_SEARCH_BYTES);
     const char *newline = memrchr(text.data + limit - search, '\n', search);
     return (struct span){text.data, newline ? (size_t)(newline + 1 - text.data)
-                                            : limit - utf8_unfinished(text.data, limit)};
+                                            : utf8_cut(text.data, text.length, limit)};
 }
 
 struct span model_text_tail(struct span text, size_t limit)

@@ -83,7 +83,7 @@ static void put_answer(struct slot *slot, bool is_error, const struct buf *json)
 static void put_failure(struct slot *slot, const struct error *failure)
 {
     cleanup_buf struct buf text = {0};
-    json_scan_escape(&text, (struct span){failure->message, strlen(failure->message)});
+    json_scan_escape(&text, span_of_text(failure->message));
     put_answer(slot, true, &text);
 }
 

@@ -17,19 +17,12 @@ void report_free(struct report *report)
     json_decref(report->images);
 }
 
-static struct span text_of(const json_t *object, const char *name)
-{
-    return (struct span){json_get_text(object, name),
-                         json_string_length(json_object_get(object, name))};
-}
-
 /* Code chooses these bytes, and a client may refuse the whole result for one bad block. */
 static json_t *image_block(const json_t *data, const char *type, const char *signature)
 {
     cleanup_buf struct buf bytes = {0};
     struct error ignored;
-    if (base64_decode(data, &bytes, &ignored) < 0 ||
-        strncmp(buf_text(&bytes), signature, strlen(signature)) != 0)
+    if (base64_decode(data, &bytes, &ignored) < 0 || !starts_with(buf_text(&bytes), signature))
         return NULL;
     return json_pack("{s:s, s:o, s:s}", "type", "image", "data",
                      base64_encode(bytes.data, bytes.length), "mimeType", type);
@@ -59,11 +52,11 @@ static void add_image(struct report *report, const json_t *result)
 static struct span value_of(const json_t *result)
 {
     static const char *const formats[] = {"markdown", "latex", "json", "html"};
-    struct span text = text_of(result, "text");
-    bool says_nothing = !text.length || strncmp(text.data, "<IPython.", strlen("<IPython.")) == 0;
+    struct span text = span_of_field(result, "text");
+    bool says_nothing = !text.length || starts_with(text.data, "<IPython.");
     for (size_t i = 0; says_nothing && i < ARRAY_SIZE(formats); i++)
         if (json_object_get(result, formats[i]))
-            return text_of(result, formats[i]);
+            return span_of_field(result, formats[i]);
     return text;
 }
 
@@ -77,7 +70,7 @@ static void put_lines(struct buf *out, struct span text)
 void report_add(struct report *report, const json_t *event)
 {
     const char *type = json_get_text(event, "type");
-    struct span text = text_of(event, "text");
+    struct span text = span_of_field(event, "text");
     if (strcmp(type, "stdout") == 0) {
         buf_append(&report->output, text.data, text.length);
     } else if (strcmp(type, "stderr") == 0) {
@@ -102,7 +95,7 @@ static bool was_stopped(const json_t *reply)
 static void put_exception(struct buf *out, const json_t *reply)
 {
     const json_t *error = json_object_get(reply, "error");
-    struct span traceback = text_of(error, "traceback");
+    struct span traceback = span_of_field(error, "traceback");
     const char *name = json_get_text(error, "name");
     if (traceback.length) {
         put_lines(out, traceback);

@@ -146,8 +146,7 @@ int changes_answer(struct change *changes, size_t count, bool landed, struct vau
         buf_puts(out, kept ? "" : NO_TAG);
     }
     if (out->length > max_bytes) {
-        size_t length = max_bytes - sizeof MORE;
-        buf_truncate(out, length - utf8_unfinished(out->data, length));
+        buf_truncate(out, utf8_cut(out->data, out->length, max_bytes - sizeof MORE));
         buf_puts(out, "\n" MORE);
     }
     return buf_check(out, err);

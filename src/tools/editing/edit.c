@@ -185,11 +185,6 @@ static int edit_by_string(struct edit *edit, const char *given, struct span old,
     return land(edit, err) < 0 ? -1 : answer(edit, true, err);
 }
 
-static struct span bytes_of(const json_t *string)
-{
-    return (struct span){json_string_value(string), json_string_length(string)};
-}
-
 static int edit_either_way(struct edit *edit, const json_t *arguments, struct error *err)
 {
     json_t *patch = NULL;
@@ -203,9 +198,9 @@ static int edit_either_way(struct edit *edit, const json_t *arguments, struct er
         return -1;
     /* Some models fill in every argument, with "" for those that they do not mean. */
     if (json_string_length(patch) && !*path && !json_string_length(old) && !json_string_length(new))
-        return edit_by_patch(edit, bytes_of(patch), err);
+        return edit_by_patch(edit, span_of_string(patch), err);
     if (!json_string_length(patch) && *path && old && new)
-        return edit_by_string(edit, path, bytes_of(old), bytes_of(new), err);
+        return edit_by_string(edit, path, span_of_string(old), span_of_string(new), err);
     return error_set(
         err, ERROR_INVALID,
         "give either \"patch\" alone, whose headers name the files, or all of \"path\", "

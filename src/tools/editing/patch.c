@@ -31,7 +31,7 @@ static int refuse(struct error *err, const char *advice)
 /* Steps over `word` and the blanks after it, if it comes next. */
 static bool take(const char **at, const char *word)
 {
-    if (strncmp(*at, word, strlen(word)) != 0)
+    if (!starts_with(*at, word))
         return false;
     *at += strlen(word);
     *at += strspn(*at, " \t");

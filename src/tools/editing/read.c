@@ -34,7 +34,7 @@ static bool parse_range(const char *at, struct line_range *range)
         range->last = has_first ? range->first : TO_THE_END;
     else if (take_number(&at, &range->last) && !has_first)
         return false; /* "-5" may mean the first five, or the last */
-    at += separator && strncmp(at, "end", 3) == 0 ? 3 : strspn(at, "$");
+    at += separator && starts_with(at, "end") ? 3 : strspn(at, "$");
     return !at[strspn(at, " ]")];
 }
 

@@ -17,13 +17,7 @@ static struct span with_lf(struct span from, struct buf *room)
         from = (struct span){pair + 1, from.length - length - 1};
     }
     buf_append(room, from.data, from.length);
-    return (struct span){buf_text(room), room->length};
-}
-
-static struct span without_bom(struct span from)
-{
-    size_t length = utf8_bom_length(from.data, from.length);
-    return (struct span){from.data + length, from.length - length};
+    return span_of(room);
 }
 
 struct position {
@@ -142,11 +136,11 @@ int replace_once(const struct text *text, struct span old, struct span new, stru
     cleanup_buf struct buf view_room = {0};
     cleanup_buf struct buf old_room = {0};
     cleanup_buf struct buf new_room = {0};
-    struct span bytes = {buf_text(&text->bytes), text->bytes.length};
-    struct span view = with_lf(without_bom(bytes), &view_room);
+    struct span bytes = span_of(&text->bytes);
+    struct span view = with_lf(span_without_bom(bytes), &view_room);
     bool both_marked = text_offset(text, 1) && utf8_bom_length(old.data, old.length);
-    old = with_lf(both_marked ? without_bom(old) : old, &old_room);
-    new = with_lf(both_marked ? without_bom(new) : new, &new_room);
+    old = with_lf(both_marked ? span_without_bom(old) : old, &old_room);
+    new = with_lf(both_marked ? span_without_bom(new) : new, &new_room);
     size_t at = 0;
     if (view_room.failed || old_room.failed || new_room.failed)
         return error_no_memory(err);

@@ -14,11 +14,6 @@ void rows_free(struct rows *rows)
     buf_free(&rows->shown);
 }
 
-static size_t whole_characters(const char *data, size_t length, size_t limit)
-{
-    return length <= limit ? length : limit - utf8_unfinished(data, limit);
-}
-
 static bool add_row(struct rows *rows, const struct text *text, size_t number, size_t row_max)
 {
     if (rows->text.length + MARKS_MAX_BYTES > rows->room)
@@ -26,10 +21,10 @@ static bool add_row(struct rows *rows, const struct text *text, size_t number, s
     size_t room = rows->room - rows->text.length - MARKS_MAX_BYTES;
     size_t limit = rows->last ? row_max : MIN(row_max, room);
     struct span line = text_line(text, number);
-    size_t taken = whole_characters(line.data, line.length, limit);
+    size_t taken = utf8_cut(line.data, line.length, limit);
     cleanup_buf struct buf valid = {0};
     utf8_repair(&valid, line.data, taken);
-    size_t length = whole_characters(buf_text(&valid), valid.length, limit);
+    size_t length = utf8_cut(buf_text(&valid), valid.length, limit);
     if (length > room || valid.failed)
         return false;
 
@@ -42,7 +37,7 @@ static bool add_row(struct rows *rows, const struct text *text, size_t number, s
         rows->first_cut = rows->first_cut ? rows->first_cut : number;
     }
     buf_puts(&rows->text, "\n");
-    rows->repaired |= utf8_valid_prefix(line.data, taken) < taken;
+    rows->repaired |= !utf8_is_valid(line.data, taken);
     rows->last = number;
     return true;
 }
@@ -58,7 +53,7 @@ bool rows_add(struct rows *rows, const struct text *text, struct line_range line
 
 void rows_put_header(struct buf *out, const char *path, const struct text *tagged, size_t max_bytes)
 {
-    size_t length = whole_characters(path, strlen(path), max_bytes / 4);
+    size_t length = utf8_cut(path, strlen(path), max_bytes / 4);
     buf_printf(out, "[%.*s%s", (int)length, path, path[length] ? "..." : "");
     if (tagged)
         buf_printf(out, "#%04X", tagged->tag);

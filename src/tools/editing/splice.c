@@ -6,8 +6,6 @@
 #include "base/utf8.h"
 #include "base/util.h"
 
-#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
-
 struct placed {
     size_t gap, removed;
     const struct operation *operation;
@@ -54,11 +52,12 @@ static int put_in_order(const struct patch *patch, size_t section, const struct 
 static bool would_mangle(const struct operation *operation, const struct text *text)
 {
     if (operation->place != PLACE_RANGE ||
-        !memmem(buf_text(&operation->body), operation->body.length, REPLACEMENT_CHARACTER, 3))
+        !memmem(buf_text(&operation->body), operation->body.length, UTF8_REPLACEMENT,
+                strlen(UTF8_REPLACEMENT)))
         return false;
     size_t start = text_offset(text, operation->lines.first);
     size_t length = text_offset(text, operation->lines.last + 1) - start;
-    return utf8_valid_prefix(text->bytes.data + start, length) < length;
+    return !utf8_is_valid(text->bytes.data + start, length);
 }
 
 int splice_check(const struct patch *patch, size_t section, const struct text *text,

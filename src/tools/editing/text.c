@@ -90,20 +90,15 @@ const char *text_ending(const struct text *text, size_t number)
     return line.data[line.length] == '\r' ? "\r\n" : "\n";
 }
 
-static bool spans_equal(struct span one, struct span other)
-{
-    return one.length == other.length && memcmp(one.data, other.data, one.length) == 0;
-}
-
 bool text_equal(const struct text *one, const struct text *other)
 {
-    return spans_equal(span_of(&one->bytes), span_of(&other->bytes));
+    return span_equal(span_of(&one->bytes), span_of(&other->bytes));
 }
 
 bool text_lines_equal(const struct text *one, size_t number, const struct text *other,
                       size_t other_number)
 {
-    return spans_equal(text_line(one, number), text_line(other, other_number));
+    return span_equal(text_line(one, number), text_line(other, other_number));
 }
 
 static bool widen(struct buf *set, size_t bytes)

@@ -168,11 +168,6 @@ static uint64_t fingerprint_parts(const struct answer *answer)
     return sum;
 }
 
-static bool same_bytes(struct span a, struct span b)
-{
-    return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
-}
-
 /* structuredContent must be an object, so SDKs wrap any other value in one. */
 static struct span wrapped_in(struct span object, struct span *key)
 {
@@ -187,13 +182,13 @@ static struct span wrapped_in(struct span object, struct span *key)
 static void read_structured(struct answer *answer)
 {
     struct span key, whole = answer->structured, *text = &answer->data[DATA_TEXT];
-    if (!whole.length || same_bytes(whole, *text))
+    if (!whole.length || span_equal(whole, *text))
         return;
     struct span inner = wrapped_in(whole, &key);
     if (json_scan_type(inner) == SCAN_STRING) {
         json_scan_unescape(&answer->unwrapped, inner);
         struct span plain = span_of(&answer->unwrapped);
-        if (!same_bytes(plain, *text) && !same_bytes(plain, span_of(&answer->text))) {
+        if (!span_equal(plain, *text) && !span_equal(plain, span_of(&answer->text))) {
             answer->data[DATA_STRUCTURED] = plain;
             answer->bytes += plain.length;
         }

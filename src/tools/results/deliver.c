@@ -112,7 +112,7 @@ static int explain(const struct delivery *delivery, const struct error *cause, s
     }
     buf_puts(out, scope_has_sandbox(delivery->scope) ? "it could not be saved: "
                                                      : "there is no sandbox to save it in: ");
-    excerpt_text(out, (struct span){cause->message, strlen(cause->message)}, REASON_BYTES);
+    excerpt_text(out, span_of_text(cause->message), REASON_BYTES);
     return 0;
 }
 

@@ -18,7 +18,7 @@ size_t excerpt_fit(struct span text, size_t limit)
         else if (c < ' ')
             used += 6;
         else
-            used += utf8_valid_prefix(text.data + at, length) == length ? length : 3 * length;
+            used += utf8_is_valid(text.data + at, length) ? length : 3 * length;
         if (used > limit)
             break;
         at += length;

@@ -42,7 +42,7 @@ static void expand(struct buf *out, const char *name, const struct buf *slots)
     out->failed |= template.failed;
     for (const char *at = buf_text(&template); *at;) {
         size_t i = 0;
-        while (i < SLOTS && strncmp(at, slot_names[i], strlen(slot_names[i])) != 0)
+        while (i < SLOTS && !starts_with(at, slot_names[i]))
             i++;
         if (i == SLOTS) {
             buf_append(out, at++, 1);
@@ -82,9 +82,8 @@ static void descend(struct buf *slots, const struct shape_step *step)
 {
     cleanup_buf struct buf key = {0};
     json_scan_unescape(&key, step->key);
-    bool spelled = step->key.length <= KEY_MAX_BYTES &&
-                   utf8_valid_prefix(buf_text(&key), key.length) == key.length &&
-                   !memmem(buf_text(&key), key.length, "\xef\xbf\xbd", 3);
+    bool spelled = step->key.length <= KEY_MAX_BYTES && utf8_is_valid(buf_text(&key), key.length) &&
+                   !memmem(buf_text(&key), key.length, UTF8_REPLACEMENT, strlen(UTF8_REPLACEMENT));
     buf_truncate(&slots[KEY], 0);
     if (spelled)
         put_literal(&slots[KEY], key.data, key.length);

@@ -15,11 +15,6 @@ static struct span between(const char *start, const char *end)
     return (struct span){start, (size_t)(end - start)};
 }
 
-static struct span without_bom(struct span data)
-{
-    return between(data.data + utf8_bom_length(data.data, data.length), span_end(data));
-}
-
 /* Walks the rows of any format. */
 struct rows {
     enum shape_format format;
@@ -31,7 +26,7 @@ struct rows {
 static struct rows rows_of(const struct shape *shape)
 {
     struct rows rows = {shape->format, json_walk_of(shape->list), shape->table,
-                        without_bom(shape->data)};
+                        span_without_bom(shape->data)};
     if (shape->format == FORMAT_TABLE)
         rows.rest = between(span_end(shape->table.header), span_end(shape->data));
     return rows;
@@ -87,11 +82,6 @@ static void forget_rows(struct shape *shape, enum shape_format format)
     shape->list = (struct span){0};
 }
 
-static bool same_text(struct span a, struct span b)
-{
-    return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
-}
-
 struct found {
     struct span list;
     struct shape_step path[SHAPE_MAX_DEPTH];
@@ -113,7 +103,7 @@ static struct found largest_list(struct json_walk *walk, size_t levels)
             found = largest_list(&inner, levels - 1);
         }
         /* Of two members with one name, Python keeps the later. */
-        if (found.list.length > best.list.length || same_text(key, best.path[0].key))
+        if (found.list.length > best.list.length || span_equal(key, best.path[0].key))
             best = (struct found){found.list, {{key, position}, found.path[0]}, found.depth + 1};
     }
     return best;
@@ -121,7 +111,7 @@ static struct found largest_list(struct json_walk *walk, size_t levels)
 
 static bool find_json(struct shape *shape)
 {
-    struct span text = without_bom(shape->data);
+    struct span text = span_without_bom(shape->data);
     if (!(shape->value = json_scan(text)).length)
         return false;
     shape->format = FORMAT_JSON;
@@ -143,13 +133,13 @@ static bool find_json(struct shape *shape)
 static bool find_json_lines(struct shape *shape)
 {
     shape->format = FORMAT_JSON_LINES;
-    return json_walk_of(without_bom(shape->data)).closer && !count_rows(shape).rest.length;
+    return json_walk_of(span_without_bom(shape->data)).closer && !count_rows(shape).rest.length;
 }
 
 static bool find_table(struct shape *shape)
 {
     shape->format = FORMAT_TABLE;
-    if (!delimited_detect(without_bom(shape->data), &shape->table))
+    if (!delimited_detect(span_without_bom(shape->data), &shape->table))
         return false;
     shape->table = count_rows(shape).table;
     return shape->table.ragged * 5 <= shape->rows;
@@ -158,8 +148,7 @@ static bool find_table(struct shape *shape)
 void shape_find(struct span data, struct shape *shape)
 {
     data.data = data.length ? data.data : "";
-    *shape = (struct shape){.data = data,
-                            .is_utf8 = utf8_valid_prefix(data.data, data.length) == data.length};
+    *shape = (struct shape){.data = data, .is_utf8 = utf8_is_valid(data.data, data.length)};
     if (!shape->is_utf8 && memchr(data.data, 0, data.length))
         shape->format = FORMAT_BINARY;
     else if (!find_json(shape) && !find_json_lines(shape) && !find_table(shape))
@@ -261,7 +250,7 @@ static int empty_lists(struct span key, struct span value, size_t levels)
     case SCAN_NULL:
         return 0;
     default:
-        return same_text(value, (struct span){"0", 1}) || json_scan_equals(value, "") ? 0 : -1;
+        return span_equal(value, span_of_text("0")) || json_scan_equals(value, "") ? 0 : -1;
     }
 }
 

@@ -46,7 +46,7 @@ static bool put_declared_extension(struct buf *path, const struct block *source)
     if (dot && put_extension(path, dot + 1))
         return true;
     for (size_t i = 0; i < ARRAY_SIZE(irregular); i++)
-        if (strncmp(buf_text(&type), irregular[i][0], strlen(irregular[i][0])) == 0)
+        if (starts_with(buf_text(&type), irregular[i][0]))
             return put_extension(path, irregular[i][1]);
     const char *slash = strchr(buf_text(&type), '/');
     return slash && put_extension(path, slash + 1);

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "tools/skills/package.h"
 #include "tools/skills/plugin_json.h"
 #include "tools/skills/skill_file.h"
@@ -37,11 +38,11 @@ static int add_files(const struct survey *survey, json_t *skill, const char *fol
     int files = 0;
     for (size_t i = 0; i < json_array_size(survey->paths); i++) {
         const char *path = path_at(survey, i);
-        if (strncmp(path, folder, strlen(folder)) != 0)
+        if (!starts_with(path, folder))
             continue;
         path += strlen(folder);
-        files += strcmp(path, SKILL_FILE) != 0 && strncmp(path, "LICENSE", strlen("LICENSE")) != 0;
-        if (strncmp(path, "scripts/", strlen("scripts/")) == 0)
+        files += strcmp(path, SKILL_FILE) != 0 && !starts_with(path, "LICENSE");
+        if (starts_with(path, "scripts/"))
             json_array_append_new(scripts, json_string(path));
     }
     if (files && !json_array_size(scripts))

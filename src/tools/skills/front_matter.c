@@ -168,7 +168,7 @@ static int read_yaml(const char *text, size_t length, json_t **fields, struct er
 /* The start of the next line if this one is "---", and otherwise NULL. */
 static const char *after_fence(const char *line)
 {
-    if (strncmp(line, "---", 3) != 0)
+    if (!starts_with(line, "---"))
         return NULL;
     line += 3 + strspn(line + 3, " \t");
     return *line == '\n' ? line + 1 : *line ? NULL : line;

@@ -35,7 +35,7 @@ static bool is_plain_text(const char *path)
     for (const char *at = path; *at; at++)
         if ((unsigned char)*at < ' ' || *at == '\x7f' || *at == '\\')
             return false;
-    return utf8_valid_prefix(path, strlen(path)) == strlen(path);
+    return utf8_is_valid(path, strlen(path));
 }
 
 int package_check_path(const char *path, struct error *err)

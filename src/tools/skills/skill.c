@@ -96,7 +96,7 @@ void skill_list_scripts(const json_t *entry, struct buf *out)
 int skill_script(const json_t *entry, const char *name, const char **script, struct error *err)
 {
     const json_t *scripts = json_object_get(entry, "scripts");
-    name += strncmp(name, "./", 2) == 0 ? 2 : 0;
+    name += starts_with(name, "./") ? 2 : 0;
     for (size_t skip = 0; skip <= strlen("scripts/"); skip += strlen("scripts/")) {
         for (size_t i = 0; i < json_array_size(scripts); i++) {
             *script = json_string_value(json_array_get(scripts, i));

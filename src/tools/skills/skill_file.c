@@ -99,7 +99,7 @@ static int add_tools(json_t *fields, const char *field, json_t *tools, struct er
         const char *word = json_string_value(json_array_get(words, i));
         if (!word)
             return error_set(err, ERROR_INVALID, "\"%s\" must be names of tools", field);
-        bool prefixed = strncmp(word, "mcp__", strlen("mcp__")) == 0;
+        bool prefixed = starts_with(word, "mcp__");
         word += prefixed ? strlen("mcp__") : 0;
         /* The rest, such as Read and Bash(git:*), are a client's own tools. */
         if (strchr(word, '(') || (!prefixed && !strstr(word, "__")))

@@ -73,7 +73,7 @@ static size_t placeholder(const char *at, const json_t *values, struct buf *name
         buf_truncate(name, length);
     }
     const char *end = start + length + (*close ? strspn(start + length, " ") : 0);
-    return json_object_get(values, buf_text(name)) && strncmp(end, close, strlen(close)) == 0
+    return json_object_get(values, buf_text(name)) && starts_with(end, close)
                ? (size_t)(end - at) + strlen(close)
                : 0;
 }

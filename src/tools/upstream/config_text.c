@@ -9,9 +9,9 @@
 
 static size_t comment_length(const char *text)
 {
-    if (strncmp(text, "//", 2) == 0)
+    if (starts_with(text, "//"))
         return strcspn(text, "\n");
-    const char *end = strncmp(text, "/*", 2) == 0 ? strstr(text + 2, "*/") : NULL;
+    const char *end = starts_with(text, "/*") ? strstr(text + 2, "*/") : NULL;
     return end ? (size_t)(end + 2 - text) : 0;
 }
 
@@ -35,11 +35,6 @@ void config_blank_comments(struct buf *text)
             comma = *c == ',' ? c : NULL;
         in_string = *c == '"';
     }
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 /* `inside` is what stands between the braces. */

@@ -67,7 +67,7 @@ struct rpc rpc_parse(struct span text)
     }
     /* Such as Python's NaN. Passing over it would leave the caller waiting. */
     if (!walk.done)
-        error = (struct span){BROKEN_RESPONSE, strlen(BROKEN_RESPONSE)};
+        error = span_of_text(BROKEN_RESPONSE);
     message.kind = error.length ? RPC_ERROR : RPC_RESULT;
     message.body = error.length ? error : result;
     message.request = our_id(message.id);
@@ -84,7 +84,7 @@ void rpc_settle(const struct rpc *message, struct exchange *exchange)
 void rpc_answer(const struct rpc *message, struct buf *out)
 {
     if (json_scan_equals(message->method, "ping"))
-        rpc_respond_text(out, message->id, "result", (struct span){"{}", strlen("{}")});
+        rpc_respond_text(out, message->id, "result", span_of_text("{}"));
     else
         rpc_fail(out, message->id, RPC_NO_SUCH_METHOD, "Berth answers only ping", NULL);
     buf_puts(out, "\n");

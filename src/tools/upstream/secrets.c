@@ -75,9 +75,9 @@ void secrets_add(json_t *secrets, const char *name, const char *value)
 {
     bool telling = secrets_name_is_telling(name);
     const char *word = strrchr(value, ' '); /* as in "Bearer TOKEN" */
-    add_value(secrets, (struct span){value, strlen(value)}, telling);
+    add_value(secrets, span_of_text(value), telling);
     if (word && telling)
-        add_value(secrets, (struct span){word + 1, strlen(word + 1)}, true);
+        add_value(secrets, span_of_text(word + 1), true);
     secrets_add_url(secrets, value);
 }
 

@@ -21,7 +21,7 @@ static const struct {
 
 static const char *refusal_for(const char *path)
 {
-    if (strncmp(path, "/v2/", 4) == 0 || strncmp(path, "/v3/", 4) == 0)
+    if (starts_with(path, "/v2/") || starts_with(path, "/v3/"))
         path += 3;
     size_t length = *path == '/' ? strcspn(++path, "/") : 0;
     for (size_t i = 0; i < ARRAY_SIZE(families); i++)

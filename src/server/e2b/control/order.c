@@ -76,8 +76,7 @@ static int refuse_if_set(const json_t *object, const char *name, const char *why
 /* A switch that is off asks for nothing, unless it withholds a permission. */
 static bool asks_something(const char *name, const json_t *value)
 {
-    return json_is_false(value) ? strncmp(name, "allow", strlen("allow")) == 0
-                                : says_something(value);
+    return json_is_false(value) ? starts_with(name, "allow") : says_something(value);
 }
 
 /* A newer SDK's option may be a restriction, which must not pass for granted. */

@@ -23,9 +23,9 @@ static json_t *domain_for(const struct e2b *e2b, const struct http_call *call)
     size_t length =
         *host == '[' ? strcspn(host, "]") + (strchr(host, ']') != NULL) : strcspn(host, ":");
     if (!is_address(host, length))
-        return json_ctext(strncmp(host, "api.", 4) == 0 ? host + 4 : host);
+        return json_ctext(starts_with(host, "api.") ? host + 4 : host);
     /* An address has no names below it, but those below localhost lead to loopback. */
-    if (strncmp(host, "127.", 4) == 0 || strncmp(host, "[::1]", 5) == 0)
+    if (starts_with(host, "127.") || starts_with(host, "[::1]"))
         return json_sprintf("localhost%.6s", host + length);
     return json_string("sandbox-e2b-domain-is-not-set.invalid");
 }

@@ -41,20 +41,21 @@ static struct range read_range(const struct http_call *call)
     return (struct range){true, first, last < 0 ? INT64_MAX : last};
 }
 
-struct span {
+struct extent {
     int64_t size, offset, length;
 };
 
-static int receive_span(struct wire_stream *stream, struct span *span, struct error *err)
+static int receive_extent(struct wire_stream *stream, struct extent *extent, struct error *err)
 {
     cleanup_buf struct buf message = {0};
     cleanup_json json_t *header = NULL;
     if (message_expect(stream, MESSAGE_FILE, KIB, &message, NULL, files_deadline(), err) < 0)
         return -1;
     if (json_parse_object(message.data, message.length, &header, err) < 0 ||
-        json_field_integer(header, "size", 0, INT64_MAX, &span->size, err) <= 0 ||
-        json_field_integer(header, "offset", 0, span->size, &span->offset, err) <= 0 ||
-        json_field_integer(header, "length", 0, span->size - span->offset, &span->length, err) <= 0)
+        json_field_integer(header, "size", 0, INT64_MAX, &extent->size, err) <= 0 ||
+        json_field_integer(header, "offset", 0, extent->size, &extent->offset, err) <= 0 ||
+        json_field_integer(header, "length", 0, extent->size - extent->offset, &extent->length,
+                           err) <= 0)
         return error_set(err, ERROR_LOST, "the sandbox described a file wrongly");
     return 0;
 }
@@ -70,7 +71,7 @@ static int refuse_range(struct http_call *call, int64_t size, struct error *err)
 }
 
 /* The sandbox chose these bytes, and the origin is ours: no browser may take them for a page. */
-static int begin_reply(struct http_call *call, const char *path, const struct span *span,
+static int begin_reply(struct http_call *call, const char *path, const struct extent *extent,
                        bool partial, struct error *err)
 {
     cleanup_buf struct buf disposition = {0};
@@ -78,8 +79,8 @@ static int begin_reply(struct http_call *call, const char *path, const struct sp
     buf_puts(&disposition, "attachment; filename*=UTF-8''");
     percent_encode(&disposition, strrchr(path, '/') + 1, "");
     if (partial)
-        buf_printf(&range, "bytes %" PRId64 "-%" PRId64 "/%" PRId64, span->offset,
-                   span->offset + span->length - 1, span->size);
+        buf_printf(&range, "bytes %" PRId64 "-%" PRId64 "/%" PRId64, extent->offset,
+                   extent->offset + extent->length - 1, extent->size);
     if (buf_check(&disposition, err) < 0 || buf_check(&range, err) < 0)
         return -1;
     /* clang-format off */
@@ -95,7 +96,7 @@ static int begin_reply(struct http_call *call, const char *path, const struct sp
         NULL,
     };
     /* clang-format on */
-    return http_body_begin(call, partial ? 206 : 200, span->length, headers, err);
+    return http_body_begin(call, partial ? 206 : 200, extent->length, headers, err);
 }
 
 static int relay(struct wire_stream *stream, struct http_call *call, int64_t left,
@@ -124,15 +125,15 @@ int files_download(const struct transfer *transfer, struct error *err)
         json_pack("{s:s, s:b, s:O, s:I, s:I}", "action", "download", "root", transfer->root, "path",
                   path, "first", (json_int_t)range.first, "last", (json_int_t)range.last);
     cleanup_stream struct wire_stream *stream = NULL;
-    struct span span = {0};
+    struct extent extent = {0};
     if (message_start(transfer->channel, MESSAGE_FILESYSTEM, request, &stream, files_deadline(),
                       err) < 0 ||
-        receive_span(stream, &span, err) < 0)
+        receive_extent(stream, &extent, err) < 0)
         return -1;
-    bool partial = range.given && span.size;
-    if (partial && !span.length)
-        return refuse_range(transfer->call, span.size, err);
-    if (begin_reply(transfer->call, json_string_value(path), &span, partial, err) < 0)
+    bool partial = range.given && extent.size;
+    if (partial && !extent.length)
+        return refuse_range(transfer->call, extent.size, err);
+    if (begin_reply(transfer->call, json_string_value(path), &extent, partial, err) < 0)
         return -1;
-    return relay(stream, transfer->call, span.length, err);
+    return relay(stream, transfer->call, extent.length, err);
 }

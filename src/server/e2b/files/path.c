@@ -7,7 +7,7 @@
 
 int files_resolve(const char *given, bool root, json_t **path, struct error *err)
 {
-    if (utf8_valid_prefix(given, strlen(given)) != strlen(given))
+    if (!utf8_is_valid(given, strlen(given)))
         return error_set(err, ERROR_INVALID, "the path %.300s is not UTF-8", given);
     cleanup_buf struct buf clean = {0};
     if (*given != '/')
@@ -17,7 +17,7 @@ int files_resolve(const char *given, bool root, json_t **path, struct error *err
 
     while (*(given += strspn(given, "/"))) {
         size_t length = strcspn(given, "/");
-        if (length == 2 && strncmp(given, "..", 2) == 0) {
+        if (length == 2 && memcmp(given, "..", 2) == 0) {
             const char *slash = strrchr(buf_text(&clean), '/');
             buf_truncate(&clean, slash ? (size_t)(slash - clean.data) : 0);
         } else if (length > 1 || *given != '.') {

@@ -44,7 +44,7 @@ static int read_claim(const struct http_call *call, const char *signature, struc
         return -1;
     if (claim->expiry && !is_time(claim->expiry))
         return error_set(err, ERROR_INVALID, "signature_expiration must be Unix seconds");
-    if (strlen(claim->path) >= PATH_MAX || strncmp(signature, VERSION, strlen(VERSION)) != 0)
+    if (strlen(claim->path) >= PATH_MAX || !starts_with(signature, VERSION))
         return refuse_signature(err);
 
     cleanup_json json_t *padded = json_sprintf("%s=", signature + strlen(VERSION));

@@ -62,7 +62,7 @@ static bool holds_our_secret(const struct request_writer *writer, const char *va
     struct key_digest given = key_digest(space ? space + 1 : value);
     struct key_digest access = key_digest(json_get_text(terms, "access_token"));
     struct key_digest traffic = key_digest(json_get_text(terms, "traffic_token"));
-    return strstr(value, " e2b_") || strncmp(value, "e2b_", 4) == 0 ||
+    return strstr(value, " e2b_") || starts_with(value, "e2b_") ||
            key_digests_equal(&given, &writer->e2b->api->admin_key) ||
            key_digests_equal(&given, &access) || key_digests_equal(&given, &traffic);
 }
