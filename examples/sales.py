@@ -16,9 +16,9 @@ from IPython.display import display
 
 # Strict, since 01/02/2025 and 1.200 each have two readings.
 FORMS = {
-    "date": (r"\d{4}-\d\d-\d\d", "2025-01-31"),
+    "date": (r"\d{4}[-/]\d\d[-/]\d\d", "2025-01-31"),
     "region": (r"(?s).+", "North"),
-    "units": (r"-?\d+", "1200"),
+    "units": (r"-?\d+([.,]00?)?", "1200"),
     "price": (r"-?\d+([.,]\d\d?)?", "1029.90 or 1029,90"),
 }
 COLUMNS = list(FORMS)
@@ -71,11 +71,15 @@ def read_orders(path: str) -> pd.DataFrame:
     for name, (pattern, example) in FORMS.items():
         for line, value in text[name][~text[name].str.fullmatch(pattern)].items():
             sys.exit(f"{path}, line {line}: write the {name} {value!r} like {example}")
-    dates = pd.to_datetime(text["date"], errors="coerce")
+    dates = pd.to_datetime(text["date"].str.replace("/", "-"), errors="coerce")
     for line, value in text["date"][dates.isna()].items():
         sys.exit(f"{path}, line {line}: there is no date {value!r}")
-    prices = text["price"].str.replace(",", ".")
-    return text.assign(date=dates, price=prices).astype({"units": int, "price": float})
+    return text.assign(
+        date=dates,
+        region=text["region"].str.normalize("NFC"),
+        units=text["units"].str.replace(",", ".").astype(float).astype(int),
+        price=text["price"].str.replace(",", ".").astype(float),
+    )
 
 
 if __name__ == "__main__":

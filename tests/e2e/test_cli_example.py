@@ -31,6 +31,7 @@ def test_with_no_service_it_prints_the_table_and_saves_the_plot(user):
         ORDERS,
         "sep=;\nOrders, by date\n\n" + ORDERS.replace(",", ";").replace("4.5", "4,5"),
         "\ufeff" + ORDERS.replace(",", "; ").replace("\n", "\r\n") + ";;;\r\n",
+        ORDERS.replace("2025-02-", "2025/02/").replace(",3,", ",3.0,").replace("ü", "u\u0308"),
     ],
 )
 def test_it_totals_a_file_as_people_save_it(service, text):
