@@ -43,12 +43,6 @@ Berth is running. Ctrl-C stops it. Its admin page is $url/admin, and takes this 
     export SANDBOX_URL=$url
     export SANDBOX_API_KEY=$key
 
-A program written for E2B needs these:
-
-    export E2B_API_URL=$url
-    export E2B_SANDBOX_URL=$url
-    export E2B_API_KEY=$key
-
 In another terminal, try:
 
     $berth run examples/sales.py
