@@ -19,6 +19,7 @@ static int start(struct native_sandbox *sandbox, uint8_t type, json_t *request, 
 {
     if (message_start(lease_channel(sandbox->lease), type, request, stream, soon(), err) < 0)
         return -1;
+    wire_stream_pace(*stream, GUEST_SILENCE_MS);
     return wire_send(*stream, MESSAGE_PATH, path, strlen(path), soon(), err);
 }
 

@@ -51,8 +51,14 @@ void wire_stream_close(struct wire_stream **stream);
 /* Fails the stream with ERROR_GONE. Another thread than its owner may call this. */
 void wire_stream_cut(struct wire_stream *stream);
 
-/* Sends one message of any length, waiting while the peer has no room. Returns 0 also when the
- * peer has closed the stream, so that the caller goes on to read why. */
+/* Bounds the whole of a transfer, which a deadline for each message does not. From now on the peer
+ * may keep the stream waiting for `patience_ms` in all, and a second more for each MiB that passes.
+ * Time that the owner spends elsewhere, as on a slow client or store, is not held against it. */
+void wire_stream_pace(struct wire_stream *stream, int64_t patience_ms);
+
+/* Sends one message of any length, waiting while the peer has no room. With a deadline of 0 it
+ * sends only if there is room. Returns 0 also when the peer has closed the stream, so that the
+ * caller goes on to read why. */
 int wire_send(struct wire_stream *stream, uint8_t type, const void *data, size_t length,
               int64_t deadline_ms, struct error *err);
 

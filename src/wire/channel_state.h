@@ -23,6 +23,10 @@ struct wire_stream {
     uint32_t id;
     int event_fd; /* readable while `head` or an ending is there to be seen */
 
+    /* The owner's. */
+    bool paced;
+    int64_t patience_us; /* what is left of it */
+
     /* Under the channel's mutex. */
     struct wire_stream *next;
     pthread_cond_t changed;

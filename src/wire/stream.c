@@ -126,11 +126,14 @@ static int take_room(struct wire_stream *stream, size_t cost, int64_t deadline_m
     return 1;
 }
 
-int wire_send(struct wire_stream *stream, uint8_t type, const void *data, size_t length,
-              int64_t deadline_ms, struct error *err)
+static int send_frames(struct wire_stream *stream, uint8_t type, const void *data, size_t length,
+                       int64_t deadline_ms, struct error *err)
 {
     const char *next = data ? data : "";
     do {
+        /* A peer that gives room and then reads slowly never makes take_room wait. */
+        if (deadline_ms && clock_now_ms() > deadline_ms)
+            return error_set(err, ERROR_TIMEOUT, "the peer took no data in time");
         uint32_t part = (uint32_t)MIN(length, FRAME_MAX_BYTES);
         int taken = take_room(stream, part + FRAME_COST, deadline_ms, err);
         if (taken <= 0)
@@ -176,8 +179,8 @@ static int pop_frame(struct wire_stream *stream, int64_t deadline_ms, struct fra
     return 0;
 }
 
-int wire_receive(struct wire_stream *stream, size_t limit, struct buf *out, int64_t deadline_ms,
-                 struct error *err)
+static int receive_frames(struct wire_stream *stream, size_t limit, struct buf *out,
+                          int64_t deadline_ms, struct error *err)
 {
     buf_truncate(out, 0);
     for (int type = 0;;) {
@@ -202,6 +205,43 @@ int wire_receive(struct wire_stream *stream, size_t limit, struct buf *out, int6
         if (!(frame->header.flags & FRAME_MORE))
             return buf_check(out, err) < 0 ? -1 : type;
     }
+}
+
+void wire_stream_pace(struct wire_stream *stream, int64_t patience_ms)
+{
+    stream->paced = true;
+    stream->patience_us = patience_ms * 1000;
+}
+
+static int64_t earned_us(size_t bytes)
+{
+    return (int64_t)((bytes + FRAME_COST) * 1000000 / MIB);
+}
+
+/* Charges the peer for one message's time, and returns `result` while there is patience left. */
+static int settle(struct wire_stream *stream, int result, int64_t began_us, size_t bytes,
+                  struct error *err)
+{
+    stream->patience_us += earned_us(bytes) - (clock_now_us() - began_us);
+    if (result >= 0 && stream->patience_us < 0)
+        return error_set(err, ERROR_TIMEOUT, "the peer is too slow to finish in time");
+    return result;
+}
+
+int wire_send(struct wire_stream *stream, uint8_t type, const void *data, size_t length,
+              int64_t deadline_ms, struct error *err)
+{
+    int64_t began_us = stream->paced ? clock_now_us() : 0;
+    int result = send_frames(stream, type, data, length, deadline_ms, err);
+    return stream->paced ? settle(stream, result, began_us, length, err) : result;
+}
+
+int wire_receive(struct wire_stream *stream, size_t limit, struct buf *out, int64_t deadline_ms,
+                 struct error *err)
+{
+    int64_t began_us = stream->paced ? clock_now_us() : 0;
+    int type = receive_frames(stream, limit, out, deadline_ms, err);
+    return stream->paced ? settle(stream, type, began_us, out->length, err) : type;
 }
 
 int wire_stream_fd(const struct wire_stream *stream)
