@@ -39,6 +39,15 @@ def wait_for(condition, what="the condition"):
     return result
 
 
+def assert_succeeds(*command, env=None):
+    """Runs a program that is a test itself, and returns what it printed."""
+    done = subprocess.run(
+        command, env=env, capture_output=True, text=True, errors="replace", timeout=10 * PATIENCE
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
 class Account:
     """Somebody who runs berth: "root" or "user". It has a home folder with a copy of the binary."""
 

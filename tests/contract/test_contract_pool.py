@@ -1,16 +1,10 @@
 """The pool on a real Valkey. tests/test_c_programs.py runs its contract on the memory store."""
 
-import subprocess
-
-from harness import BUILD
+from harness import BUILD, assert_succeeds
 
 
 def passes(name, valkey):
-    program = BUILD / "tests/unit" / name
-    result = subprocess.run(
-        [program], env=valkey.settings(), capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert_succeeds(BUILD / "tests/unit" / name, env=valkey.settings())
     assert valkey.keys()
 
 

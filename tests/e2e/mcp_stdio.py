@@ -6,9 +6,8 @@ import queue
 import subprocess
 import threading
 
-from harness import PATIENCE, assert_no_sanitizer_report
+from harness import PATIENCE, QUICK, assert_no_sanitizer_report
 
-QUICK = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": ""}
 STATELESS = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": {},

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import uuid
 import zipfile
 from contextlib import closing
 
@@ -14,6 +15,10 @@ PNG = b"\x89PNG\r\n\x1a\n"
 
 def quick_service(account, **changes):
     return Service(account, **{**QUICK, **changes})
+
+
+def new_key(service, **role):
+    return service.request("POST", "/v1/keys", {"name": uuid.uuid4().hex, **role}).json["key"]
 
 
 def seeded(examples):

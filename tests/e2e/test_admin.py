@@ -9,7 +9,7 @@ from conversations import Session, await_no_leases
 from harness import KEY, ROOT, wait_for
 from providers import service_on
 from replicas import Cluster
-from running import quick_service, refusal
+from running import new_key, quick_service, refusal
 from services import Postgres, Valkey
 
 
@@ -42,10 +42,6 @@ def look(service, path, **query):
 def address_of(service, session):
     (found,) = look(service, "sessions", name=session.name).json["sessions"]
     return f"sessions/{found['owner']}/{quote(session.name)}"
-
-
-def new_key(service, **role):
-    return service.request("POST", "/v1/keys", {"name": uuid.uuid4().hex, **role}).json["key"]
 
 
 def without_a_sandbox(session):

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import KEY, PATIENCE, Service, wait_for
+from harness import KEY, PATIENCE, QUICK, Service, wait_for
 from jails import without_namespaces
 from mcp_server import stdio_server, write_config
-from mcp_stdio import QUICK, STATELESS, Editor, lines, request, text_of, tool_call
+from mcp_stdio import STATELESS, Editor, lines, request, text_of, tool_call
 
 
 @pytest.fixture(scope="module")
 def served(user):
     config = write_config(user, up=stdio_server(user))
-    with Service(user, SANDBOX_MCP_CONFIG=config, SANDBOX_WARM_POOL_MIN=1, **QUICK) as service:
+    with Service(user, SANDBOX_MCP_CONFIG=config, **QUICK) as service:
         yield service
 
 
@@ -230,7 +230,7 @@ def test_an_embedded_service_that_dies_is_replaced_and_no_call_is_repeated(user)
 
 def test_the_relay_waits_for_a_service_that_restarts_and_leaves_it_the_state_folder(user):
     state = user.folder()
-    settings = {"SANDBOX_WARM_POOL_MIN": 0, **QUICK}
+    settings = {**QUICK, "SANDBOX_WARM_POOL_MIN": 0}
     with Service(user, state=state, **settings) as service, Editor(user, state) as editor:
         editor.bash("echo saved >note")
         assert service.stop() == 0

@@ -8,13 +8,13 @@ import subprocess
 
 import pytest
 
-from harness import Service, require
-from mcp_stdio import QUICK, STATELESS, Editor, request, text_of, tool_call
+from harness import QUICK, Service, require
+from mcp_stdio import STATELESS, Editor, request, text_of, tool_call
 
 
 @pytest.fixture(scope="module")
 def served(user):
-    with Service(user, SANDBOX_WARM_POOL_MIN=1, **QUICK) as service:
+    with Service(user, **QUICK) as service:
         yield service
 
 

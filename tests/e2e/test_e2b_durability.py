@@ -10,13 +10,13 @@ from conversations import sandbox_ids, sql
 from harness import ROOT, Service, wait_for
 from rentals import Rental, control, refusal
 
-QUICK = {"SANDBOX_PYTHON_PRELOAD": ""}
+NO_PRELOAD = {"SANDBOX_PYTHON_PRELOAD": ""}
 BACKGROUND = "setsid sleep 999 >/dev/null 2>&1 &"
 
 
 @pytest.fixture(scope="module")
 def service(user):
-    with Service(user, SANDBOX_WORKSPACE_MAX_BYTES="4M", **QUICK) as running:
+    with Service(user, SANDBOX_WORKSPACE_MAX_BYTES="4M", **NO_PRELOAD) as running:
         yield running
 
 
@@ -186,14 +186,14 @@ def test_calls_that_race_with_pauses_lose_nothing_acknowledged(service):
 
 
 def test_a_restart_keeps_sandboxes_paused_or_running_and_the_reaper_leaves_them(user):
-    with Service(user, **QUICK) as first:
+    with Service(user, **NO_PRELOAD) as first:
         paused, running, doomed = (furnish(Rental(first)) for _ in range(3))
         paused.control("POST", "pause")
         paused.control("POST", "snapshots", {"name": "seed"})
     sql(first, "UPDATE rentals SET end_at = 0 WHERE id = ?", doomed.id)
     sql(first, "UPDATE sandboxes SET created_at = 0")
 
-    with Service(user, state=first.state, **QUICK) as second:
+    with Service(user, state=first.state, **NO_PRELOAD) as second:
         paused.service = running.service = doomed.service = second
         wait_for(lambda: doomed.state() == 404)
         assert second.request("POST", "/v1/reap", {}).json["orphans"] == []
@@ -206,14 +206,14 @@ def test_a_restart_keeps_sandboxes_paused_or_running_and_the_reaper_leaves_them(
 
 
 def test_a_crash_rolls_nothing_back_unseen(user):
-    with Service(user, **QUICK) as first:
+    with Service(user, **NO_PRELOAD) as first:
         never_paused = Rental(first)
         resumed = furnish(Rental(first, autoPause=True, autoResume={"enabled": True}))
         resumed.control("POST", "pause")
         resumed.output("echo provisional > f")
         first.kill()
 
-    with Service(user, state=first.state, **QUICK) as second:
+    with Service(user, state=first.state, **NO_PRELOAD) as second:
         never_paused.service = resumed.service = second
         assert (never_paused.state(), resumed.state()) == (404, "paused")
         assert sandbox_ids(second) == {resumed.id}
@@ -224,7 +224,7 @@ def test_a_crash_rolls_nothing_back_unseen(user):
 
 
 def test_records_of_format_1_are_migrated(user):
-    with Service(user, **QUICK) as first:
+    with Service(user, **NO_PRELOAD) as first:
         first.output("echo kept > f", "bash", session="old")
     initial = (ROOT / "src/store/sqlite/001_initial.sql").read_text()
     for table in sql(first, "SELECT name FROM sqlite_master WHERE type = 'table'"):
@@ -233,6 +233,6 @@ def test_records_of_format_1_are_migrated(user):
     for column in ("lease", "template_name"):
         sql(first, f"ALTER TABLE sandboxes DROP COLUMN {column}")
     sql(first, "PRAGMA user_version = 1")
-    with Service(user, state=first.state, **QUICK) as second:
+    with Service(user, state=first.state, **NO_PRELOAD) as second:
         assert second.output("cat f", "bash", session="old") == "kept\n"
         assert Rental(second).is_running()

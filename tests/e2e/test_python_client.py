@@ -1,6 +1,7 @@
 """clients/python, against the real service."""
 
 import asyncio
+import inspect
 import io
 import os
 import shutil
@@ -10,6 +11,7 @@ import sys
 import uuid
 from contextlib import aclosing, closing
 
+import berth_client
 import berth_client as berth
 import pytest
 
@@ -204,3 +206,16 @@ def test_pip_installs_it_from_a_copy_of_its_folder(service, tmp_path):
     env = {"SANDBOX_URL": service.url, "SANDBOX_API_KEY": KEY}
     assert subprocess.check_output([python, "-c", code], env=env, cwd=tmp_path) == b"hi\n"
     assert list(venv.glob("lib/*/site-packages/berth_client/py.typed"))
+
+
+@pytest.mark.parametrize("name", ["Client", "Session", "Turn"])
+def test_the_two_clients_have_the_same_methods(name):
+    def signatures(kind):
+        methods = inspect.getmembers(getattr(berth_client, kind), inspect.isfunction)
+        return {
+            name: (list(inspect.signature(method).parameters), method.__doc__)
+            for name, method in methods
+            if name == "__init__" or not name.startswith("_")
+        }
+
+    assert "run" in signatures(name) and signatures(name) == signatures(f"Async{name}")

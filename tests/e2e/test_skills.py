@@ -9,7 +9,7 @@ import pytest
 
 from conversations import sql
 from providers import provider_service, service_on
-from running import quick_service
+from running import new_key, quick_service
 from toolbox import Tools
 
 SHOW = "import json, sys\nprint(json.dumps(sys.argv[1:]))\n"
@@ -64,10 +64,6 @@ def bash(session, code):
     reply = session.run(code)
     assert reply["status"] == "ok", reply
     return reply["stdout"]
-
-
-def new_key(service, **role):
-    return service.request("POST", "/v1/keys", {"name": uuid.uuid4().hex, **role}).json["key"]
 
 
 def has_sandbox(service, session):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import KEY, ROOT, Service, wait_for
+from harness import KEY, QUICK, ROOT, Service, wait_for
 from sdk_node import HERE, NODE, assert_tests_pass, require_packages
 
 SERVERS = HERE / "mcp/node_modules/@modelcontextprotocol"
@@ -73,7 +73,7 @@ def run_scenario(account, enter_network, scenario, generation, entry, **env):
         "MCP_JSON": "mcp.json",
         "GENERATION": generation,
         "ENTRY": entry,
-        **env,
+        **{name: str(value) for name, value in env.items()},
     }
     assert_tests_pass(enter_network, HERE / "mcp" / scenario, cwd=project, env=env)
 
@@ -90,7 +90,6 @@ def test_a_host_uses_berth_and_the_servers_behind_it(
 
 def test_one_line_of_configuration_gives_a_lasting_sandbox(account, enter_network):
     """The second generation first starts a copy of the command, only to ask for its revisions."""
-    quick = {"SANDBOX_ZYGOTE": "false", "SANDBOX_PYTHON_PRELOAD": ""}
     state = account.folder()
     run_scenario(
         account,
@@ -99,5 +98,5 @@ def test_one_line_of_configuration_gives_a_lasting_sandbox(account, enter_networ
         "v2",
         "berth",
         SANDBOX_STATE_DIR=state,
-        **quick,
+        **QUICK,
     )
