@@ -137,18 +137,31 @@ static int serve(struct service *service, struct state_dir *state, struct entran
     return result;
 }
 
+/* A refusal tells the operator to add an --allow, which must not take the place of the others. */
+static int join_allowed(const struct invocation *call, struct buf *list, struct error *err)
+{
+    size_t cursor = 0;
+    for (const char *more; (more = option_next(call, "allow", &cursor));)
+        buf_printf(list, "%s,", more);
+    return buf_check(list, err);
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
-    if (log_configure(call->settings.log_format, call->settings.log_level, err) < 0)
+    struct settings settings = call->settings;
+    cleanup_buf struct buf allowed = {0};
+    if (log_configure(settings.log_format, settings.log_level, err) < 0 ||
+        join_allowed(call, &allowed, err) < 0)
         return -1;
+    settings.allow = allowed.length ? allowed.data : settings.allow;
     settings_warn_unknown(environ);
     struct service *service;
-    if (service_prepare(&call->settings, true, &service, err) < 0)
+    if (service_prepare(&settings, true, &service, err) < 0)
         return -1;
     struct state_dir state = STATE_DIR_NONE;
     struct entrance entrance = {0};
-    int result = serve(service, &state, &entrance, &call->settings, err);
-    service_stop(service, call->settings.drain_seconds * 1000);
+    int result = serve(service, &state, &entrance, &settings, err);
+    service_stop(service, settings.drain_seconds * 1000);
     certificate_free(&entrance.certificate);
     buf_free(&entrance.url);
     state_dir_close(&state);

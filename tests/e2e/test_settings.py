@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from harness import QUICK
+from harness import QUICK, Service
 from running import quick_service
 
 
@@ -34,6 +34,19 @@ def refused_start(account, *args, **settings):
 )
 def test_a_bad_value_stops_the_start_and_is_named(user, name, value):
     assert name in refused_start(user, **{name: value})
+
+
+def test_a_second_allow_adds_to_the_first(user):
+    class Allowing(Service):
+        def _launch(self, *args, **options):
+            super()._launch(*args, "--allow=a.test", "--allow=b.test", **options)
+
+    def status(host):
+        body = {"language": "bash", "code": "true", "allow": [host]}
+        return service.request("POST", "/v1/run", body).status
+
+    with Allowing(user, **QUICK, SANDBOX_ALLOW="c.test") as service:
+        assert [status(f"{name}.test") for name in "abc"] == [200, 200, 400]
 
 
 def test_a_misspelt_setting_gets_a_warning(user):
