@@ -168,6 +168,22 @@ int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err)
     return take_fd(&fd);
 }
 
+DIR *io_open_listing(int dir, const char *path, int flags)
+{
+    int fd = openat(dir, path, flags | O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing)
+        close_fd(&fd);
+    return listing;
+}
+
+struct fd_path fd_path_of(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
 int io_make_dirs(int dir, const char *path, mode_t mode, struct error *err)
 {
     cleanup_free char *copy = strdup(path);

@@ -2,6 +2,8 @@
  * AT_FDCWD. Every descriptor made here is close-on-exec. */
 #pragma once
 
+#include <dirent.h>
+
 #include <fcntl.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -33,6 +35,15 @@ int io_make_parents_beneath(int dir, const char *path, struct error *err);
 int io_open_parent_beneath(int dir, const char *path, const char **name, struct error *err);
 /* Creates or empties a regular file beneath `dir`, with any folders that lead to it. */
 int io_create_beneath(int dir, const char *path, mode_t mode, struct error *err);
+
+/* opendir from `dir`, with further `flags` such as O_NOFOLLOW. NULL, with errno set, on failure. */
+DIR *io_open_listing(int dir, const char *path, int flags);
+
+/* A descriptor's name in /proc, for the calls that take no descriptor or none with O_PATH. */
+struct fd_path {
+    char text[32];
+};
+struct fd_path fd_path_of(int fd);
 
 /* mkdir -p. */
 int io_make_dirs(int dir, const char *path, mode_t mode, struct error *err);

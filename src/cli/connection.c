@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "http/url.h"
 #include "template/template.h"
 
 /* Above what the largest settings let a service send in one reply. */
@@ -36,15 +37,14 @@ static int use_given_url(struct connection *connection, const struct settings *s
                          struct error *err)
 {
     const char *url = settings->url;
-    if (strncmp(url, "http://", 7) != 0 && strncmp(url, "https://", 8) != 0)
-        return error_set(err, ERROR_INVALID, "SANDBOX_URL must begin with http:// or https://");
+    if (!url_authority(url))
+        return error_set(err, ERROR_INVALID,
+                         "SANDBOX_URL must begin with http:// or https://, and name a host");
     if (!*settings->api_key)
         return error_set(err, ERROR_INVALID, "SANDBOX_URL is set, so set SANDBOX_API_KEY too");
-    buf_append(&connection->address.url, url, strlen(url) - (url[strlen(url) - 1] == '/'));
+    url_put_base(&connection->address.url, url);
     buf_puts(&connection->address.key, settings->api_key);
-    const char *host = strstr(url, "//") + 2;
-    connection->local =
-        strncmp(host, "127.0.0.1:", 10) == 0 || strncmp(host, "localhost:", 10) == 0;
+    connection->local = url_is_loopback(url);
     return key_check_form(settings->api_key, err) < 0 ? error_wrap(err, "SANDBOX_API_KEY") : 0;
 }
 
@@ -259,6 +259,16 @@ int connection_call(struct connection *connection, const char *method, const cha
 {
     struct exchange exchange = {.method = method, .path = path, .body = body};
     return call(connection, &exchange, reply, err);
+}
+
+int connection_call_once(const struct settings *settings, enum connection_need need,
+                         const char *method, const char *path, const json_t *body, json_t **reply,
+                         struct error *err)
+{
+    cleanup_connection struct connection connection = {0};
+    if (connection_open(&connection, settings, need, err) < 0)
+        return -1;
+    return connection_call(&connection, method, path, body, reply, err);
 }
 
 int connection_stream(struct connection *connection, const char *path, const json_t *body,

@@ -51,8 +51,13 @@ int connection_perform(struct connection *connection, struct http_request reques
 int connection_call(struct connection *connection, const char *method, const char *path,
                     const json_t *body, json_t **reply, struct error *err);
 
-/* The same for a POST that answers with events. `on_event` gets all but "done", which is *reply. A
- * stream that ends without one is an error. */
+/* The same on a connection of its own, for a command that makes only this call. */
+int connection_call_once(const struct settings *settings, enum connection_need need,
+                         const char *method, const char *path, const json_t *body, json_t **reply,
+                         struct error *err);
+
+/* connection_call for a POST that answers with events. `on_event` gets all but "done", which is
+ * *reply. A stream that ends without one is an error. */
 typedef int event_handler(void *context, const json_t *event, struct error *err);
 int connection_stream(struct connection *connection, const char *path, const json_t *body,
                       event_handler *on_event, void *context, json_t **reply, struct error *err);

@@ -14,6 +14,7 @@
 #include "base/util.h"
 #include "controller/carry.h"
 #include "http/server.h"
+#include "http/url.h"
 #include "template/template.h"
 
 /* A create or delete that has begun sends a keepalive every ten seconds. */
@@ -70,9 +71,7 @@ static void write_url(struct front_client *remote, const char *root, const char 
                       const char *suffix, struct buf *url)
 {
     const struct settings *settings = remote->settings;
-    size_t length = strlen(settings->controller_url);
-    buf_append(url, settings->controller_url,
-               length - (settings->controller_url[length - 1] == '/'));
+    url_put_base(url, settings->controller_url);
     buf_printf(url, "%s%s%s%s?deployment=", root, name ? "/" : "", name ? name : "", suffix);
     percent_encode(url, settings->deployment_id, "");
     buf_puts(url, "&stamp=");

@@ -12,6 +12,7 @@
 #include "controller/client_ops.h"
 #include "controller/front_client.h"
 #include "controller/launch.h"
+#include "http/url.h"
 
 struct shared {
     struct controller base;
@@ -176,11 +177,8 @@ static void stop(struct controller *controller)
 
 static int check_url(const char *url, struct error *err)
 {
-    bool plain = strncmp(url, "http://", strlen("http://")) == 0;
-    const char *host = plain || strncmp(url, "https://", strlen("https://")) == 0
-                           ? strchr(url, '/') + strlen("//")
-                           : "";
-    if (!*host || *host == '/' || strpbrk(host, "@?# \t\r\n"))
+    const char *host = url_authority(url);
+    if (!host || strpbrk(host, "@?# \t\r\n"))
         return error_set(err, ERROR_INVALID,
                          "SANDBOX_CONTROLLER_URL must look like http://HOST:7711 or "
                          "https://HOST:7711, with no password or query");

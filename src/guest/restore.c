@@ -69,12 +69,6 @@ static int fetch_pages(struct restore *restore, struct error *err)
     return buf_check(&restore->pages, err);
 }
 
-static bool is_checkpoint(const char *path)
-{
-    size_t length = strlen(CHECKPOINT_FOLDER);
-    return strncmp(path, CHECKPOINT_FOLDER, length) == 0 && (!path[length] || path[length] == '/');
-}
-
 static int read_entries(struct restore *restore, struct error *err)
 {
     cleanup_buf struct buf list = {0};
@@ -82,7 +76,7 @@ static int read_entries(struct restore *restore, struct error *err)
     struct manifest_entry entry;
     int found;
     while ((found = manifest_next_entry(&pages, &entry, err)) > 0) {
-        if (!restore->variables && is_checkpoint(entry.path))
+        if (!restore->variables && path_covers(CHECKPOINT_FOLDER, entry.path))
             continue;
         buf_append(&restore->entries, &entry, sizeof entry);
         for (struct manifest_extent extent; manifest_next_extent(&entry.extents, &extent);)

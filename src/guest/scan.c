@@ -25,7 +25,7 @@ struct collection {
     const char *left_out;
 };
 
-void scan_free(struct scan *scan)
+static void scan_free(struct scan *scan)
 {
     struct scanned *items = BUF_ITEMS(&scan->items, struct scanned);
     for (size_t i = 0; i < BUF_COUNT(&scan->items, struct scanned); i++) {
@@ -189,13 +189,6 @@ static int check_size(const struct scan *scan, int64_t (*measure)(const struct s
                      "(SANDBOX_WORKSPACE_MAX_BYTES); delete files or variables, or move files to "
                      "/tmp. The largest is /%.300s",
                      in_mib(bytes), in_mib(max_bytes), largest);
-}
-
-struct fd_path fd_path_of(int fd)
-{
-    struct fd_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
 }
 
 static int read_xattrs(struct scanned *item, int fd, struct error *err)

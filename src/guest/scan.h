@@ -32,8 +32,6 @@ struct scan {
     struct buf items; /* of struct scanned, sorted by path */
 };
 
-void scan_free(struct scan *scan);
-
 /* Replaces `scan`, which is the one before. The workload must be frozen. `left_out` is NULL or
  * a path outside /usr to pass over. More than `max_bytes` is ERROR_TOO_LARGE. */
 int scan_layers(struct scan *scan, struct layers layers, const char *left_out, int64_t max_bytes,
@@ -58,12 +56,6 @@ struct manifest_entry scanned_entry(const struct scanned *item);
 
 /* Opens it for reading, without setting its access time. */
 int scanned_open(const struct scanned *item, struct layers layers, struct error *err);
-
-/* The calls for extended attributes take no O_PATH descriptor, but do take its name. */
-struct fd_path {
-    char text[32];
-};
-struct fd_path fd_path_of(int fd);
 
 /* The entry for a file of that status, with nothing but its attributes. */
 struct manifest_entry entry_of_status(const char *path, const struct stat *status);

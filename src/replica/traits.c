@@ -10,21 +10,15 @@
 #include "base/hex.h"
 #include "base/util.h"
 #include "http/listen.h"
+#include "http/url.h"
 #include "replica/state.h"
 
 #define PROBE_MS 1000
 
 const char *address_of(const char *url)
 {
-    const char *mark = strstr(url, "://");
-    return mark ? mark + strlen("://") : url;
-}
-
-static bool is_loopback(const char *url)
-{
-    const char *address = address_of(url);
-    return strncmp(address, "127.", 4) == 0 || strncmp(address, "[::1]", 5) == 0 ||
-           strncmp(address, "localhost:", 10) == 0;
+    const char *authority = url_authority(url);
+    return authority ? authority : url;
 }
 
 static int choose_url(const struct replica_config *config, struct buf *url, struct error *err)
@@ -124,7 +118,8 @@ int traits_check(const json_t *ours, const char *our_url, const json_t *theirs,
             return error_set(err, ERROR_INVALID, "%s must be set to the same on both", name);
     }
     if (strcmp(our_url, their_url) == 0 ||
-        (!agree(ours, theirs, "network") && (is_loopback(our_url) || is_loopback(their_url))))
+        (!agree(ours, theirs, "network") &&
+         (url_is_loopback(our_url) || url_is_loopback(their_url))))
         return error_set(err, ERROR_INVALID,
                          "with this one at %s, they cannot reach each other; give each its own "
                          "SANDBOX_REPLICA_URL",

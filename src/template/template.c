@@ -201,11 +201,9 @@ int template_names(int dir, json_t **names, struct error *err)
     if (!found)
         return error_no_memory(err);
     if (dir >= 0) {
-        cleanup_close int fd = openat(dir, TEMPLATE_NAMES_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        cleanup_dir DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+        cleanup_dir DIR *listing = io_open_listing(dir, TEMPLATE_NAMES_DIR, 0);
         if (!listing)
             return error_errno(err, "list the templates");
-        (void)take_fd(&fd);
         for (const struct dirent *entry; (entry = readdir(listing));)
             if (is_name(entry->d_name))
                 insert_sorted(found, entry->d_name);

@@ -30,6 +30,7 @@
 #define TEMPLATE_NAMES_DIR "names"
 #define TEMPLATE_LAYERS_DIR "layers"
 #define TEMPLATE_DEFAULT_FILE "default"
+#define TEMPLATE_OPAQUE_XATTR "user.overlay.opaque"
 
 /* Names that are always there. */
 #define TEMPLATE_HOST "host"       /* the host's /usr, with no layer */

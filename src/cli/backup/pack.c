@@ -11,13 +11,13 @@
 #include "base/util.h"
 #include "base/walk.h"
 #include "cli/backup/backup.h"
+#include "guest/workload.h"
 #include "server/state_dir.h"
 #include "store/backup.h"
 #include "store/sqlite/file.h"
+#include "wire/messages.h"
 
 #define BLOCK_BYTES (256 * KIB)
-#define SANDBOX_HOME "home/user"
-#define SANDBOX_USER_ID 1000
 
 struct packer {
     struct archive *archive;
@@ -112,10 +112,9 @@ static int add_file(struct packer *packer, int dir, const char *folder, const ch
  * set-uid bit that the user gave a file must not come to mean root. */
 static void choose_owner(struct archive_entry *entry, const char *path)
 {
-    size_t length = strlen(SANDBOX_HOME);
-    bool at_home = strncmp(path, SANDBOX_HOME, length) == 0 && strchr("/", path[length]);
-    archive_entry_set_uid(entry, at_home ? SANDBOX_USER_ID : 0);
-    archive_entry_set_gid(entry, at_home ? SANDBOX_USER_ID : 0);
+    uid_t owner = path_covers(&SANDBOX_HOME[1], path) ? WORKLOAD_ID : 0;
+    archive_entry_set_uid(entry, owner);
+    archive_entry_set_gid(entry, owner);
     archive_entry_set_perm(entry, archive_entry_perm(entry) & ~(mode_t)(S_ISUID | S_ISGID));
 }
 
@@ -141,8 +140,8 @@ static int add_from_layer(void *context, const struct walk_entry *found, struct 
         if (readlinkat(found->dir, found->name, text, sizeof text - 1) < 0)
             return error_errno(err, "read the link %s", found->path);
         archive_entry_copy_symlink(packer->entry, text);
-    } else if (S_ISDIR(mode) && fgetxattr(file, BACKUP_OPAQUE, text, 1) == 1) {
-        archive_entry_xattr_add_entry(packer->entry, BACKUP_OPAQUE, text, 1);
+    } else if (S_ISDIR(mode) && fgetxattr(file, TEMPLATE_OPAQUE_XATTR, text, 1) == 1) {
+        archive_entry_xattr_add_entry(packer->entry, TEMPLATE_OPAQUE_XATTR, text, 1);
     } else if (S_ISREG(mode)) {
         struct archive_entry *none;
         archive_entry_linkify(packer->links, &packer->entry, &none);

@@ -28,10 +28,10 @@ struct project {
 /* Returns what follows `folder` in the path, or NULL if the path is not inside it. */
 static const char *beneath(const char *path, const char *folder)
 {
-    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
+    const char *top = strcmp(folder, "/") == 0 ? "" : folder;
+    if (!path_covers(top, path))
         return NULL;
-    return path + length + strspn(path + length, "/");
+    return path + strlen(top) + strspn(path + strlen(top), "/");
 }
 
 /* There copy_in would hand out the service's key, and copy_out could forge the record. */

@@ -108,11 +108,9 @@ static int list_sandbox(struct survey *survey, int dir, struct buf *pairs, struc
 /* Adds what only the host has. */
 static int list_host(struct survey *survey, int dir, struct buf *pairs, struct error *err)
 {
-    cleanup_close int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    cleanup_dir DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    cleanup_dir DIR *stream = io_open_listing(dir, ".", 0);
     if (!stream)
         return error_errno(err, "list \"%s\"", buf_text(&survey->path));
-    take_fd(&fd);
     size_t known_bytes = pairs->length;
     for (struct dirent *found; (errno = 0, found = readdir(stream));) {
         struct pair pair = {.name = found->d_name};

@@ -65,10 +65,7 @@ static int visit(void *context, const struct walk_entry *entry, struct error *er
 /* What follows `folder` in `path`: "" or from a slash on. NULL if it is not in that folder. */
 static const char *beneath(const char *path, const char *folder)
 {
-    size_t length = strlen(folder);
-    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/')
-               ? path + length
-               : NULL;
+    return path_covers(folder, path) ? path + strlen(folder) : NULL;
 }
 
 static size_t count_beneath(json_t *by_path, const char *folder)

@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "base/walk.h"
 #include "jail/ids.h"
+#include "template/template.h"
 #include "wire/whiteout.h"
 
 #define MAX_LINKS 40 /* as many as the kernel follows */
@@ -134,7 +135,8 @@ static int apply_whiteout(struct layer *layer, struct buf *path, const char *nam
 {
     bool marks = layer->all->marks_deletions;
     if (strcmp(name, WHITEOUT_OPAQUE) == 0) {
-        if (marks && lsetxattr(path->length ? path->data : "/", OPAQUE_XATTR, "y", 1, 0) < 0)
+        if (marks &&
+            lsetxattr(path->length ? path->data : "/", TEMPLATE_OPAQUE_XATTR, "y", 1, 0) < 0)
             return error_errno(err, "mark the folder as replaced");
         return marks ? 0 : prune(layer, buf_text(path), err);
     }

@@ -8,7 +8,6 @@
 
 #define LAYER_MAX_ENTRIES 1000000 /* in all layers together */
 #define LAYER_MAX_DEPTH 100
-#define OPAQUE_XATTR "user.overlay.opaque"
 
 /* What the layers of one template share. */
 struct layering {

@@ -8,6 +8,7 @@
 #include "base/walk.h"
 #include "cli/interrupt.h"
 #include "cli/template/layer.h"
+#include "template/template.h"
 
 struct seal {
     uid_t first_id;
@@ -44,7 +45,7 @@ static int seal_usr(int layer, struct error *err)
     cleanup_close int usr = openat(layer, "usr", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (usr < 0)
         return error_set(err, ERROR_INVALID, "/usr must be a folder, not a link or a file");
-    fremovexattr(usr, OPAQUE_XATTR);
+    fremovexattr(usr, TEMPLATE_OPAQUE_XATTR);
     return 0;
 }
 
@@ -53,7 +54,7 @@ int seal_layer(int layer, uid_t first_id, json_t *report, struct error *err)
     struct seal seal = {.first_id = first_id};
     if ((first_id && fchown(layer, 0, 0) < 0) || fchmod(layer, 0755) < 0)
         return error_errno(err, "take the layer back");
-    fremovexattr(layer, OPAQUE_XATTR);
+    fremovexattr(layer, TEMPLATE_OPAQUE_XATTR);
     if (walk_tree(layer, ".", seal_entry, &seal, err) < 0 || seal_usr(layer, err) < 0)
         return -1;
     json_t *counts =

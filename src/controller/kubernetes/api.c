@@ -8,6 +8,7 @@
 #include "base/percent.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "http/url.h"
 
 #define REQUEST_TIMEOUT_MS 20000
 #define REPLY_MAX_BYTES (32 * MIB)
@@ -39,8 +40,7 @@ static int find_server(const struct settings *settings, struct buf *url, struct 
             return error_set(err, ERROR_INVALID,
                              "SANDBOX_KUBERNETES_URL must begin with https://, as the account's "
                              "token is sent there");
-        size_t length = strlen(given);
-        buf_append(url, given, length - (given[length - 1] == '/'));
+        url_put_base(url, given);
     } else if (host && port) {
         buf_printf(url, strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host, port);
     } else {

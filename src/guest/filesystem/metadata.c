@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "base/io.h"
 #include "base/util.h"
 #include "guest/scan.h"
 #include "wire/filesystem.h"

@@ -9,6 +9,7 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
+#include "base/io.h"
 #include "base/util.h"
 #include "guest/scan.h"
 

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 
 #include "base/cursor.h"
+#include "base/io.h"
 #include "base/util.h"
 #include "base/walk.h"
 #include "guest/filesystem/entry.h"
@@ -62,10 +63,8 @@ static void lose_folder(struct watch *watch, struct folder *folder)
 static void lose_tree(struct watch *watch, const char *name)
 {
     struct folder *folders = BUF_ITEMS(&watch->folders, struct folder);
-    size_t length = strlen(name);
     for (size_t i = 0; i < BUF_COUNT(&watch->folders, struct folder); i++)
-        if (folders[i].name && strncmp(folders[i].name, name, length) == 0 &&
-            (!folders[i].name[length] || folders[i].name[length] == '/'))
+        if (folders[i].name && path_covers(name, folders[i].name))
             lose_folder(watch, &folders[i]);
 }
 

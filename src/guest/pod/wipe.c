@@ -121,11 +121,9 @@ static int next_name(DIR *folder, const char **name, struct error *err)
 
 static int open_folder(int dir, const char *name, DIR **folder, struct error *err)
 {
-    cleanup_close int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *opened = fd < 0 ? NULL : fdopendir(fd);
+    DIR *opened = io_open_listing(dir, name, O_NOFOLLOW);
     if (!opened)
         return error_errno(err, "open a folder");
-    take_fd(&fd);
     close_dir(folder);
     *folder = opened;
     return 0;
