@@ -2,9 +2,11 @@
 #include "cli/command.h"
 
 #include <getopt.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/io.h"
+#include "base/list.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cli/interrupt.h"
@@ -53,10 +55,44 @@ const char *option_value(const struct invocation *call, const char *name)
     return last;
 }
 
+int option_put_timeout(const struct invocation *call, json_t *body, struct error *err)
+{
+    const char *text = option_value(call, "timeout");
+    if (!text)
+        return 0;
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end == text || *end || !isfinite(seconds) || seconds <= 0)
+        return error_set(err, ERROR_INVALID, "--timeout takes a number of seconds, not \"%s\"",
+                         text);
+    return json_object_set_new(body, "timeout_seconds", json_real(seconds)) < 0
+               ? error_no_memory(err)
+               : 0;
+}
+
 int command_misuse(const struct invocation *call, const char *message)
 {
     log_error("%s (see `berth %s --help`)", message, call->command->name);
     return EXIT_USAGE;
+}
+
+int command_run_action(const struct invocation *call, const struct cli_action *actions,
+                       const char *usage, struct error *err)
+{
+    const struct cli_action *action = actions;
+    while (action->name &&
+           (call->operand_count < action->least || call->operand_count > action->most ||
+            strcmp(call->operands[0], action->name) != 0))
+        action++;
+    if (!action->name)
+        return command_misuse(call, usage);
+    for (const struct cli_option *option = call->command->options; option->name; option++) {
+        if (option_value(call, option->name) && !list_has(action->options, option->name)) {
+            error_format(err, ERROR_INVALID, "%s takes no --%s", action->name, option->name);
+            return command_misuse(call, err->message);
+        }
+    }
+    return action->run(call, err);
 }
 
 int command_print(const struct buf *text, struct error *err)

@@ -1,6 +1,7 @@
 /* Commands and their options, as data. Parsing and --help both come from it. */
 #pragma once
 
+#include "base/json.h"
 #include "base/settings.h"
 
 #define EXIT_USAGE 2
@@ -46,6 +47,14 @@ struct command {
     int (*run)(const struct invocation *call, struct error *err);
 };
 
+/* One of the things that a command such as `berth key` does. Its first operand says which. */
+struct cli_action {
+    const char *name;
+    size_t least, most;  /* operands, with the action's own name */
+    const char *options; /* those of the command's own that it takes, as in base/list.h */
+    int (*run)(const struct invocation *call, struct error *err);
+};
+
 /* In the order of --help. Each ends with a NULL. */
 extern const struct command *const all_commands[];
 extern const struct cli_option common_options[];
@@ -58,11 +67,19 @@ extern const struct command backup_command, controller_command, cp_command, dele
 /* Parses argv, whose first word is the command's name, runs the command, and returns its status. */
 int command_main(const struct command *command, int argc, char **argv);
 
+/* Runs the action that the operands fit, or else is a misuse, with `usage`. `actions` ends with a
+ * NULL name. */
+int command_run_action(const struct invocation *call, const struct cli_action *actions,
+                       const char *usage, struct error *err);
+
 /* The value of the last use of an option, "" for a switch, or NULL if it was not given. */
 const char *option_value(const struct invocation *call, const char *name);
 
 /* Each use in turn. *cursor starts at 0. */
 const char *option_next(const struct invocation *call, const char *name, size_t *cursor);
+
+/* Adds --timeout, if it was given, to the body of a request. */
+int option_put_timeout(const struct invocation *call, json_t *body, struct error *err);
 
 /* Logs what is wrong with the command line, and returns EXIT_USAGE. */
 int command_misuse(const struct invocation *call, const char *message);

@@ -8,7 +8,7 @@
 #include "cli/connection.h"
 #include "cli/output.h"
 
-static int create(const struct invocation *call, struct connection *connection, struct error *err)
+static int create(const struct invocation *call, struct error *err)
 {
     cleanup_json json_t *body =
         json_pack("{s:s, s:s*, s:b, s:b}", "name", call->operands[1], "account",
@@ -23,7 +23,8 @@ static int create(const struct invocation *call, struct connection *connection, 
         return error_set(err, ERROR_INVALID, "names and patterns must be UTF-8");
 
     cleanup_json json_t *created = NULL;
-    if (connection_call(connection, "POST", "/v1/keys", body, &created, err) < 0)
+    if (connection_call_once(&call->settings, NEED_STATE, "POST", "/v1/keys", body, &created, err) <
+        0)
         return -1;
     if (option_value(call, "json"))
         return output_json(created, err);
@@ -41,10 +42,10 @@ static void put_cell(struct buf *out, const char *text)
     buf_printf(out, "%*s", MAX(20 - (int)(out->length - start), 2), "");
 }
 
-static int list(const struct invocation *call, struct connection *connection, struct error *err)
+static int list(const struct invocation *call, struct error *err)
 {
     cleanup_json json_t *reply = NULL;
-    if (connection_call(connection, "GET", "/v1/keys", NULL, &reply, err) < 0)
+    if (connection_call_once(&call->settings, NEED_STATE, "GET", "/v1/keys", NULL, &reply, err) < 0)
         return -1;
     if (option_value(call, "json"))
         return output_json(reply, err);
@@ -70,34 +71,25 @@ static int list(const struct invocation *call, struct connection *connection, st
     return command_print(&text, err);
 }
 
-static int withdraw(const struct invocation *call, struct connection *connection, struct error *err)
+static int withdraw(const struct invocation *call, struct error *err)
 {
     cleanup_buf struct buf url = {0};
     buf_puts(&url, "/v1/keys/");
     percent_encode(&url, call->operands[1], "");
-    return buf_check(&url, err) < 0
-               ? -1
-               : connection_call(connection, "DELETE", url.data, NULL, NULL, err);
+    return buf_check(&url, err) < 0 ? -1
+                                    : connection_call_once(&call->settings, NEED_STATE, "DELETE",
+                                                           url.data, NULL, NULL, err);
 }
 
 static int run(const struct invocation *call, struct error *err)
 {
-    static const struct {
-        const char *name;
-        size_t words;
-        int (*run)(const struct invocation *, struct connection *, struct error *);
-    } actions[] = {{"create", 2, create}, {"list", 1, list}, {"revoke", 2, withdraw}};
-
-    for (size_t i = 0; i < ARRAY_SIZE(actions); i++) {
-        if (call->operand_count != actions[i].words ||
-            strcmp(call->operands[0], actions[i].name) != 0)
-            continue;
-        cleanup_connection struct connection connection = {0};
-        return connection_open(&connection, &call->settings, NEED_STATE, err) < 0
-                   ? -1
-                   : actions[i].run(call, &connection, err);
-    }
-    return command_misuse(call, "say create NAME, list, or revoke NAME");
+    static const struct cli_action actions[] = {
+        {"create", 2, 2, "account admin no-run tool json", create},
+        {"list", 1, 1, "json", list},
+        {"revoke", 2, 2, "json", withdraw},
+        {0},
+    };
+    return command_run_action(call, actions, "say create NAME, list, or revoke NAME", err);
 }
 
 const struct command key_command = {

@@ -32,13 +32,12 @@ static int show(const json_t *report, bool dry_run, struct error *err)
 static int run(const struct invocation *call, struct error *err)
 {
     bool dry_run = option_value(call, "dry-run");
-    cleanup_connection struct connection connection = {0};
     cleanup_json json_t *body = json_pack("{s:b}", "dry_run", dry_run);
     cleanup_json json_t *report = NULL;
     if (!body)
         return error_no_memory(err);
-    if (connection_open(&connection, &call->settings, NEED_STATE, err) < 0 ||
-        connection_call(&connection, "POST", "/v1/reap", body, &report, err) < 0 ||
+    if (connection_call_once(&call->settings, NEED_STATE, "POST", "/v1/reap", body, &report, err) <
+            0 ||
         (option_value(call, "json") ? output_json(report, err) : show(report, dry_run, err)) < 0)
         return -1;
     const json_t *errors = json_object_get(report, "errors");

@@ -1,7 +1,5 @@
 /* berth run: code in a sandbox, as a Unix command. */
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/log.h"
@@ -11,6 +9,7 @@
 #include "cli/remote.h"
 #include "cli/run_files.h"
 #include "cli/run_request.h"
+#include "cli/source.h"
 
 /* As timeout(1) and shells have them. */
 #define EXIT_TIMEOUT 124
@@ -53,8 +52,7 @@ static int show_result(struct display *display, const json_t *result, struct err
 
 static bool has(const json_t *object, const char *name, const char *value)
 {
-    const char *text = json_string_value(json_object_get(object, name));
-    return text && strcmp(text, value) == 0;
+    return strcmp(json_get_text(object, name), value) == 0;
 }
 
 static int show_event(void *display, const json_t *event, struct error *err)
@@ -96,18 +94,7 @@ static int status_of(const json_t *reply)
     return has(reply, "status", "ok") ? 0 : has(reply, "status", "killed") ? EXIT_KILLED : 1;
 }
 
-/* Asked after the run, by when a pipe's writer has had time to write. */
-static void warn_of_unread_input(void)
-{
-    struct stat status;
-    int waiting = 0;
-    if (fstat(STDIN_FILENO, &status) == 0 &&
-        (S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode)) &&
-        ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting)
-        log_warn("the code gets no standard input; --put -:NAME hands it over as a file");
-}
-
-static int execute(const struct invocation *call, struct error *err)
+static int run(const struct invocation *call, struct error *err)
 {
     const char *session = option_value(call, "session");
     cleanup_json json_t *body = json_object();
@@ -134,7 +121,8 @@ static int execute(const struct invocation *call, struct error *err)
         show_ending(reply, session || option_value(call, "get"));
     }
     display.failed |= !connection_report(&connection, reply);
-    warn_of_unread_input();
+    if (source_input_is_unread())
+        log_warn("the code gets no standard input; --put -:NAME hands it over as a file");
     if (run_files_save_downloads(reply, display.folder, err) < 0)
         return -1;
 
@@ -142,13 +130,6 @@ static int execute(const struct invocation *call, struct error *err)
     output_log_each(missing);
     int status = status_of(reply);
     return status == 0 && (display.failed || json_array_size(missing)) ? EXIT_BERTH_FAILED : status;
-}
-
-static int run(const struct invocation *call, struct error *err)
-{
-    int status = execute(call, err);
-    interrupt_deliver();
-    return status;
 }
 
 const struct command run_command = {

@@ -1,7 +1,6 @@
 /* Building the request of `berth run`. */
 #include "cli/run_request.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -67,16 +66,6 @@ static int add_variable(json_t *body, const char *assignment, struct error *err)
     return add(part(body, "env", json_object), name, json_string(value), "a variable", err);
 }
 
-static int add_timeout(json_t *body, const char *text, struct error *err)
-{
-    char *end;
-    double seconds = strtod(text, &end);
-    if (end == text || *end || !isfinite(seconds) || seconds <= 0)
-        return error_set(err, ERROR_INVALID, "--timeout takes a number of seconds, not \"%s\"",
-                         text);
-    return add(body, "timeout_seconds", json_real(seconds), "the timeout", err);
-}
-
 static size_t count_readers_of_input(const struct invocation *call)
 {
     size_t count =
@@ -93,14 +82,12 @@ int run_body_from_arguments(const struct invocation *call, json_t *body, struct 
     size_t room = (size_t)settings_find("SANDBOX_REQUEST_MAX_BYTES")->max / 4 * 3;
     if (count_readers_of_input(call) > 1)
         return error_set(err, ERROR_INVALID, "standard input can be used only once");
-    int result = add_code(call, body, err);
+    int result = add_code(call, body, err) < 0 ? -1 : option_put_timeout(call, body, err);
     for (size_t i = 0; result == 0 && i < call->given_count; i++) {
         const char *name = call->given[i].option->name;
         const char *value = call->given[i].value;
         if (strcmp(name, "env") == 0)
             result = add_variable(body, value, err);
-        else if (strcmp(name, "timeout") == 0)
-            result = add_timeout(body, value, err);
         else if (strcmp(name, "session") == 0)
             result = add(body, "session", json_string(value), "the session's name", err);
         else if (strcmp(name, "put") == 0)

@@ -4,6 +4,7 @@
 #include <iconv.h>
 #include <regex.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "base/io.h"
 #include "base/utf8.h"
@@ -86,6 +87,12 @@ int source_read(const char *path, struct buf *code, struct error *err)
         return error_wrap(err, "%s", from_stdin ? "standard input" : path);
     mend_bare_cr_endings(code);
     return 0;
+}
+
+bool source_input_is_unread(void)
+{
+    int waiting = 0;
+    return !isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0;
 }
 
 const char *source_language(const char *path, const struct buf *code)

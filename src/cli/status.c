@@ -6,13 +6,7 @@
 
 static long long count(const json_t *object, const char *name)
 {
-    return json_integer_value(json_object_get(object, name));
-}
-
-static const char *text_of(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
+    return json_get_integer(object, name);
 }
 
 static void show_workers(const json_t *status, struct buf *out)
@@ -65,8 +59,8 @@ static void show_advice(const json_t *status, struct buf *out)
                count(sizing, "peak_arrivals_per_second"), count(sizing, "headroom"));
     const json_t *symptom = json_object_get(status, "symptom");
     if (json_is_object(symptom))
-        buf_printf(out, "\nSymptom    %s\nRemedy     %s\n", text_of(symptom, "message"),
-                   text_of(symptom, "remedy"));
+        buf_printf(out, "\nSymptom    %s\nRemedy     %s\n", json_get_text(symptom, "message"),
+                   json_get_text(symptom, "remedy"));
 }
 
 static int run(const struct invocation *call, struct error *err)

@@ -183,7 +183,20 @@ def test_a_key_works_within_its_role_until_it_is_revoked(desk, served):
 
 
 @pytest.mark.parametrize(
-    "words", ["key", "key create", "rm", "ls a b", "cp a", "cp a b", "cp a:b c:d", "cp - a b:"]
+    "words",
+    [
+        "key",
+        "key create",
+        "key list --account a",
+        "key revoke a --admin",
+        "plugin ls -t 1",
+        "rm",
+        "ls a b",
+        "cp a",
+        "cp a b",
+        "cp a:b c:d",
+        "cp - a b:",
+    ],
 )
 def test_a_wrong_command_line_starts_nothing(user, words):
     desk = Desk(user)

@@ -15,7 +15,6 @@
 #define BACKUP_FIRST_MARK BACKUP_MARK_PREFIX "1"
 #define BACKUP_LAST_MARK "end"
 #define BACKUP_LAYERS TEMPLATES_DIR "/" TEMPLATE_LAYERS_DIR "/"
-#define BACKUP_OPAQUE "user.overlay.opaque"
 
 /* Writes one to `out`. Root ends as the owner of data/, so call it in a process of its own. A blob
  * that was missing is ERROR_DAMAGED, and the archive is then whole but for that. */

@@ -163,9 +163,7 @@ static int restore(const struct invocation *call, struct error *err)
     if (entered < 0)
         return -1;
     /* We may be another account by now, whose default folder is another. */
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", entered);
-    cleanup_free char *folder = realpath(link, NULL);
+    cleanup_free char *folder = realpath(fd_path_of(entered).text, NULL);
     if (!folder)
         return error_errno(err, "find the state folder");
     struct settings settings = call->settings;

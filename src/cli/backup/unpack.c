@@ -48,7 +48,7 @@ static bool fit_to_layer(struct archive_entry *entry)
     bool opaque = type == AE_IFDIR && archive_entry_xattr_count(entry);
     archive_entry_xattr_clear(entry);
     if (opaque)
-        archive_entry_xattr_add_entry(entry, BACKUP_OPAQUE, "y", 1);
+        archive_entry_xattr_add_entry(entry, TEMPLATE_OPAQUE_XATTR, "y", 1);
     /* Device 0 is a whiteout. */
     return (!link || begins(link, BACKUP_LAYERS)) && type != AE_IFBLK &&
            (type != AE_IFCHR || archive_entry_rdev(entry) == 0) &&

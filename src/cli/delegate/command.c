@@ -3,7 +3,6 @@
 #include "cli/command.h"
 
 #include <string.h>
-#include <sys/ioctl.h>
 
 #include "base/io.h"
 #include "base/log.h"
@@ -221,8 +220,7 @@ static int run(const struct invocation *call, struct error *err)
 
     int status = lists ? list_traces(call, err) : delegate(call, err);
     interrupt_deliver();
-    int unread = 0;
-    if (!isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, FIONREAD, &unread) == 0 && unread > 0)
+    if (source_input_is_unread())
         log_warn("standard input was not read; the task - reads it, and `berth cp` copies data in");
     return status;
 }

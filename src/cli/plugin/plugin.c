@@ -14,16 +14,6 @@
 
 #define LISTED_DESCRIPTION_BYTES 70
 
-static int call_service(const struct invocation *call, enum connection_need need,
-                        const char *method, const char *path, const json_t *body, json_t **reply,
-                        struct error *err)
-{
-    cleanup_connection struct connection connection = {0};
-    return connection_open(&connection, &call->settings, need, err) < 0
-               ? -1
-               : connection_call(&connection, method, path, body, reply, err);
-}
-
 /* The service validates it again. Doing so here first sends no folder that was named by mistake. */
 static int add_package(const struct invocation *call, json_t *body, struct error *err)
 {
@@ -86,7 +76,8 @@ static int add(const struct invocation *call, struct error *err)
     cleanup_json json_t *body = json_object();
     cleanup_json json_t *plugin = NULL;
     if (add_package(call, body, err) < 0 ||
-        call_service(call, NEED_STATE, "POST", "/v1/plugins", body, &plugin, err) < 0)
+        connection_call_once(&call->settings, NEED_STATE, "POST", "/v1/plugins", body, &plugin,
+                             err) < 0)
         return -1;
     if (option_value(call, "json"))
         return output_json(plugin, err);
@@ -100,7 +91,8 @@ static int add(const struct invocation *call, struct error *err)
 static int list(const struct invocation *call, struct error *err)
 {
     cleanup_json json_t *reply = NULL;
-    if (call_service(call, NEED_STATE, "GET", "/v1/plugins", NULL, &reply, err) < 0)
+    if (connection_call_once(&call->settings, NEED_STATE, "GET", "/v1/plugins", NULL, &reply, err) <
+        0)
         return -1;
     if (option_value(call, "json"))
         return output_json(reply, err);
@@ -117,8 +109,8 @@ static int withdraw(const struct invocation *call, struct error *err)
     cleanup_json json_t *reply = NULL;
     buf_puts(&url, "/v1/plugins/");
     percent_encode(&url, call->operands[1], "");
-    if (buf_check(&url, err) < 0 ||
-        call_service(call, NEED_STATE, "DELETE", url.data, NULL, &reply, err) < 0)
+    if (buf_check(&url, err) < 0 || connection_call_once(&call->settings, NEED_STATE, "DELETE",
+                                                         url.data, NULL, &reply, err) < 0)
         return -1;
     return option_value(call, "json") ? output_json(reply, err) : 0;
 }
@@ -126,12 +118,8 @@ static int withdraw(const struct invocation *call, struct error *err)
 static int add_script(const struct invocation *call, json_t *body, struct error *err)
 {
     const char *skill = option_value(call, "skill");
-    const char *timeout = option_value(call, "timeout");
-    char *end = NULL;
-    if (timeout &&
-        (json_object_set_new(body, "timeout_seconds", json_real(strtod(timeout, &end))) < 0 ||
-         *end))
-        return error_set(err, ERROR_INVALID, "--timeout takes a number of seconds");
+    if (option_put_timeout(call, body, err) < 0)
+        return -1;
 
     json_t *args = json_array();
     bool valid = json_object_set_new(body, "args", args) == 0 &&
@@ -168,7 +156,8 @@ static int test(const struct invocation *call, struct error *err)
     cleanup_json json_t *body = published ? json_pack("{s:s}", "plugin", what) : json_object();
     cleanup_json json_t *reply = NULL;
     if ((!published && add_package(call, body, err) < 0) || add_script(call, body, err) < 0 ||
-        call_service(call, NEED_STATE_AND_CODE, "POST", "/v1/plugins/test", body, &reply, err) < 0)
+        connection_call_once(&call->settings, NEED_STATE_AND_CODE, "POST", "/v1/plugins/test", body,
+                             &reply, err) < 0)
         return -1;
     const json_t *run = json_object_get(reply, "run");
     bool skipped = report(json_object_get(reply, "plugin"));
@@ -182,27 +171,14 @@ static int test(const struct invocation *call, struct error *err)
 
 static int run(const struct invocation *call, struct error *err)
 {
-    static const struct {
-        const char *name;
-        size_t least, most;
-        int (*run)(const struct invocation *, struct error *);
-    } actions[] = {{"add", 2, 2, add},
-                   {"ls", 1, 1, list},
-                   {"rm", 2, 2, withdraw},
-                   {"test", 2, SIZE_MAX, test}};
-
-    for (size_t i = 0; i < ARRAY_SIZE(actions); i++) {
-        if (call->operand_count < actions[i].least || call->operand_count > actions[i].most ||
-            strcmp(call->operands[0], actions[i].name) != 0)
-            continue;
-        if (actions[i].run != test &&
-            (option_value(call, "skill") || option_value(call, "timeout")))
-            return command_misuse(call, "--skill and --timeout are for `test`");
-        if (actions[i].run != test && actions[i].run != add && option_value(call, "name"))
-            return command_misuse(call, "--name is for `add` and `test`");
-        return actions[i].run(call, err);
-    }
-    return command_misuse(call, "say add PATH, ls, rm NAME, or test PATH");
+    static const struct cli_action actions[] = {
+        {"add", 2, 2, "name json", add},
+        {"ls", 1, 1, "json", list},
+        {"rm", 2, 2, "json", withdraw},
+        {"test", 2, SIZE_MAX, "name skill timeout json", test},
+        {0},
+    };
+    return command_run_action(call, actions, "say add PATH, ls, rm NAME, or test PATH", err);
 }
 
 const struct command plugin_command = {

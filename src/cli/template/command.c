@@ -53,45 +53,24 @@ static int action_default(const struct invocation *call, struct error *err)
     return command_print(&text, err);
 }
 
-static const struct action {
-    const char *name;
-    size_t least, most;  /* operands, with the action's own name */
-    const char *options; /* each between spaces */
-    template_action *run;
-} actions[] = {
-    {"import", 2, 3, " image preload json ", action_import},
-    {"create", 2, 2, " requirements from index-url wheels allow preload json ", action_create},
-    {"save", 2, 2, " session member preload json ", action_save},
-    {"ls", 1, 1, " json ", action_list},
-    {"list", 1, 1, " json ", action_list},
-    {"show", 2, 2, " json ", action_show},
+static const struct cli_action actions[] = {
+    {"import", 2, 3, "image preload json", action_import},
+    {"create", 2, 2, "requirements from index-url wheels allow preload json", action_create},
+    {"save", 2, 2, "session member preload json", action_save},
+    {"ls", 1, 1, "json", action_list},
+    {"list", 1, 1, "json", action_list},
+    {"show", 2, 2, "json", action_show},
     {"rm", 2, 2, "", action_remove},
     {"default", 1, 2, "", action_default},
+    {0},
 };
-
-static int perform(const struct invocation *call, const struct action *action, struct error *err)
-{
-    for (const struct cli_option *option = call->command->options; option->name; option++) {
-        cleanup_buf struct buf text = {0};
-        buf_printf(&text, " %s ", option->name);
-        if (option_value(call, option->name) && !strstr(action->options, buf_text(&text))) {
-            buf_truncate(&text, 0);
-            buf_printf(&text, "%s takes no --%s", action->name, option->name);
-            return command_misuse(call, buf_text(&text));
-        }
-    }
-    return action->run(call, err);
-}
 
 static int run(const struct invocation *call, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(actions); i++)
-        if (call->operand_count >= actions[i].least && call->operand_count <= actions[i].most &&
-            strcmp(call->operands[0], actions[i].name) == 0)
-            return perform(call, &actions[i], err);
-    return command_misuse(call,
-                          "say import NAME [FILE], create NAME -r FILE, save NAME -s SESSION, "
-                          "ls, show NAME, rm NAME, or default [NAME]");
+    return command_run_action(call, actions,
+                              "say import NAME [FILE], create NAME -r FILE, save NAME -s SESSION, "
+                              "ls, show NAME, rm NAME, or default [NAME]",
+                              err);
 }
 
 const struct command template_command = {
