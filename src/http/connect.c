@@ -54,7 +54,7 @@ int connect_take_frame(struct buf *input, size_t limit, json_t **message, struct
         return CONNECT_INCOMPLETE;
 
     enum connect_frame kind = head[0] ? CONNECT_END : CONNECT_MESSAGE;
-    if (json_parse_object(head + HEAD_BYTES, length, message, err) < 0)
+    if (json_parse_request(head + HEAD_BYTES, length, message, err) < 0)
         return error_wrap(err, "a Connect frame");
     buf_consume(input, HEAD_BYTES + length);
     return (int)kind;

@@ -74,7 +74,7 @@ int http_body_json(struct http_call *call, json_t **out, struct error *err)
 {
     if (!call->body.length)
         return (*out = json_object()) ? 0 : error_no_memory(err);
-    int result = json_parse_object(call->body.data, call->body.length, out, err);
+    int result = json_parse_request(call->body.data, call->body.length, out, err);
     buf_free(&call->body);
     return result < 0 ? error_wrap(err, "the request's body") : 0;
 }
