@@ -11,7 +11,7 @@ import pytest
 matplotlib.use("agg")
 sys.path.insert(0, str(Path(__file__).parents[2] / "kernels" / "python"))
 
-from berth_kernel.charts import MAX_POINTS, chart_of
+from berth_kernel.charts import MAX_AXES, MAX_POINTS, chart_of
 from matplotlib import pyplot
 
 DAYS = [datetime.date(2024, 1, day) for day in (1, 2, 3)]
@@ -134,3 +134,10 @@ def test_too_many_points_or_mixed_kinds_are_unknown(axes, draw):
 
 def test_empty_axes_are_no_chart(axes):
     assert read(axes) is None
+
+
+def test_a_figure_with_too_many_axes_has_no_chart(axes):
+    axes.plot([1, 2])
+    for _ in range(MAX_AXES):
+        axes.figure.add_axes((0, 0, 1, 1))
+    assert chart_of(axes.figure) is None
