@@ -56,7 +56,7 @@ static void drain(struct wire_stream *stream, struct span sent, struct buf *log)
     size_t at = 0;
     for (int type; (type = wire_receive(stream, LIMIT, &message, NO_DEADLINE, &err)) >= 0;) {
         REQUIRE(type >= FRAME_FIRST_MESSAGE && message.length <= MIN(LIMIT, sent.length - at));
-        REQUIRE(fuzz_same(span_of(&message), (struct span){sent.data + at, message.length}));
+        REQUIRE(span_equal(span_of(&message), (struct span){sent.data + at, message.length}));
         at += message.length;
         buf_printf(log, "%d %zu\n", type, message.length);
 

@@ -19,6 +19,13 @@ const struct fuzz_target fuzz_targets[] = {
     {"json", fuzz_json, NULL},
     {"receipt", fuzz_receipt, NULL},
     {"pool_state", fuzz_pool_state, fuzz_pool_state_seed},
+    {"encodings", fuzz_encodings, NULL},
+    {"gzip", fuzz_gzip, fuzz_gzip_seed},
+    {"skill", fuzz_skill, NULL},
+    {"gitignore", fuzz_gitignore, NULL},
+    {"s3_reply", fuzz_s3_reply, NULL},
+    {"addresses", fuzz_addresses, NULL},
+    {"env_file", fuzz_env_file, NULL},
     {NULL, NULL, NULL},
 };
 
@@ -40,10 +47,12 @@ void fuzz_fail(const char *file, int line, const char *condition)
     abort();
 }
 
-bool fuzz_same(struct span one, struct span other)
+struct buf fuzz_text(struct span input)
 {
-    return one.length == other.length &&
-           (!one.length || memcmp(one.data, other.data, one.length) == 0);
+    struct buf text = {0};
+    buf_append(&text, input.data, input.length);
+    REQUIRE(!text.failed);
+    return text;
 }
 
 size_t fuzz_below(uint64_t *random, size_t bound)
@@ -72,5 +81,5 @@ void fuzz_any_split(struct span input, void (*parse)(struct pieces *pieces, stru
     cleanup_buf struct buf whole = {0}, split = {0};
     parse(&(struct pieces){.rest = input}, &whole);
     parse(&(struct pieces){input, random, largest}, &split);
-    REQUIRE(fuzz_same(span_of(&whole), span_of(&split)));
+    REQUIRE(span_equal(span_of(&whole), span_of(&split)));
 }

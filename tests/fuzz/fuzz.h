@@ -23,7 +23,8 @@ const struct fuzz_target *fuzz_find(const char *name);
 _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
 
-bool fuzz_same(struct span one, struct span other);
+/* A copy, which ends in a NUL. */
+struct buf fuzz_text(struct span input);
 /* From 0 to `bound` - 1. */
 size_t fuzz_below(uint64_t *random, size_t bound);
 
@@ -56,3 +57,11 @@ void fuzz_json(struct span input);
 void fuzz_receipt(struct span input);
 void fuzz_pool_state(struct span input);
 void fuzz_pool_state_seed(struct buf *seed);
+void fuzz_encodings(struct span input);
+void fuzz_gzip(struct span input);
+void fuzz_gzip_seed(struct buf *seed);
+void fuzz_skill(struct span input);
+void fuzz_gitignore(struct span input);
+void fuzz_s3_reply(struct span input);
+void fuzz_addresses(struct span input);
+void fuzz_env_file(struct span input);

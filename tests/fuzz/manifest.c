@@ -34,7 +34,7 @@ void fuzz_manifest_root(struct span input)
         REQUIRE(!i || strcmp(all[i - 1].first_path, all[i].first_path) < 0);
         manifest_put_page(&again, &all[i]);
     }
-    REQUIRE(fuzz_same(span_of(&again), input));
+    REQUIRE(span_equal(span_of(&again), input));
 }
 
 void fuzz_manifest_page_seed(struct buf *seed)
@@ -79,7 +79,7 @@ static void check_entry(const struct manifest_entry *entry)
     struct cursor cursor = cursor_of(&once);
     REQUIRE(manifest_next_entry(&cursor, &read, &err) == 1 && !cursor.left);
     manifest_put_entry(&twice, &read);
-    REQUIRE(fuzz_same(span_of(&once), span_of(&twice)));
+    REQUIRE(span_equal(span_of(&once), span_of(&twice)));
 }
 
 void fuzz_manifest_page(struct span input)

@@ -11,7 +11,7 @@ static void check_kept(const struct text *old, size_t first, size_t last, const 
 {
     for (size_t line = first; line <= last; line++, there++)
         REQUIRE(there <= edited->count &&
-                fuzz_same(text_line(old, line), text_line(edited, there)));
+                span_equal(text_line(old, line), text_line(edited, there)));
 }
 
 static void apply(const struct patch *patch, size_t section, const struct text *old)

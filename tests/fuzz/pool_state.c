@@ -56,7 +56,7 @@ void fuzz_pool_state(struct span input)
     REQUIRE(shared_state_encode(&state, &once, &err) == 0);
     REQUIRE(shared_state_decode(&again, once.data, once.length, &err) == 0);
     REQUIRE(shared_state_encode(&again, &twice, &err) == 0);
-    REQUIRE(fuzz_same(span_of(&once), span_of(&twice)));
+    REQUIRE(span_equal(span_of(&once), span_of(&twice)));
 
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         step(&state.machine, events[i], 1);

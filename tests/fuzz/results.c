@@ -15,15 +15,15 @@ static void check_agrees(struct span value, const json_t *tree)
 {
     cleanup_buf struct buf text = {0};
     json_scan_unescape(&text, value);
-    REQUIRE(fuzz_same(span_of(&text),
-                      (struct span){json_string_value(tree), json_string_length(tree)}));
+    REQUIRE(span_equal(span_of(&text),
+                       (struct span){json_string_value(tree), json_string_length(tree)}));
     REQUIRE((json_scan_type(value) == SCAN_INTEGER) == json_is_integer(tree));
     REQUIRE((json_scan_type(value) == SCAN_FLOAT) == json_is_real(tree));
 
     size_t count = 0;
     struct json_walk walk = json_walk_of(value);
     for (struct span item; json_walk_next(&walk, NULL, &item); count++)
-        REQUIRE(item.length && fuzz_same(json_scan(item), item));
+        REQUIRE(item.length && span_equal(json_scan(item), item));
     REQUIRE(walk.done == (json_is_array(tree) || json_is_object(tree)));
     REQUIRE(json_is_object(tree) ? count >= json_object_size(tree)
                                  : count == json_array_size(tree));
@@ -43,7 +43,7 @@ void fuzz_json(struct span input)
     cleanup_buf struct buf escaped = {0}, unescaped = {0};
     json_scan_escape(&escaped, input);
     json_scan_unescape(&unescaped, json_scan(span_of(&escaped)));
-    REQUIRE(fuzz_same(span_of(&unescaped), input));
+    REQUIRE(span_equal(span_of(&unescaped), input));
 
     json_error_t why;
     struct span value = json_scan(input);
