@@ -1,25 +1,33 @@
-"""One service for all faults, and the table of how many there were."""
+"""A service for each kind of sweep, and the table of how many faults there were."""
 
 import pytest
 
-from harness import Account, require
-from jails import Cgroup
-from rig import INJECTOR, TARGETS, Rig
+from rig import TARGETS, RemoteRig, Rig, ZygoteRig
+from stores import Cutter
 
 TALLY = pytest.StashKey[dict]()
 
 
 @pytest.fixture(scope="module")
-def rig():
-    require(INJECTOR.exists(), "needs x86-64")
-    account = Account("root")
-    with Cgroup(account) as cgroup:
-        rig = Rig(account, cgroup)
-        try:
-            yield rig
-        finally:
-            rig.service.__exit__()
-    account.remove()
+def rig(root):
+    with Rig(root) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def zygote_rig(root):
+    with ZygoteRig(root) as running:
+        yield running
+
+
+@pytest.fixture
+def remote_rig(root, postgres, object_store):
+    with (
+        Cutter(postgres) as records,
+        Cutter(object_store, for_good=True) as blobs,
+        RemoteRig(root, records, blobs) as running,
+    ):
+        yield running
 
 
 @pytest.fixture
@@ -33,4 +41,4 @@ def pytest_terminal_summary(terminalreporter, config):
     for name in dict.fromkeys(name for name, _ in tally):
         rows.append((name, *(tally.get((name, target), "-") for target in TARGETS)))
     for name, *cells in rows:
-        terminalreporter.write_line(f"{name:8}" + "".join(f"{cell:>12}" for cell in cells))
+        terminalreporter.write_line(f"{name:12}" + "".join(f"{cell:>12}" for cell in cells))

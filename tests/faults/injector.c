@@ -3,8 +3,9 @@
  *     injector fail|kill NTH PARENT [PID...]
  *
  * It counts the calls of every thread of each PID. If PARENT is not 0, it also counts those of what
- * PARENT and the PIDs fork, until they execute something other than the guest. `fail` has the Nth
- * call that can fail return an error unperformed; `kill` kills the process at its Nth message.
+ * the PIDs fork, and PARENT unless it is -1, until they execute something other than the guest.
+ * `fail` has the Nth call that can fail return an error unperformed; `kill` kills the process at
+ * its Nth message.
  *
  * It prints "armed", and then the call that it struck, if any. It ends there, or at SIGTERM. */
 #include <dirent.h>
@@ -172,7 +173,7 @@ int main(int argc, char **argv)
     sigaddset(&awaited, SIGTERM);
     sigprocmask(SIG_BLOCK, &awaited, NULL);
 
-    for (int i = plan.parent ? 3 : 4; i < argc; i++)
+    for (int i = plan.parent > 0 ? 3 : 4; i < argc; i++)
         seize(&plan, (pid_t)strtol(argv[i], NULL, 10));
     puts("armed");
     fflush(stdout);

@@ -11,6 +11,16 @@ grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp|Umask)' /proc/self/status
 cat /proc/self/{cgroup,limits,oom_score_adj}; echo /proc/self/fd/* $HOSTNAME $PWD
 while read -r _ _ _ _ at how _; do echo $at $how; done </proc/self/mountinfo
 """
+# The same for a kernel, which no fault may leave with a descriptor of the zygote's.
+KERNEL_CONFINEMENT = """
+import os, re
+def read(name): return open(f"/proc/self/{name}").read()
+print(re.findall(r"(?m)^(?:Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp|Umask).*", read("status")))
+print(*map(read, ("cgroup", "limits", "oom_score_adj")), os.uname().nodename, os.getcwd())
+print([line.split()[4:6] for line in read("mountinfo").splitlines()])
+links = [f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")]
+print(sorted({os.readlink(one).partition(":[")[0] for one in links if os.path.exists(one)}))
+"""
 STATE = "stat -c '%n %a %u %Y %F' * d/*; cat small link d/*; cksum large"
 
 
@@ -45,10 +55,11 @@ class Operation:
     """`attempt(inject)` acts within `with inject() as fault`, and leaves no worker or session."""
 
     involves = ("service", "guest", "messages")  # so a sweep of these must strike
+    language, probe, again = "bash", CONFINEMENT, "echo again"
 
     def __init__(self, rig):
         self.rig = rig
-        self.confinement = rig.service.output(CONFINEMENT, "bash")
+        self.confinement = rig.service.output(self.probe, self.language)
         rig.await_rest()
 
     def warm(self, count):
@@ -66,7 +77,7 @@ class Operation:
         return session.request("POST", "/turns", {"open": True})
 
     def call(self, session, turn, code):
-        body = {"language": "bash", "code": code, "session": session.name, "turn": turn}
+        body = {"language": self.language, "code": code, "session": session.name, "turn": turn}
         return self.rig.request("POST", "/v1/run", body, {"Berth-Member": session.member})
 
     def end_turn(self, session, turn):
@@ -74,7 +85,7 @@ class Operation:
 
 
 class Create(Operation):
-    involves = (*Operation.involves, "controller")
+    involves = (*Operation.involves, "controller", "postgres")
 
     def attempt(self, inject):
         with inject() as fault:
@@ -84,7 +95,7 @@ class Create(Operation):
         succeeded(response, fault)
         assert self.rig.keep_warm(1).status == 200
         session = Session(self.rig)
-        assert session.output(CONFINEMENT) == self.confinement
+        assert session.output(self.probe, self.language) == self.confinement
         assert self.rig.keep_warm(0).status == 200
         session.delete()
 
@@ -95,20 +106,34 @@ class Run(Operation):
         turn = self.open_turn(session).json["turn"]
         self.rig.await_pool(leased=1, allocated=1)
         with inject() as fault:
-            response = answer(self.call, session, turn, CONFINEMENT)
+            response = answer(self.call, session, turn, self.probe)
         if succeeded(response, fault):
             reply = response.json
             if reply["status"] == "ok":
                 assert reply["stdout"] == self.confinement, reply
             else:
                 assert fault.call and (reply["stderr"] or reply["error"]["value"]), reply
-        again = self.call(session, turn, "echo again")
+        again = self.call(session, turn, self.again)
         assert not succeeded(again, fault) or again.json["stdout"] == "again\n", again
         succeeded(self.end_turn(session, turn), fault)
         session.delete()
 
 
+class InPython:
+    language, probe, again = "python", KERNEL_CONFINEMENT, "print('again')"
+
+
+class CreatePython(InPython, Create):
+    involves = ("controller", "zygote")
+
+
+class RunPython(InPython, Run):
+    involves = ("guest", "messages")
+
+
 class Commit(Operation):
+    involves = (*Operation.involves, "postgres", "s3")
+
     def __init__(self, rig):
         super().__init__(rig)
         self.new = rig.service.output(f"{write(2)}; {STATE}", "bash")
@@ -133,6 +158,8 @@ class Commit(Operation):
 
 
 class Restore(Operation):
+    involves = Commit.involves
+
     def attempt(self, inject):
         session, state = self.stored_session()
         self.warm(1)
@@ -151,7 +178,7 @@ class Restore(Operation):
 
 
 class Destroy(Operation):
-    involves = ("service", "controller")
+    involves = ("service", "controller", "postgres")
 
     def attempt(self, inject):
         session = Session(self.rig)

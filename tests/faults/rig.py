@@ -3,13 +3,16 @@
 import os
 import subprocess
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from harness import BUILD, PATIENCE, wait_for
-from jails import Family
+import pytest
+
+from harness import BUILD, PATIENCE, require, wait_for
+from jails import Cgroup, Family, in_own_mounts
 from running import quick_service
 from storage import Store
+from stores import RemoteStore
 
 INJECTOR = BUILD / "tests/faults/injector"
 SETTINGS = {
@@ -17,7 +20,7 @@ SETTINGS = {
     "SANDBOX_POOL_TARGET_IDLE": 0,
     "SANDBOX_BURST_IDLE_TTL_SECONDS": 0,
 }
-TARGETS = ("service", "controller", "guest", "messages")
+TARGETS = ("service", "controller", "zygote", "guest", "messages", "postgres", "s3")
 
 
 @dataclass
@@ -35,17 +38,42 @@ def descriptors(process):
     return found
 
 
+def is_guest(process):
+    return process.read("cmdline") == "berth\0guest\0"
+
+
 class Rig:
-    def __init__(self, account, cgroup):
-        self.account, self.cgroup = account, cgroup
-        self.start()
+    """On SQLite and local blobs, with no zygote."""
+
+    def __init__(self, account, **settings):
+        require(INJECTOR.exists(), "needs x86-64")
+        if b"__asan_init" in account.binary.read_bytes():
+            pytest.skip("a sanitizer ends the process when a call of its own fails")
+        self.account, self.settings = account, SETTINGS | settings
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            self.cgroup = stack.enter_context(Cgroup(self.account))
+            self.start()
+            stack.callback(lambda: self.service.__exit__())
+            self.stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self.stack.close()
+
+    @property
+    def store(self):
+        return Store(self.service.state)
 
     def start(self):
-        self.service = quick_service(self.account, wrapper=self.cgroup.wrapper, **SETTINGS)
-        self.family, self.store = Family(self.service), Store(self.service.state)
+        # With mounts of its own, so that none of the host's is taken for a leak.
+        wrapper = (*self.cgroup.wrapper, *in_own_mounts(""))
+        self.service = quick_service(self.account, wrapper=wrapper, **self.settings)
+        self.family = Family(self.service)
         self.service.output("true", "bash")
         self.await_pool(allocated=0)
-        wait_for(lambda: not self.family.controller.children())
+        wait_for(lambda: self.family.controller.children() == self.family.zygotes())
         # A request or an inventory may still hold a descriptor, so the least of several counts.
         self.at_rest = self.holdings() & self.holdings() & self.holdings()
 
@@ -98,14 +126,19 @@ class Rig:
         assert self.request("POST", "/v1/reap", {}).json["errors"] == []
         self.store.await_empty()
 
-    @contextmanager
-    def fault(self, target, nth):
+    def traced(self, target):
+        """The injector's PARENT and PIDs."""
         controller = self.family.controller
         if target in ("service", "controller"):
-            pids = [0, getattr(self.family, target).pid]
-        else:
-            pids = [controller.pid, *(guest.pid for guest in controller.children())]
-        command = [INJECTOR, "kill" if target == "messages" else "fail", *map(str, [nth, *pids])]
+            return [0, getattr(self.family, target).pid]
+        if target == "zygote":
+            return [-1, *(zygote.pid for zygote in self.family.zygotes())]
+        return [controller.pid, *(one.pid for one in controller.descendants() if is_guest(one))]
+
+    @contextmanager
+    def fault(self, target, nth):
+        numbers = map(str, [nth, *self.traced(target)])
+        command = [INJECTOR, "kill" if target == "messages" else "fail", *numbers]
         fault = Fault(target)
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as injector:
             try:
@@ -115,3 +148,33 @@ class Rig:
                 injector.terminate()
                 fault.call = injector.stdout.read().strip()
                 assert injector.wait(PATIENCE) == 0
+
+
+class ZygoteRig(Rig):
+    def __init__(self, account):
+        super().__init__(account, SANDBOX_ZYGOTE="true")
+
+
+class RemoteRig(Rig):
+    """On PostgreSQL and S3, whose calls are what fails."""
+
+    SPARE_SOCKETS = 12  # for the pools of connections; a leak soon goes past it
+
+    def __init__(self, account, records, blobs):
+        self.cutters = {"postgres": records, "s3": blobs}
+        settings = records.settings | blobs.settings
+        super().__init__(account, SANDBOX_DATABASE_CONNECTIONS=4, **settings)
+
+    @property
+    def store(self):
+        return RemoteStore(*(cutter.target for cutter in self.cutters.values()))
+
+    def start(self):
+        super().start()
+        self.at_rest["descriptor of the service: socket"] += self.SPARE_SOCKETS
+
+    @contextmanager
+    def fault(self, target, nth):
+        fault = Fault(target)
+        with self.cutters[target].armed(fault, nth):
+            yield fault

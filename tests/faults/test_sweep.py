@@ -1,59 +1,44 @@
-"""Fails the first call of an operation, then the second, and so on until a run meets no fault.
+"""Each operation under each fault. BERTH_FAULTS=7-9 tries only those points."""
 
-BERTH_FAULTS=7-9 tries only those points."""
-
-import itertools
 import os
-import traceback
-from contextlib import contextmanager
 
 import pytest
 
-from operations import Commit, Create, Destroy, Restore, Run
-from rig import TARGETS
-from storage import Session
+from operations import Commit, Create, CreatePython, Destroy, Restore, Run, RunPython
+from sweep import sweep
 
 FIRST, _, LAST = os.environ.get("BERTH_FAULTS", "1-").partition("-")
+POINTS = range(int(FIRST), int(LAST or 10**6) + 1)
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("kind", [Create, Run, Commit, Restore, Destroy], ids=lambda k: k.__name__)
+def pairs(targets, *kinds):
+    return [
+        pytest.param(kind, target, id=f"{kind.__name__}-{target}")
+        for kind in kinds
+        for target in kind.involves
+        if target in targets
+    ]
+
+
+def check(rig, kind, target, tally):
+    tally[kind.__name__, target] = struck = sweep(kind(rig), target, POINTS)
+    assert struck or "BERTH_FAULTS" in os.environ
+
+
+ALL = Create, Run, Commit, Restore, Destroy
+PROCESSES = "service", "controller", "zygote", "guest", "messages"
+
+
+@pytest.mark.parametrize(("kind", "target"), pairs(PROCESSES, *ALL))
 def test_a_fault_gives_an_error_or_a_true_success_and_leaves_nothing(rig, kind, target, tally):
-    operation, faults, failures = kind(rig), [], []
-
-    @contextmanager
-    def inject():
-        with rig.fault(target, nth) as fault:
-            faults.append(fault)
-            yield fault
-
-    for nth in itertools.count(int(FIRST)):
-        before, log = len(faults), len(rig.service.log)
-        try:
-            operation.attempt(inject)
-            rig.await_rest()
-        except Exception:
-            if len(faults) == before:
-                raise
-            said = rig.service.log[log:]
-            failures.append(f"call {nth}, {faults[-1].call}:\n{traceback.format_exc(-3)}{said}")
-            print(failures[-1], flush=True)
-            rig.restart()
-        if not faults[-1].call or str(nth) == LAST:
-            break
-    tally[kind.__name__.lower(), target] = sum(bool(fault.call) for fault in faults)
-    if failures:
-        pytest.fail("\n".join(failures), pytrace=False)
-    assert len(faults) > 1 or target not in kind.involves or "BERTH_FAULTS" in os.environ
-    rig.await_empty_store()
+    check(rig, kind, target, tally)
 
 
-def test_what_is_left_is_noticed(rig):
-    session = Session(rig)
-    turn = session.request("POST", "/turns", {"open": True})
-    left = " ".join(rig.leftovers())
-    session.delete()
-    assert turn.status == 201
-    for kind in ("allocated", "process", "cgroup", "of the service", "of the controller"):
-        assert kind in left
-    rig.await_rest()
+@pytest.mark.parametrize(("kind", "target"), pairs(PROCESSES, CreatePython, RunPython))
+def test_so_it_does_with_a_zygote(zygote_rig, kind, target, tally):
+    check(zygote_rig, kind, target, tally)
+
+
+@pytest.mark.parametrize(("kind", "target"), pairs(("postgres", "s3"), *ALL))
+def test_so_it_does_with_remote_stores(remote_rig, kind, target, tally):
+    check(remote_rig, kind, target, tally)
