@@ -146,6 +146,7 @@ static int store_missing(struct commit *commit, struct error *err)
     for (size_t i = 0; i < count; i++)
         if (!missing[i].ready)
             buf_put_chunk_ref(&message, &missing[i].ref);
+    wire_stream_pace(commit->stream, GUEST_SILENCE_MS);
     if (buf_check(&message, err) < 0 ||
         wire_send(commit->stream, MESSAGE_WANT, message.data, message.length, soon(), err) < 0)
         return -1;

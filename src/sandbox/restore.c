@@ -55,7 +55,8 @@ int sandbox_restore(struct native_sandbox *sandbox, const struct buf *manifest, 
                       err) < 0 ||
         wire_send(stream, MESSAGE_MANIFEST, manifest->data, manifest->length, deadline, err) < 0)
         return -1;
-    for (int round = 0; round < 2; round++) /* the pages, and then the files */
+    wire_stream_pace(stream, 2 * (int64_t)GUEST_SILENCE_MS); /* to unpack, and then to finish */
+    for (int round = 0; round < 2; round++)                  /* the pages, and then the files */
         if (serve_wanted(stream, &store, &room, err) < 0)
             return -1;
     return message_expect(stream, MESSAGE_DONE, KIB, &scratch, notices,

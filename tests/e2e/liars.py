@@ -39,6 +39,7 @@ class Stream:
     def __init__(self, door, number):
         self.door, self.number = door, number
         self.room = WINDOW
+        self.owed = 0  # the credit that it could give
         self.inbox = queue.Queue()
 
     def raw(self, data):
@@ -54,6 +55,7 @@ class Stream:
         if kind == CLOSE:
             raise ConnectionResetError
         self.room += int.from_bytes(data, "little") if kind == CREDIT else 0
+        self.owed += len(data) + FRAME_COST if kind >= RUN else 0
         return kind, data
 
     def until(self, wanted):

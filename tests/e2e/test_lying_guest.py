@@ -1,9 +1,7 @@
 """A guest that breaks the rules costs only its own sandbox. The service and the jails are real, and
 liars.py answers one operation in a guest's place."""
 
-import hashlib
 import re
-import struct
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import liars as wire
-from conversations import Session
 from doors import OPEN, Shared
 from harness import BUILD, PATIENCE, wait_for
 from liars import CHUNKS, DATA, DONE, END, EVENT, FAILED, FILE, MANIFEST, NOTICE, RESULT, WANT
-from rentals import INTERPRETER, Rental
-from running import quick_service, upload
+from lies import RENTAL_CALLS, SESSION_CALLS, entry, holding, offer, ref, repeats, says
+from rentals import Rental
+from running import quick_service
 from services import Valkey
 
 MIB = 1 << 20
@@ -29,40 +27,6 @@ SECRET = b"what another owner stored"
 def dense(size):
     """JSON that takes some eighty times its size once it is parsed."""
     return b'{"status":"ok","a":[' + b"{}," * (size // 3) + b"{}]}"
-
-
-def says(*messages):
-    def script(stream):
-        for message in messages:
-            stream.send(*message)
-
-    return script
-
-
-def repeats(*message, first=()):
-    def script(stream):
-        says(*first)(stream)
-        while True:
-            stream.send(*message)
-
-    return script
-
-
-def ref(data):
-    return hashlib.sha256(data).digest() + struct.pack("<I", len(data))
-
-
-def string(text):
-    return struct.pack("<I", len(text) + 1) + text + b"\0"
-
-
-def entry(path):
-    return string(path) + struct.pack("<B31x", 1) + string(b"") + bytes(8)
-
-
-def offer(page, chunks=None, summary=b"{}"):
-    root = b"BSNP\1\0\0\0" + ref(page) + string(b"home")
-    return (MANIFEST, root), (CHUNKS, chunks or ref(page)), (wire.SUMMARY, summary)
 
 
 def ignores_the_window(stream):
@@ -141,48 +105,12 @@ PARTICULAR = {
 }
 
 
-def read_in_a_turn(session):
-    turn = session.begin()["turn"]
-    session.output("true", turn=turn)
-    response = session.file("GET", "kept", turn=turn)
-    session.request("POST", f"/turns/{turn}/end", {"outcome": "ok"})
-    return response
-
-
-SESSION_CALLS = {
-    "run": lambda session: session.attempt("true"),
-    "put": lambda session: session.attempt("true", put=[upload("new", b"1")]),
-    "get": lambda session: session.attempt("true", get=["kept"]),
-    "attach": lambda session: session.attempt("true"),
-    "restore": lambda session: session.attempt("true"),
-    "snapshot": lambda session: session.attempt("echo changed >kept"),
-    "write": lambda session: session.file("PUT", "kept", b"changed"),
-    "read": read_in_a_turn,
-    "remove": lambda session: session.file("DELETE", "kept"),
-    "apply": lambda session: session.request(
-        "POST", "/tools/edit_workspace", {"path": "kept", "old": "whole", "new": "changed"}
-    ),
-}
-RENTAL_CALLS = {
-    "process": lambda rental: rental.call("process.Process/List", {}),
-    "filesystem": lambda rental: rental.call("filesystem.Filesystem/ListDir", {"path": "/"}),
-    "context": lambda rental: rental.request("GET", "/contexts", port=INTERPRETER),
-    "dial": lambda rental: rental.request("GET", "/", port=8000),
-}
-
-
 def lies_in(calls):
     return [
         pytest.param(name, *lie, id=f"{name}: {title}")
         for name in calls
         for title, lie in (EVERYWHERE | PARTICULAR.get(name, {})).items()
     ]
-
-
-def holding(service, path, data, **options):
-    session = Session(service, **options)
-    session.ok("PUT", f"/files/{path}", data)
-    return session
 
 
 @pytest.fixture(scope="module")

@@ -103,6 +103,7 @@ static int relay(struct wire_stream *stream, struct http_call *call, int64_t lef
                  struct error *err)
 {
     cleanup_buf struct buf piece = {0};
+    wire_stream_pace(stream, FILES_PATIENCE_MS);
     for (; left; left -= (int64_t)piece.length) {
         int type = wire_receive(stream, FRAME_MAX_BYTES, &piece, files_deadline(), err);
         if (type == MESSAGE_DONE)

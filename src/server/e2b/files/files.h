@@ -5,10 +5,13 @@
 #include "server/e2b/e2b.h"
 #include "wire/filesystem.h"
 
-/* For each of the guest's messages. It may have to wait for a snapshot to end. */
+/* The guest may have to wait for a snapshot to end. */
+#define FILES_PATIENCE_MS ((int64_t)300 * 1000)
+
+/* For each of its messages. */
 static inline int64_t files_deadline(void)
 {
-    return clock_now_ms() + 300 * 1000;
+    return clock_now_ms() + FILES_PATIENCE_MS;
 }
 
 /* Makes the absolute path that `given` means to that user, a string for the caller to own. As in

@@ -87,8 +87,11 @@ static int begin_file(struct upload *upload, const char *given, struct error *er
         return error_no_memory(err);
     json_t *request = json_pack("{s:s, s:b, s:O, s:O*}", "action", "upload", "root", transfer->root,
                                 "path", path, "metadata", metadata);
-    return message_start(transfer->channel, MESSAGE_FILESYSTEM, request, &upload->stream,
-                         files_deadline(), err);
+    if (message_start(transfer->channel, MESSAGE_FILESYSTEM, request, &upload->stream,
+                      files_deadline(), err) < 0)
+        return -1;
+    wire_stream_pace(upload->stream, FILES_PATIENCE_MS);
+    return 0;
 }
 
 static int write_file(void *context, const char *data, size_t size, struct error *err)
