@@ -8,11 +8,11 @@
 
 /* The guest's side of one process. A descriptor that is not open is -1; the others do not block. */
 struct process {
-    pid_t pid;     /* also its process group; 0 if there is none */
-    int output[2]; /* its stdout and stderr; or its terminal, and -1 */
-    int control;   /* a kernel's socket */
-    int exit_fd;   /* readable once it has been reaped */
-    int status;    /* from wait, once exit_fd is readable */
+    pid_t pid;          /* also its process group; 0 if there is none */
+    int output[2];      /* its stdout and stderr; or its terminal, and -1 */
+    int control;        /* a kernel's socket */
+    int exit_fd;        /* readable once it has been reaped */
+    _Atomic int status; /* from wait, once exit_fd is readable; some look before */
     struct process *next;
 };
 
