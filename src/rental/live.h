@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "base/periodic.h"
 #include "rental/rental.h"
 #include "replica/home.h"
 #include "sandbox/held.h"
@@ -35,15 +36,13 @@ struct rentals {
     struct records *records;
     struct sandboxes *sandboxes;
     struct replicas *replicas; /* or NULL */
+    struct periodic timer, sampler;
 
     pthread_mutex_t mutex;
     LIST_HEAD(, rental) live;
-    pthread_cond_t timer_changed;
+    pthread_cond_t expiring_changed;
     int64_t next_deadline; /* that the timer knows of */
     size_t expiring;       /* threads that the timer has started */
-    bool closing;
-    pthread_t threads[2]; /* the timer and the sampler */
-    size_t thread_count;
 };
 
 /* live.c */
@@ -108,4 +107,4 @@ int rental_hand_on(struct rental *rental, struct error *err);
 void rentals_note_deadline(struct rentals *rentals, int64_t end_at);
 
 /* usage.c */
-void *rentals_sampler_main(void *rentals);
+void *rentals_sampler_main(void *argument);

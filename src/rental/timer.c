@@ -16,7 +16,7 @@ void rentals_note_deadline(struct rentals *rentals, int64_t end_at)
     SCOPED_LOCK(&rentals->mutex);
     if (end_at < rentals->next_deadline) {
         rentals->next_deadline = end_at;
-        pthread_cond_broadcast(&rentals->timer_changed);
+        periodic_wake(&rentals->timer);
     }
 }
 
@@ -57,13 +57,11 @@ static int expire(struct rental *rental, struct error *err)
     return result;
 }
 
-static void count_expiring(struct rentals *rentals, int change, bool look_again)
+static void count_expiring(struct rentals *rentals, int change)
 {
     SCOPED_LOCK(&rentals->mutex);
     rentals->expiring += (size_t)change;
-    if (look_again)
-        rentals->next_deadline = 0;
-    pthread_cond_broadcast(&rentals->timer_changed);
+    pthread_cond_broadcast(&rentals->expiring_changed);
 }
 
 static void *expire_main(void *argument)
@@ -75,7 +73,9 @@ static void *expire_main(void *argument)
     if (result < 0)
         log_warn("cannot end the sandbox %s at its deadline: %s", rental->id, err.message);
     rental_unlock(&rental);
-    count_expiring(rentals, -1, result == 0);
+    if (result == 0)
+        rentals_note_deadline(rentals, 0);
+    count_expiring(rentals, -1);
     return NULL;
 }
 
@@ -99,44 +99,42 @@ static int64_t start_due(struct rentals *rentals)
         if (home_enter(rentals->replicas, rental_subject(deadline->id).text, &home, &err) <= 0 ||
             rental_lock_id(rentals, deadline->id, false, &rental, &err) < 0 || !rental)
             continue;
-        count_expiring(rentals, 1, false);
+        count_expiring(rentals, 1);
         if (thread_start(NULL, expire_main, rental, &err) < 0) {
             rental_unlock(&rental);
-            count_expiring(rentals, -1, false);
+            count_expiring(rentals, -1);
         }
     }
     return next;
 }
 
-static bool await_deadline(struct rentals *rentals)
+/* Returns how long to wait; or 0, and forgets the deadline, if it is time to look. */
+static int64_t time_left(struct rentals *rentals)
 {
     SCOPED_LOCK(&rentals->mutex);
-    for (int64_t left; !rentals->closing && (left = rentals->next_deadline - clock_wall_ms()) > 0;)
-        if (!clock_cond_wait(&rentals->timer_changed, &rentals->mutex, clock_now_ms() + left))
-            break;
+    int64_t left = rentals->next_deadline - clock_wall_ms();
+    if (left > 0 && left <= LONGEST_WAIT_MS)
+        return left;
     rentals->next_deadline = NO_DEADLINE;
-    return !rentals->closing;
+    return 0;
 }
 
-static void *timer_main(void *rentals)
+static void *timer_main(void *argument)
 {
-    while (await_deadline(rentals))
-        rentals_note_deadline(rentals, start_due(rentals));
+    struct rentals *rentals = argument;
+    for (int64_t left = 0; periodic_wait(&rentals->timer, left);)
+        if (!(left = time_left(rentals)))
+            rentals_note_deadline(rentals, start_due(rentals));
     return NULL;
 }
 
 static void stop_threads(struct rentals *rentals)
 {
-    pthread_mutex_lock(&rentals->mutex);
-    rentals->closing = true;
-    pthread_cond_broadcast(&rentals->timer_changed);
-    pthread_mutex_unlock(&rentals->mutex);
-    while (rentals->thread_count)
-        pthread_join(rentals->threads[--rentals->thread_count], NULL);
-
+    periodic_stop(&rentals->timer);
+    periodic_stop(&rentals->sampler);
     SCOPED_LOCK(&rentals->mutex);
     while (rentals->expiring)
-        clock_cond_wait(&rentals->timer_changed, &rentals->mutex, NO_DEADLINE);
+        pthread_cond_wait(&rentals->expiring_changed, &rentals->mutex);
 }
 
 int rentals_open(const struct settings *settings, struct records *records,
@@ -153,15 +151,13 @@ int rentals_open(const struct settings *settings, struct records *records,
                                 .records = records,
                                 .sandboxes = sandboxes,
                                 .replicas = replicas,
-                                .mutex = PTHREAD_MUTEX_INITIALIZER};
-    clock_cond_init(&rentals->timer_changed);
+                                .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                .expiring_changed = PTHREAD_COND_INITIALIZER};
     rentals_become_tenant(rentals);
-    void *(*const mains[])(void *) = {timer_main, rentals_sampler_main};
-    for (size_t i = 0; i < ARRAY_SIZE(mains); i++, rentals->thread_count++) {
-        if (thread_start(&rentals->threads[i], mains[i], rentals, err) < 0) {
-            stop_threads(rentals);
-            return -1;
-        }
+    if (periodic_start(&rentals->timer, timer_main, rentals, err) < 0 ||
+        periodic_start(&rentals->sampler, rentals_sampler_main, rentals, err) < 0) {
+        stop_threads(rentals);
+        return -1;
     }
     *out = TAKE(rentals);
     return 0;

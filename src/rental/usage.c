@@ -58,18 +58,10 @@ static void take_sample(struct rentals *rentals, const char *id)
         rental_load(rental, &ignored);
 }
 
-static bool await_round(struct rentals *rentals)
+void *rentals_sampler_main(void *argument)
 {
-    int64_t due = clock_now_ms() + USAGE_INTERVAL_MS;
-    SCOPED_LOCK(&rentals->mutex);
-    while (!rentals->closing && clock_cond_wait(&rentals->timer_changed, &rentals->mutex, due))
-        continue;
-    return !rentals->closing;
-}
-
-void *rentals_sampler_main(void *rentals)
-{
-    while (await_round(rentals)) {
+    struct rentals *rentals = argument;
+    while (periodic_wait(&rentals->sampler, USAGE_INTERVAL_MS)) {
         cleanup_buf struct buf ids = {0};
         rentals_list_running(rentals, &ids);
         for (size_t at = 0; at < ids.length; at += RECORD_ID_SIZE)

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
 #include "base/util.h"
 #include "replica/state.h"
 
@@ -15,7 +14,7 @@
 static bool is_leaving(struct replicas *replicas)
 {
     SCOPED_LOCK(&replicas->mutex);
-    return replicas->draining || replicas->stopping;
+    return replicas->draining || periodic_is_stopping(&replicas->keeper);
 }
 
 static void settle_each(struct replicas *replicas, const json_t *subjects)
@@ -76,14 +75,6 @@ static void release_idle(struct replicas *replicas, int64_t used_ms)
         home_release_if_idle(replicas, subjects.data + at, used_ms);
 }
 
-static bool await_round(struct replicas *replicas)
-{
-    SCOPED_LOCK(&replicas->mutex);
-    if (!replicas->stopping)
-        clock_cond_wait(&replicas->phase_changed, &replicas->mutex, clock_now_ms() + ROUND_MS);
-    return !replicas->stopping;
-}
-
 static void *keeper_main(void *argument)
 {
     struct replicas *replicas = argument;
@@ -94,27 +85,18 @@ static void *keeper_main(void *argument)
             survey_due = clock_now_ms() + replicas->lifetime_ms / BEATS_PER_LIFETIME;
         }
         release_idle(replicas, clock_now_ms() - (is_leaving(replicas) ? 0 : LINGER_MS));
-    } while (await_round(replicas));
+    } while (periodic_wait(&replicas->keeper, ROUND_MS));
     release_idle(replicas, NO_DEADLINE);
     return NULL;
 }
 
 int replicas_start(struct replicas *replicas, struct error *err)
 {
-    if (!replicas)
-        return 0;
-    replicas->has_keeper = thread_start(&replicas->keeper, keeper_main, replicas, err) == 0;
-    return replicas->has_keeper ? 0 : -1;
+    return replicas ? periodic_start(&replicas->keeper, keeper_main, replicas, err) : 0;
 }
 
 void replicas_stop(struct replicas *replicas)
 {
-    if (!replicas || !replicas->has_keeper)
-        return;
-    pthread_mutex_lock(&replicas->mutex);
-    replicas->stopping = true;
-    pthread_cond_broadcast(&replicas->phase_changed);
-    pthread_mutex_unlock(&replicas->mutex);
-    pthread_join(replicas->keeper, NULL);
-    replicas->has_keeper = false;
+    if (replicas)
+        periodic_stop(&replicas->keeper);
 }

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "base/thread.h"
 #include "base/util.h"
 #include "replica/state.h"
 
@@ -89,25 +88,12 @@ static int announce(struct replicas *replicas, struct error *err)
     return result;
 }
 
-/* Returns false when it is time to stop. The start of a drain ends the wait, to be told at once. */
-static bool await_beat(struct replicas *replicas, int64_t wait_ms, bool *told_of_drain)
-{
-    int64_t due = clock_now_ms() + wait_ms;
-    SCOPED_LOCK(&replicas->mutex);
-    while (!replicas->closing && replicas->draining == *told_of_drain &&
-           clock_cond_wait(&replicas->phase_changed, &replicas->mutex, due))
-        continue;
-    *told_of_drain = replicas->draining;
-    return !replicas->closing;
-}
-
 static void *heart_main(void *argument)
 {
     struct replicas *replicas = argument;
     bool failing = false;
-    bool told_of_drain = false;
-    while (await_beat(replicas, failing ? RETRY_MS : replicas->lifetime_ms / BEATS_PER_LIFETIME,
-                      &told_of_drain)) {
+    int64_t beat_ms = replicas->lifetime_ms / BEATS_PER_LIFETIME;
+    while (periodic_wait(&replicas->heart, failing ? RETRY_MS : beat_ms)) {
         struct error err;
         bool was_failing = failing;
         failing = announce(replicas, &err) < 0 || refresh_peers(replicas, &err) < 0;
@@ -214,11 +200,9 @@ static int join(struct replicas *replicas, struct error *err)
     int undecided;
     while ((undecided = check_company(replicas, seen, err)) > 0)
         clock_poll(NULL, 0, clock_now_ms() + RETRY_MS);
-    if (undecided < 0 || refresh_peers(replicas, err) < 0 ||
-        thread_start(&replicas->heart, heart_main, replicas, err) < 0)
+    if (undecided < 0 || refresh_peers(replicas, err) < 0)
         return -1;
-    replicas->has_heart = true;
-    return 0;
+    return periodic_start(&replicas->heart, heart_main, replicas, err);
 }
 
 int replicas_open(const struct replica_config *config, struct replicas **out, struct error *err)
@@ -232,7 +216,6 @@ int replicas_open(const struct replica_config *config, struct replicas **out, st
                                   .lifetime_ms = config->settings->replica_ttl_seconds * 1000,
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .unreachable = true};
-    clock_cond_init(&replicas->phase_changed);
     clock_cond_init(&replicas->homes_changed);
     buf_puts(&replicas->admin_key, config->admin_key);
     buf_puts(&replicas->local_key, config->local_key);
@@ -272,19 +255,15 @@ void replicas_drain(struct replicas *replicas)
         return;
     SCOPED_LOCK(&replicas->mutex);
     replicas->draining = true;
-    pthread_cond_broadcast(&replicas->phase_changed);
+    periodic_wake(&replicas->heart); /* to tell the others at once */
+    periodic_wake(&replicas->keeper);
 }
 
 void replicas_close(struct replicas *replicas)
 {
     if (!replicas)
         return;
-    pthread_mutex_lock(&replicas->mutex);
-    replicas->closing = true;
-    pthread_cond_broadcast(&replicas->phase_changed);
-    pthread_mutex_unlock(&replicas->mutex);
-    if (replicas->has_heart)
-        pthread_join(replicas->heart, NULL);
+    periodic_stop(&replicas->heart);
     struct error ignored; /* It expires then. */
     records_replica_delete(replicas->records, replicas->id, &ignored);
     for (struct home *home = LIST_FIRST(&replicas->homes), *next; home; home = next) {

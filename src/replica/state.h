@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "base/periodic.h"
 #include "http/certificate.h"
 #include "http/server.h"
 #include "replica/home.h"
@@ -46,12 +47,10 @@ struct replicas {
     struct tenant tenants[TENANTS_MAX];
     size_t tenant_count;
     struct http_dispatcher dispatcher;
-    pthread_t heart, keeper;
-    bool has_heart, has_keeper;
+    struct periodic heart, keeper;
 
     pthread_mutex_t mutex;
-    pthread_cond_t phase_changed;
-    bool draining, ending_forwards, stopping, closing;
+    bool draining, ending_forwards;
     int64_t beat_ms;         /* when the last heartbeat that arrived was sent */
     int64_t steady_since_ms; /* since when none has been missed */
     bool unreachable;        /* the last one failed */

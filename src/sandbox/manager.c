@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "base/util.h"
 #include "sandbox/state.h"
 #include "store/backup.h"
@@ -61,18 +60,10 @@ static int collect(struct native *all, struct error *err)
     return records_shrink(all->records, err) < 0 ? -1 : more;
 }
 
-static bool pause_unless_closing(struct native *all, int64_t ms)
-{
-    SCOPED_LOCK(&all->mutex);
-    if (!all->closing)
-        clock_cond_wait(&all->closing_changed, &all->mutex, clock_now_ms() + ms);
-    return !all->closing;
-}
-
 static void *janitor_main(void *argument)
 {
     struct native *all = argument;
-    for (int result = 0; pause_unless_closing(all, result > 0 ? 1 : JANITOR_INTERVAL_MS);) {
+    for (int result = 0; periodic_wait(&all->janitor, result > 0 ? 1 : JANITOR_INTERVAL_MS);) {
         for (struct native_sandbox *expired; (expired = take_expired(all, clock_now_ms()));)
             sandbox_free(expired);
         struct error err;
@@ -93,11 +84,9 @@ static int start(const struct sandboxes_config *config, struct sandboxes **out, 
                            .records = config->records,
                            .blobs = config->blobs,
                            .host_revision = host_revision(config->settings),
-                           .mutex = PTHREAD_MUTEX_INITIALIZER,
-                           .has_janitor = config->records != NULL};
-    clock_cond_init(&all->closing_changed);
+                           .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (egress_open(config->settings, &all->egress, err) < 0 ||
-        (all->has_janitor && thread_start(&all->janitor, janitor_main, all, err) < 0)) {
+        (all->records && periodic_start(&all->janitor, janitor_main, all, err) < 0)) {
         egress_close(all->egress);
         return -1;
     }
@@ -108,20 +97,14 @@ static int start(const struct sandboxes_config *config, struct sandboxes **out, 
 static void stop(struct sandboxes *provider)
 {
     struct native *all = native_of(provider);
-    pthread_mutex_lock(&all->mutex);
-    all->closing = true;
-    pthread_cond_signal(&all->closing_changed);
-    pthread_mutex_unlock(&all->mutex);
-    if (all->has_janitor)
-        pthread_join(all->janitor, NULL);
-
+    periodic_stop(&all->janitor);
     for (struct native_sandbox *kept; (kept = take_expired(all, NO_DEADLINE));) {
         kept->disowned = records_are_shared(all->records); /* for another replica to keep */
         sandbox_free(kept);
     }
     /* A command's own service may never live long enough for the janitor to come round. */
     struct error ignored;
-    if (all->has_janitor)
+    if (all->records)
         collect(all, &ignored);
     egress_close(all->egress);
     free(all);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "base/periodic.h"
 #include "egress/egress.h"
 #include "sandbox/native.h"
 #include "sandbox/provider.h"
@@ -38,13 +39,10 @@ struct native {
     struct blobs *blobs;
     struct egress *egress;
     int64_t host_revision;
+    struct periodic janitor; /* only with records */
 
     pthread_mutex_t mutex;
-    pthread_cond_t closing_changed;
     LIST_HEAD(, native_sandbox) running;
-    bool closing;
-    bool has_janitor;
-    pthread_t janitor;
 };
 
 static inline struct native *native_of(struct sandboxes *all)

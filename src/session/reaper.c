@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/thread.h"
+#include "base/periodic.h"
 #include "base/util.h"
 #include "replica/home.h"
 #include "session/live.h"
@@ -17,10 +17,7 @@ struct reaper {
     struct sessions *sessions;
 
     pthread_mutex_t sweeping;
-    pthread_mutex_t mutex;
-    pthread_cond_t closing_changed;
-    bool closing;
-    pthread_t schedule;
+    struct periodic schedule;
 };
 
 struct sweep {
@@ -33,8 +30,7 @@ struct sweep {
 static bool is_closing(void *context)
 {
     struct reaper *reaper = context;
-    SCOPED_LOCK(&reaper->mutex);
-    return reaper->closing;
+    return periodic_is_stopping(&reaper->schedule);
 }
 
 /* Returns 0 if its user came back first. The record goes last: until then it is what lets the next
@@ -147,15 +143,6 @@ int reaper_sweep(struct reaper *reaper, bool dry_run, json_t *report, struct err
     return 0;
 }
 
-static bool await_next(struct reaper *reaper)
-{
-    int64_t due = clock_now_ms() + reaper->settings->session_reap_interval_seconds * 1000;
-    SCOPED_LOCK(&reaper->mutex);
-    while (!reaper->closing && clock_cond_wait(&reaper->closing_changed, &reaper->mutex, due))
-        continue;
-    return !reaper->closing;
-}
-
 /* Returns 1 if this replica is the one to sweep now. One sweep may outlast the interval. */
 static int claim_sweep(const struct reaper *reaper, struct home **home, struct error *err)
 {
@@ -170,6 +157,7 @@ static int claim_sweep(const struct reaper *reaper, struct home **home, struct e
 static void *schedule_main(void *argument)
 {
     struct reaper *reaper = argument;
+    int64_t interval_ms = reaper->settings->session_reap_interval_seconds * 1000;
     do {
         cleanup_json json_t *report = json_object();
         struct error err;
@@ -186,7 +174,7 @@ static void *schedule_main(void *argument)
         if (json_array_size(errors))
             log_warn("the reaper met %zu error(s); the first: %s", json_array_size(errors),
                      json_string_value(json_array_get(errors, 0)));
-    } while (await_next(reaper));
+    } while (periodic_wait(&reaper->schedule, interval_ms));
     return NULL;
 }
 
@@ -202,11 +190,9 @@ int reaper_open(const struct settings *settings, struct records *records, struct
                               .blobs = blobs,
                               .sandboxes = sandboxes,
                               .sessions = sessions,
-                              .sweeping = PTHREAD_MUTEX_INITIALIZER,
-                              .mutex = PTHREAD_MUTEX_INITIALIZER};
-    clock_cond_init(&reaper->closing_changed);
+                              .sweeping = PTHREAD_MUTEX_INITIALIZER};
     if (settings->session_reap_enabled &&
-        thread_start(&reaper->schedule, schedule_main, reaper, err) < 0)
+        periodic_start(&reaper->schedule, schedule_main, reaper, err) < 0)
         return -1;
     *out = TAKE(reaper);
     return 0;
@@ -216,11 +202,6 @@ void reaper_close(struct reaper *reaper)
 {
     if (!reaper)
         return;
-    pthread_mutex_lock(&reaper->mutex);
-    reaper->closing = true;
-    pthread_cond_signal(&reaper->closing_changed);
-    pthread_mutex_unlock(&reaper->mutex);
-    if (reaper->settings->session_reap_enabled)
-        pthread_join(reaper->schedule, NULL);
+    periodic_stop(&reaper->schedule);
     free(reaper);
 }

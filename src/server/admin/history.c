@@ -2,7 +2,7 @@
 #include "server/admin/history.h"
 
 #include "base/clock.h"
-#include "base/thread.h"
+#include "base/periodic.h"
 #include "base/util.h"
 #include "pool/admin.h"
 #include "pool/report.h"
@@ -22,12 +22,10 @@ struct sample {
 
 struct history {
     struct pool *pool;
-    pthread_t thread;
+    struct periodic sampler;
     struct totals totals; /* at the latest sample; the thread's alone */
 
     pthread_mutex_t mutex;
-    pthread_cond_t stop;
-    bool stopping;
     size_t taken;
     struct sample ring[HISTORY_SAMPLES];
 };
@@ -62,21 +60,12 @@ static void take_sample(struct history *history)
     history->ring[history->taken++ % HISTORY_SAMPLES] = sample;
 }
 
-/* Returns false if it is time to stop instead. */
-static bool await_next(struct history *history)
+static void *sampler_main(void *argument)
 {
-    int64_t due = clock_now_ms() + HISTORY_STEP_MS;
-    SCOPED_LOCK(&history->mutex);
-    while (!history->stopping && clock_cond_wait(&history->stop, &history->mutex, due))
-        continue;
-    return !history->stopping;
-}
-
-static void *sampler_main(void *history)
-{
+    struct history *history = argument;
     do
         take_sample(history);
-    while (await_next(history));
+    while (periodic_wait(&history->sampler, HISTORY_STEP_MS));
     return NULL;
 }
 
@@ -87,8 +76,7 @@ int history_start(struct pool *pool, struct history **out, struct error *err)
         return error_no_memory(err);
     history->pool = pool;
     pthread_mutex_init(&history->mutex, NULL);
-    clock_cond_init(&history->stop);
-    if (thread_start(&history->thread, sampler_main, history, err) < 0)
+    if (periodic_start(&history->sampler, sampler_main, history, err) < 0)
         return -1;
     *out = TAKE(history);
     return 0;
@@ -98,12 +86,7 @@ void history_stop(struct history *history)
 {
     if (!history)
         return;
-    pthread_mutex_lock(&history->mutex);
-    history->stopping = true;
-    pthread_cond_signal(&history->stop);
-    pthread_mutex_unlock(&history->mutex);
-    pthread_join(history->thread, NULL);
-    pthread_cond_destroy(&history->stop);
+    periodic_stop(&history->sampler);
     pthread_mutex_destroy(&history->mutex);
     free(history);
 }
