@@ -207,6 +207,23 @@ test("hostile names, files, ledger entries and traces stay text", async () => {
   assert.equal(trap.connections, 0);
 });
 
+test("large files are cut, not shown, or not offered", async () => {
+  const code = "yes | head -c 65537 >long; truncate -s 8388609 wide.png; truncate -s 513M huge";
+  await ok("POST", "/v1/run", { language: "bash", code, session: HOSTILE });
+  await link("Sessions").click();
+  await press("Search");
+  await link(HOSTILE).click();
+  for (const [name, words] of [
+    ["long", "This is the first 64"],
+    ["wide.png", "This file is not text."],
+    ["huge", "too large to download here"],
+  ]) {
+    await page.locator("#files").getByRole("link", { name, exact: true }).click();
+    await see("#files", words);
+    await page.goBack();
+  }
+});
+
 test("a cell's HTML and SVG run no script and reach no network", async () => {
   const attack = `<script>parent.document.title = "taken"; alert(1)</script>
     <img src="${trap.url}/img" onerror="alert(2)"><link rel="preconnect" href="${trap.url}">
