@@ -72,8 +72,7 @@ static void save_findings(struct delegation *delegation, const char *id, struct 
     cleanup_buf struct buf path = {0};
     struct error ignored;
     buf_printf(&path, "results/answer-%s.txt", id);
-    if (path.failed || scope_write_file(delegation->scope, path.data, words->data, words->length,
-                                        -1, &ignored) < 0)
+    if (path.failed || scope_write_file(delegation->scope, path.data, span_of(words), &ignored) < 0)
         return;
     memory_note_file(&delegation->kit.scope, path.data, words->length, "text", NULL);
     buf_printf(remarks, "\n[The whole answer is in %s/%s.]", SANDBOX_HOME, path.data);

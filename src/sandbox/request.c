@@ -3,11 +3,11 @@
 
 #include <string.h>
 
-#include "base/base64.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "egress/egress.h"
 #include "sandbox/path.h"
+#include "sandbox/transfer.h"
 #include "wire/messages.h"
 
 /* Each well within what execve takes. */
@@ -133,25 +133,11 @@ static int add_file(struct run_request *request, const char *path, bool executab
 
 static int read_file(struct run_request *request, const json_t *file, struct error *err)
 {
-    static const char *const fields[] = {"path", "text", "base64", "executable", NULL};
-    const char *path = NULL;
-    json_t *text = NULL;
-    json_t *base64 = NULL;
-    bool executable = false;
-    if (json_only_fields(file, fields, err) < 0 ||
-        json_field_string(file, "path", &path, err) < 0 ||
-        json_field(file, "text", JSON_STRING, &text, err) < 0 ||
-        json_field(file, "base64", JSON_STRING, &base64, err) < 0 ||
-        json_field_bool(file, "executable", &executable, err) < 0)
+    const char *path;
+    json_t *data;
+    bool executable;
+    if (file_from_json(file, &path, &data, &executable, err) < 0)
         return -1;
-    if (!path || !text == !base64)
-        return error_set(err, ERROR_INVALID,
-                         "a file has a \"path\", and either \"text\" or \"base64\"");
-
-    cleanup_buf struct buf bytes = {0};
-    if (base64 && base64_decode(base64, &bytes, err) < 0)
-        return -1;
-    json_t *data = text ? json_incref(text) : json_stringn_nocheck(buf_text(&bytes), bytes.length);
     return add_file(request, path, executable, data, err);
 }
 

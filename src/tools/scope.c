@@ -79,77 +79,25 @@ struct visit *scope_visit(const struct tool_scope *scope)
     return scope->lease ? scope->lease->visit : NULL;
 }
 
-struct reading {
-    const char *path;
-    size_t room;
-    struct buf *out;
-};
-
-static int check_room(const struct reading *reading, size_t size, struct error *err)
-{
-    if (size > reading->room)
-        return error_set(err, ERROR_TOO_LARGE, "%.300s is too large to read this way; use code",
-                         reading->path);
-    return 0;
-}
-
-static int begin_file(void *reading, int64_t size, int mode, struct error *err)
-{
-    (void)mode;
-    return check_room(reading, (size_t)MAX(size, 0), err);
-}
-
-static int keep_piece(void *context, const char *data, size_t size, struct error *err)
-{
-    struct reading *reading = context;
-    if (check_room(reading, size, err) < 0)
-        return -1;
-    reading->room -= size;
-    buf_append(reading->out, data, size);
-    return buf_check(reading->out, err);
-}
-
-static int refuse_folder(void *context, json_t *listing, struct error *err)
-{
-    (void)listing;
-    const struct reading *reading = context;
-    return error_set(err, ERROR_INVALID, "%.300s is a folder; use list_files", reading->path);
-}
-
 int scope_read_file(struct tool_scope *scope, const char *path, size_t limit, struct buf *out,
                     struct error *err)
 {
     struct sandbox *sandbox;
-    struct file_sink sink = {begin_file, keep_piece, refuse_folder,
-                             &(struct reading){path, limit, out}};
-    return scope_sandbox(scope, &sandbox, err) < 0 ? -1
-                                                   : backend_read_file(sandbox, path, &sink, err);
+    cleanup_json json_t *listing = NULL;
+    struct kept_file file = {.bytes = out, .room = limit, .listing = &listing};
+    const struct file_sink sink = file_sink_of(&file);
+    if (scope_sandbox(scope, &sandbox, err) < 0 || backend_read_file(sandbox, path, &sink, err) < 0)
+        return file.is_too_large ? error_set(err, ERROR_TOO_LARGE,
+                                             "%.300s is too large to read this way; use code", path)
+                                 : -1;
+    return listing ? error_set(err, ERROR_INVALID, "%.300s is a folder; use list_files", path) : 0;
 }
 
-struct writing {
-    const char *data;
-    size_t left;
-};
-
-static ssize_t give_piece(void *context, char *data, size_t size, struct error *err)
-{
-    (void)err;
-    struct writing *writing = context;
-    size_t length = MIN(size, writing->left);
-    if (length) {
-        memcpy(data, writing->data, length);
-        writing->data += length;
-        writing->left -= length;
-    }
-    return (ssize_t)length;
-}
-
-int scope_write_file(struct tool_scope *scope, const char *path, const void *data, size_t size,
-                     int mode, struct error *err)
+int scope_write_file(struct tool_scope *scope, const char *path, struct span data,
+                     struct error *err)
 {
     struct sandbox *sandbox;
-    struct file_source source = {
-        .mode = mode, .read = give_piece, .context = &(struct writing){data, size}};
+    const struct file_source source = file_source_of(&data, -1);
     return scope_sandbox(scope, &sandbox, err) < 0
                ? -1
                : backend_write_file(sandbox, path, &source, err);

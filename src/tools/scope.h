@@ -51,11 +51,11 @@ bool scope_was_refused(const struct tool_scope *scope);
 struct visit *scope_visit(const struct tool_scope *scope);
 
 /* These take the sandbox. Paths are clean, as sandbox_path_clean leaves them. A file of more than
- * `limit` bytes is ERROR_TOO_LARGE, and a folder is ERROR_INVALID. `mode` may be -1. */
+ * `limit` bytes is ERROR_TOO_LARGE, and a folder is ERROR_INVALID. */
 int scope_read_file(struct tool_scope *scope, const char *path, size_t limit, struct buf *out,
                     struct error *err);
-int scope_write_file(struct tool_scope *scope, const char *path, const void *data, size_t size,
-                     int mode, struct error *err);
+int scope_write_file(struct tool_scope *scope, const char *path, struct span data,
+                     struct error *err);
 
 /* Adds a clean path to `written`, if the scope has that. */
 void scope_note_written(const struct tool_scope *scope, const char *path);

@@ -17,16 +17,13 @@
 struct gathering {
     struct sandbox *sandbox;
     const json_t *patterns;
-    int64_t room;
+    size_t room;
     int64_t deadline_ms;
     size_t seen;
     json_t *matched; /* an object whose keys are patterns */
     json_t *folders; /* to list, each with a slash at its end; the home folder is "" */
     json_t *files;
     json_t *errors;
-
-    struct buf data; /* of the file that is being read */
-    bool executable;
 };
 
 static void gathering_free(struct gathering *gathering)
@@ -35,7 +32,6 @@ static void gathering_free(struct gathering *gathering)
     json_decref(gathering->folders);
     json_decref(gathering->files);
     json_decref(gathering->errors);
-    buf_free(&gathering->data);
 }
 
 /* Whether the pattern names the path or a folder above it, as a glob or literally. */
@@ -74,38 +70,26 @@ static bool may_hold_match(const struct gathering *gathering, const char *folder
     return false;
 }
 
-static int begin_file(void *context, int64_t size, int mode, struct error *err)
+static int refuse_irregular(struct error *err)
 {
-    struct gathering *gathering = context;
-    if (size > gathering->room)
-        return error_set(err, ERROR_TOO_LARGE, "it does not fit in SANDBOX_CELL_DOWNLOAD_BYTES");
-    gathering->room -= size;
-    gathering->executable = mode & S_IXUSR;
-    return 0;
-}
-
-static int add_piece(void *context, const char *data, size_t size, struct error *err)
-{
-    struct gathering *gathering = context;
-    buf_append(&gathering->data, data, size);
-    return buf_check(&gathering->data, err);
-}
-
-static int refuse_folder(void *context, json_t *listing, struct error *err)
-{
-    (void)context, (void)listing;
     return error_set(err, ERROR_INVALID, "it is not a regular file");
 }
 
 static int fetch(struct gathering *gathering, const char *path, struct error *err)
 {
-    const struct file_sink sink = {begin_file, add_piece, refuse_folder, gathering};
-    buf_truncate(&gathering->data, 0);
-    if (backend_read_file(gathering->sandbox, path, &sink, err) < 0)
-        return -1;
+    cleanup_buf struct buf data = {0};
+    cleanup_json json_t *listing = NULL;
+    struct kept_file kept = {.bytes = &data, .room = gathering->room, .listing = &listing};
+    const struct file_sink sink = file_sink_of(&kept);
+    int result = backend_read_file(gathering->sandbox, path, &sink, err);
+    gathering->room = kept.room;
+    if (kept.is_too_large)
+        return error_set(err, ERROR_TOO_LARGE, "it does not fit in SANDBOX_CELL_DOWNLOAD_BYTES");
+    if (result < 0 || listing)
+        return listing ? refuse_irregular(err) : -1;
     json_t *file =
-        json_pack("{s:s, s:b, s:o}", "path", path, "executable", gathering->executable, "base64",
-                  base64_encode(buf_text(&gathering->data), gathering->data.length));
+        json_pack("{s:s, s:b, s:o}", "path", path, "executable", (kept.mode & S_IXUSR) != 0,
+                  "base64", base64_encode(buf_text(&data), data.length));
     return json_array_append_new(gathering->files, file) < 0 ? error_no_memory(err) : 0;
 }
 
@@ -132,8 +116,7 @@ static int visit(struct gathering *gathering, const char *path, const char *type
         return 0;
     }
     struct error why;
-    if ((strcmp(type, "file") == 0 ? fetch(gathering, path, &why)
-                                   : refuse_folder(NULL, NULL, &why)) < 0 &&
+    if ((strcmp(type, "file") == 0 ? fetch(gathering, path, &why) : refuse_irregular(&why)) < 0 &&
         json_array_size(gathering->errors) < MESSAGE_MAX_FILES)
         json_push_text(gathering->errors, "%s: %s", path, why.message);
     return check_time(gathering, err);
@@ -166,7 +149,7 @@ int remote_gather(struct sandbox *handle, const struct run_request *request, jso
     __attribute__((cleanup(gathering_free))) struct gathering gathering = {
         .sandbox = handle,
         .patterns = request->get,
-        .room = request->download_bytes,
+        .room = (size_t)request->download_bytes,
         .deadline_ms = clock_now_ms() + GATHER_PATIENCE_MS,
         .matched = json_object(),
         .folders = json_pack("[s]", ""),

@@ -33,36 +33,14 @@ int remote_check_run(const struct run_request *request, struct error *err)
                 : 0;
 }
 
-struct bytes {
-    const char *data;
-    size_t left;
-};
-
-static struct bytes bytes_of(const json_t *string)
-{
-    return (struct bytes){json_string_value(string), json_string_length(string)};
-}
-
-static ssize_t read_bytes(void *context, char *data, size_t size, struct error *err)
-{
-    (void)err;
-    struct bytes *bytes = context;
-    size = MIN(size, bytes->left);
-    memcpy(data, bytes->data, size);
-    *bytes = (struct bytes){bytes->data + size, bytes->left - size};
-    return (ssize_t)size;
-}
-
 static int put_files(struct sandbox *handle, const json_t *files, const struct caller *caller,
                      struct error *err)
 {
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
-        struct bytes bytes = bytes_of(json_object_get(file, "data"));
-        struct file_source source = {
-            .mode = json_is_true(json_object_get(file, "executable")) ? 0755 : -1,
-            .read = read_bytes,
-            .context = &bytes};
+        struct span bytes = span_of_field(file, "data");
+        const struct file_source source =
+            file_source_of(&bytes, json_is_true(json_object_get(file, "executable")) ? 0755 : -1);
         if (remote_caller_left(caller))
             return error_set(err, ERROR_CANCELLED, "the caller left");
         if (remote_write_file(handle, json_get_text(file, "path"), &source, err) < 0)
@@ -84,8 +62,8 @@ static int spawn_long_script(struct remote_sandbox *sandbox, const json_t *messa
                              struct output *output, struct error *err)
 {
     char path[] = SCRIPT_PREFIX "0123456789abcdef";
-    struct bytes code = bytes_of(json_object_get(message, "code"));
-    struct file_source source = {.read = read_bytes, .context = &code};
+    struct span code = span_of_field(message, "code");
+    const struct file_source source = file_source_of(&code, -1);
     if (random_hex(path + strlen(SCRIPT_PREFIX), sizeof path - strlen(SCRIPT_PREFIX), err) < 0 ||
         remote_upload(sandbox, path, &source, err) < 0)
         return -1;

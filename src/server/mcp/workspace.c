@@ -28,53 +28,22 @@ int workspace_close(struct workspace *workspace, int result, struct error *err)
     return result;
 }
 
-struct reading {
-    struct buf *bytes;
-    json_t **listing;
-};
-
-static int check_size(const struct reading *reading, size_t more, struct error *err)
-{
-    if (!reading->bytes)
-        return error_set(err, ERROR_NOT_FOUND, "that is not a folder");
-    if (more > WORKSPACE_FILE_MAX_BYTES - reading->bytes->length)
-        return error_set(err, ERROR_TOO_LARGE,
-                         "a resource may have %zu MiB; read this file with code, or `berth cp` it",
-                         WORKSPACE_FILE_MAX_BYTES / MIB);
-    return 0;
-}
-
-static int begin(void *reading, int64_t size, int mode, struct error *err)
-{
-    (void)mode;
-    return check_size(reading, (size_t)MAX(size, 0), err);
-}
-
-static int keep_bytes(void *context, const char *data, size_t size, struct error *err)
-{
-    const struct reading *reading = context;
-    if (check_size(reading, size, err) < 0)
-        return -1;
-    buf_append(reading->bytes, data, size);
-    return buf_check(reading->bytes, err);
-}
-
-static int keep_listing(void *context, json_t *listing, struct error *err)
-{
-    const struct reading *reading = context;
-    return (*reading->listing = json_incref(listing)) ? 0 : error_no_memory(err);
-}
-
 int workspace_read(const struct workspace *workspace, const char *path, struct buf *bytes,
                    json_t **listing, struct error *err)
 {
     const struct session_view *view = &workspace->view;
-    struct file_sink sink = {begin, keep_bytes, keep_listing, &(struct reading){bytes, listing}};
+    struct kept_file file = {.bytes = bytes, .room = WORKSPACE_FILE_MAX_BYTES, .listing = listing};
+    const struct file_sink sink = file_sink_of(&file);
     cleanup_buf struct buf clean = {0};
     if (sandbox_path_clean(*path ? path : ".", &clean, err) < 0)
         return -1;
-    if (workspace->visit)
-        return backend_read_file(visit_sandbox(workspace->visit), clean.data, &sink, err);
-    return sandbox_read_stored(workspace->sandboxes, view->has_sandbox ? view->sandbox.id : "",
-                               clean.data, &sink, err);
+    const char *id = view->has_sandbox ? view->sandbox.id : "";
+    int result = workspace->visit
+                     ? backend_read_file(visit_sandbox(workspace->visit), clean.data, &sink, err)
+                     : sandbox_read_stored(workspace->sandboxes, id, clean.data, &sink, err);
+    if (file.is_too_large)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "a resource may have %zu MiB; read this file with code, or `berth cp` it",
+                         WORKSPACE_FILE_MAX_BYTES / MIB);
+    return result;
 }

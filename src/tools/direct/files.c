@@ -155,7 +155,7 @@ int tool_write_file(struct tool_scope *scope, json_t *arguments, struct tool_res
         return error_set(err, ERROR_INVALID, "\"path\" must name a file, not a folder");
 
     struct span bytes = span_of_string(content);
-    if (scope_write_file(scope, path.data, bytes.data, bytes.length, -1, err) < 0)
+    if (scope_write_file(scope, path.data, bytes, err) < 0)
         return -1;
     cleanup_buf struct buf shape = {0};
     preview_line(bytes, &shape);

@@ -125,7 +125,7 @@ int spill_write_file(struct tool_scope *scope, const char *path, struct span dat
         return error_set(err, ERROR_CONFLICT,
                          "SANDBOX_SESSION_PERSIST is false, so outside a turn no file outlasts "
                          "its call");
-    return scope_write_file(scope, path, data.data, data.length, -1, err);
+    return scope_write_file(scope, path, data, err);
 }
 
 int spill_write(const struct spill *spill, struct tool_scope *scope, const char *tool,

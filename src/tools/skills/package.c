@@ -3,11 +3,12 @@
 
 #include <fnmatch.h>
 #include <openssl/sha.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/base64.h"
+#include "base/hex.h"
 #include "base/utf8.h"
+#include "sandbox/transfer.h"
 
 void package_free(struct package *package)
 {
@@ -119,25 +120,14 @@ json_t *package_to_json(const struct package *package)
 
 static int add_from_json(struct package *package, const json_t *file, struct error *err)
 {
-    static const char *const fields[] = {"path", "text", "base64", "executable", NULL};
-    const char *path = json_c_string(json_object_get(file, "path"));
-    json_t *text = json_object_get(file, "text");
-    json_t *base64 = json_object_get(file, "base64");
-    if (!path || !json_is_string(text ? text : base64) || (text && base64))
-        return error_set(err, ERROR_INVALID,
-                         "each of \"files\" has a \"path\", and either \"text\" or \"base64\"");
-
-    cleanup_buf struct buf data = {0};
-    bool executable = false;
-    if (text)
-        buf_append(&data, json_string_value(text), json_string_length(text));
-    if (json_only_fields(file, fields, err) < 0 ||
-        json_field_bool(file, "executable", &executable, err) < 0 ||
-        (base64 && base64_decode(base64, &data, err) < 0) || buf_check(&data, err) < 0)
-        return error_wrap(err, "%.255s", path);
-    return package_skips(path)
-               ? 0
-               : package_add(package, path, buf_text(&data), data.length, executable, err);
+    const char *path;
+    cleanup_json json_t *data = NULL;
+    bool executable;
+    if (file_from_json(file, &path, &data, &executable, err) < 0)
+        return error_wrap(err, "%.255s", path ? path : "in \"files\"");
+    return package_skips(path) ? 0
+                               : package_add(package, path, json_string_value(data),
+                                             json_string_length(data), executable, err);
 }
 
 int package_from_json(struct package *package, const json_t *files, struct error *err)
@@ -172,8 +162,7 @@ static void digest_of(const char *data, size_t size, char hex[PACKAGE_DIGEST_SIZ
 {
     unsigned char bytes[SHA256_DIGEST_LENGTH];
     SHA256((const unsigned char *)data, size, bytes);
-    for (size_t i = 0; i < sizeof bytes; i++)
-        snprintf(hex + 2 * i, 3, "%02x", bytes[i]);
+    hex_encode(hex, PACKAGE_DIGEST_SIZE, bytes);
 }
 
 static int check_folders(const struct package *package, const char *path, struct error *err)

@@ -91,7 +91,7 @@ int stage_ensure(struct tool_scope *scope, const json_t *plugin, struct buf *not
                          json_get_text(plugin, "name"));
     if (kept < 0 ||
         random_hex(path + strlen(BUNDLE_NAME), sizeof path - strlen(BUNDLE_NAME), err) < 0 ||
-        scope_write_file(scope, path, bundle.data, bundle.length, -1, err) < 0)
+        scope_write_file(scope, path, span_of(&bundle), err) < 0)
         return -1;
     return check(scope, plugin, path, notice, err) < 0 ? -1 : 0;
 }
