@@ -6,7 +6,7 @@ supervise_script = custom_target(
 )
 remote_sources = files(
   'e2b/address.c', 'e2b/call.c', 'e2b/control.c', 'e2b/files.c', 'e2b/gather.c',
-  'e2b/output.c', 'e2b/process.c', 'e2b/python.c', 'e2b/run.c',
+  'e2b/listing.c', 'e2b/output.c', 'e2b/process.c', 'e2b/python.c', 'e2b/run.c',
 ) + supervise_script
 sandbox_deps = [egress_dep, http_dep, pool_dep, store_dep, zstd, dependency('libarchive')]
 sandbox_lib = static_library(

@@ -13,8 +13,8 @@ server_lib = static_library(
   'actions.c',
   'api/access.c', 'api/files.c', 'api/keys.c', 'api/plugins.c', 'api/pool.c', 'api/routes.c',
   'api/run.c', 'api/sessions.c', 'api/templates.c',
-  'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', openapi_file, e2b_sources,
-  admin_sources,
+  'api/terminal.c', 'api/tools.c', mcp_sources, 'service.c', 'state_dir.c', 'state_service.c',
+  openapi_file, e2b_sources, admin_sources,
   dependencies: server_deps,
 )
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)

@@ -4,6 +4,7 @@
  *     service.json   the address and a key for commands on this machine; locked while it is true
  *     embedded.log   what the last embedded service had to say
  *     copies/        what `berth mcp --project` has copied, a file for each folder and session
+ *     templates/     see template/template.h
  *     data/          all that the service itself writes
  *
  * A service started as root gives only data/ to its unprivileged id, so it cannot mislead root's

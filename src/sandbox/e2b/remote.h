@@ -2,7 +2,8 @@
  *
  *     address.c    the settings, and where requests go
  *     call.c       one request: credentials, bounds, retries, errors
- *     control.c    the control plane: create, connect, pause, kill, describe, list
+ *     control.c    the control plane: create, connect, pause, kill, describe
+ *     listing.c    and its list of paused sandboxes
  *     run.c        a run from end to end, by python.c (/execute) or process.c (process.Process)
  *     output.c     what a run says, within the limits, and its reply
  *     files.c      /files and filesystem.Filesystem
@@ -22,6 +23,8 @@
 #define REMOTE_SECRET_SIZE 513
 #define REMOTE_DOMAIN_SIZE 260
 #define REMOTE_IDLE_CLIENTS 16
+
+#define REMOTE_TAG_DEPLOYMENT "berth_deployment" /* in a sandbox's metadata */
 
 #define REMOTE_PORT_ENVD 49983
 #define REMOTE_PORT_INTERPRETER 49999
@@ -85,6 +88,12 @@ void remote_close(struct sandbox *sandbox);
 int remote_keep_running(struct remote_sandbox *sandbox, int64_t ms, struct error *err);
 /* After one: passes `result` on, and if the sandbox has failed us finds out whether it is gone. */
 int remote_checked(struct remote_sandbox *sandbox, int result, const struct error *err);
+/* From the control plane's object for a sandbox. */
+int remote_read_info(const json_t *object, struct sandbox_info *info, struct error *err);
+
+/* listing.c */
+int remote_list_paused(struct sandboxes *all, const char *deployment, struct buf *cursor,
+                       struct buf *out, struct error *err);
 
 /* run.c */
 
