@@ -63,7 +63,7 @@ static const struct {
     unsigned when;
     tool_handler *run; /* NULL for call_tool, which only unwraps another call */
 } own_tools[] = {
-    {"run_python", ALWAYS, tool_run_python}, {"run_bash", ALWAYS, run_bash},
+    {"run_python", ALWAYS, cell_run},        {"run_bash", ALWAYS, run_bash},
     {"read_file", READING, tool_read_file},  {"preview_file", PREVIEWING, preview_file},
     {"write_file", ALWAYS, tool_write_file}, {"list_files", ALWAYS, tool_list_files},
     {"find_tools", SEARCH, kit_find_tools},  {"find_skills", SKILLS, kit_find_skills},

@@ -38,12 +38,7 @@ int wording_tool(const char *name, json_t **definition, struct error *err)
 void wording_quote(struct buf *out, struct span text, size_t limit)
 {
     struct span head = model_text_head(text, limit);
-    for (size_t i = 0; i < head.length; i++) {
-        if (head.data[i] == '<')
-            buf_puts(out, "&lt;");
-        else
-            buf_append(out, (unsigned char)head.data[i] < ' ' ? " " : &head.data[i], 1);
-    }
+    model_text_inert(out, head);
     buf_puts(out, head.length < text.length ? "..." : "");
 }
 

@@ -10,8 +10,7 @@ const char *wording_prompt(const char *name);
 /* The MCP Tool in tools/NAME.json, or else the toolbox's own, for the caller to own. */
 int wording_tool(const char *name, json_t **definition, struct error *err);
 
-/* Appends about `limit` bytes of the text's start, on one line and with no "<", so that it can
- * neither close a fence nor pass for another entry. */
+/* Appends about `limit` bytes of the text's start, as model_text_inert does. */
 void wording_quote(struct buf *out, struct span text, size_t limit);
 
 /* Appends the text within `limit` bytes: if it is longer, its two ends and a line between them. */

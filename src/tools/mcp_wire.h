@@ -5,6 +5,18 @@
 #include "base/json.h"
 #include "base/json_scan.h"
 
+/* Revisions are dates, and compare as text. */
+#define MCP_STATELESS "2026-07-28"
+#define MCP_LAST_WITH_HANDSHAKE "2025-11-25"
+#define MCP_LAST_WITH_BATCHES "2025-03-26"
+/* Those that begin with `initialize`, the newest first. */
+#define MCP_HANDSHAKE_REVISIONS \
+    MCP_LAST_WITH_HANDSHAKE, "2025-06-18", MCP_LAST_WITH_BATCHES, "2024-11-05"
+
+#define MCP_META(name) "io.modelcontextprotocol/" name
+#define MCP_CLIENT_HEADER "Mcp-Session-Id"
+#define MCP_REVISION_HEADER "MCP-Protocol-Version"
+
 enum rpc_code {
     RPC_PARSE_ERROR = -32700,
     RPC_INVALID_REQUEST = -32600,

@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "session/ledger.h"
+#include "tools/direct/model_text.h"
 #include "tools/tool.h"
 #include "wire/messages.h"
 
@@ -117,19 +118,11 @@ int memory_disclosed_tools(struct tool_scope *scope, json_t *tools, struct error
     return 0;
 }
 
-/* On one line and with no "<", so that it can neither close the fence nor pass for another entry.
- */
 static void put_field(struct buf *line, const char *before, const json_t *entry, const char *name)
 {
-    const json_t *field = json_object_get(entry, name);
-    const char *text = json_string_value(field);
-    buf_puts(line, json_string_length(field) ? before : "");
-    for (size_t i = 0; i < json_string_length(field); i++) {
-        if (text[i] == '<')
-            buf_puts(line, "&lt;");
-        else
-            buf_append(line, (unsigned char)text[i] < ' ' ? " " : &text[i], 1);
-    }
+    struct span text = span_of_field(entry, name);
+    buf_puts(line, text.length ? before : "");
+    model_text_inert(line, text);
 }
 
 static void put_receipt(struct buf *line, const json_t *entry)

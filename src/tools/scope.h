@@ -27,8 +27,8 @@ struct tool_scope {
     /* A delegation's count of tokens returned inline. If NULL, the turn's is used, if any. */
     int64_t *inline_tokens;
 
-    /* If set, it is told what a long call is doing. `total` is 0 if it is not known, and `done`
-     * negative if only the message is. */
+    /* If set, it is told on the scope's thread what a long call is doing. `total` is 0 if it is not
+     * known, and `done` negative if only the message is. */
     void (*on_progress)(void *context, double done, double total, const char *message);
     void *progress_context;
 

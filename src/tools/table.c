@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "sandbox/sandboxes.h"
+#include "tools/direct/cell.h"
 #include "tools/direct/relay.h"
 #include "tools/results/deliver.h"
 #include "tools/tool.h"
@@ -27,8 +28,8 @@ static const struct {
     unsigned where;
     tool_handler *run;
 } built_in[] = {
-    {"run_code", WORKSPACE, tool_run_code},
-    {"run_python", DIRECT, tool_run_python},
+    {"run_code", WORKSPACE, cell_run},
+    {"run_python", DIRECT, cell_run},
     {"read_workspace", WORKSPACE, tool_read_workspace},
     {"edit_workspace", WORKSPACE | NATIVE, tool_edit_workspace},
     {"read_file", DIRECT, tool_read_file},

@@ -48,7 +48,7 @@ void tool_result_free(struct tool_result *result);
 typedef int tool_handler(struct tool_scope *scope, json_t *arguments, struct tool_result *result,
                          struct error *err);
 
-tool_handler tool_run_code, tool_run_python, tool_read_file, tool_write_file, tool_list_files;
+tool_handler tool_read_file, tool_write_file, tool_list_files;
 tool_handler tool_read_workspace, tool_edit_workspace;
 tool_handler tool_run_script;
 

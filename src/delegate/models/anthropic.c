@@ -185,7 +185,7 @@ static bool read_reply(struct span body, struct draft *draft)
     return true;
 }
 
-const struct provider anthropic_provider = {
+const struct model_provider anthropic_provider = {
     .name = "anthropic",
     .default_url = "https://api.anthropic.com",
     .endpoint = "/messages",

@@ -5,7 +5,7 @@
 #include "http/client.h"
 
 struct model {
-    const struct provider *provider;
+    const struct model_provider *provider;
     struct dialect dialect; /* what each line starts with */
     const char *key;        /* or "" */
     struct buf url;

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "delegate/models/internal.h"
 
-static const struct provider *const providers[] = {&openai_provider, &anthropic_provider};
+static const struct model_provider *const providers[] = {&openai_provider, &anthropic_provider};
 
 static void free_url(CURLU **url)
 {
@@ -40,7 +40,7 @@ static bool is_loopback(const char *host)
 }
 
 /* People give a server's root, its /v1, or the whole endpoint. */
-static void complete_path(const struct provider *provider, struct buf *path)
+static void complete_path(const struct model_provider *provider, struct buf *path)
 {
     while (ends_with(path, "/"))
         buf_truncate(path, path->length - 1);
@@ -124,7 +124,7 @@ static int configure(struct model *model, const struct settings *settings, struc
 int model_open(const struct settings *settings, struct model **out, struct error *err)
 {
     *out = NULL;
-    const struct provider *provider = NULL;
+    const struct model_provider *provider = NULL;
     for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
         if (strcmp(providers[i]->name, settings->llm_provider) == 0)
             provider = providers[i];

@@ -17,8 +17,7 @@ struct model;
 
 #define MODEL_NOT_CONFIGURED                                                                    \
     "no model is configured: set SANDBOX_LLM_MODEL for the service, with SANDBOX_LLM_PROVIDER " \
-    "(openai "                                                                                  \
-    "or anthropic), SANDBOX_LLM_BASE_URL and SANDBOX_LLM_API_KEY as it needs"
+    "(openai or anthropic), SANDBOX_LLM_BASE_URL and SANDBOX_LLM_API_KEY as it needs"
 
 /* Checks the settings, which it borrows, and sends nothing. *out is NULL if they name no model. */
 int model_open(const struct settings *settings, struct model **out, struct error *err);

@@ -219,7 +219,7 @@ static bool read_reply(struct span body, struct draft *draft)
     return true;
 }
 
-const struct provider openai_provider = {
+const struct model_provider openai_provider = {
     .name = "openai",
     .default_url = "https://api.openai.com/v1",
     .endpoint = "/chat/completions",

@@ -31,7 +31,7 @@ struct draft {
     struct model_usage usage;
 };
 
-struct provider {
+struct model_provider {
     const char *name;
     const char *default_url;
     const char *endpoint;   /* what follows /v1 */
@@ -44,7 +44,7 @@ struct provider {
     bool (*read)(struct span body, struct draft *draft);
 };
 
-extern const struct provider openai_provider, anthropic_provider;
+extern const struct model_provider openai_provider, anthropic_provider;
 
 /* Writing. The put functions append `before` as it is, and then a JSON value. */
 

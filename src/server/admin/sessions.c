@@ -40,12 +40,6 @@ static json_t *describe(const struct session_view *view, const json_t *accounts)
     return json_object_update_new(session, whose) < 0 ? NULL : TAKE(session);
 }
 
-static const char *query_text(const struct http_call *call, const char *name)
-{
-    const char *text = http_query(call, name);
-    return text ? text : "";
-}
-
 /* A cursor is "UPDATED_AT-ID" of the last session of a page. */
 static int read_cursor(const char *cursor, struct session_search *search, struct error *err)
 {
@@ -60,11 +54,11 @@ static int read_cursor(const char *cursor, struct session_search *search, struct
 static int read_search(const struct http_call *call, char owner[OWNER_SIZE],
                        struct session_search *search, struct error *err)
 {
-    const char *account = query_text(call, "account");
-    const char *member = query_text(call, "member");
-    const char *cursor = query_text(call, "after");
+    const char *account = api_query_text(call, "account");
+    const char *member = api_query_text(call, "member");
+    const char *cursor = api_query_text(call, "after");
     *search = (struct session_search){.owner = owner,
-                                      .name_part = query_text(call, "name"),
+                                      .name_part = api_query_text(call, "name"),
                                       .before = INT64_MAX,
                                       .before_id = "",
                                       .limit = PAGE_DEFAULT};

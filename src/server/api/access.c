@@ -101,6 +101,12 @@ int api_body(const struct api *api, struct http_call *call, const char *const fi
     return json_only_fields(*body, fields, err);
 }
 
+const char *api_query_text(const struct http_call *call, const char *name)
+{
+    const char *text = http_query(call, name);
+    return text ? text : "";
+}
+
 int api_query_number(const struct http_call *call, const char *name, int base, int64_t min,
                      int64_t max, int64_t *value, struct error *err)
 {

@@ -29,7 +29,7 @@ struct api {
 };
 
 extern const struct http_face api_face;
-/* These have the same context. */
+/* It has the same context. */
 extern const struct http_face mcp_face;
 
 int api_authorize(void *context, const struct http_call *call, enum http_access access,
@@ -60,6 +60,8 @@ bool api_has_only_live_files(const struct api *api, const struct session_view *v
 /* Answers the call with a file or a listing. */
 struct file_sink api_file_sink(struct http_call *call);
 
+/* "" if the query does not have `name`. */
+const char *api_query_text(const struct http_call *call, const char *name);
 /* Leaves `value` alone if the query does not have `name`. */
 int api_query_number(const struct http_call *call, const char *name, int base, int64_t min,
                      int64_t max, int64_t *value, struct error *err);

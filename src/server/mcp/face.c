@@ -1,6 +1,7 @@
 /* MCP's endpoint: a POST holds a message or a batch, and gets JSON or a stream of events. */
 #include <string.h>
 
+#include "base/hex.h"
 #include "base/random.h"
 #include "base/utf8.h"
 #include "base/util.h"
@@ -118,9 +119,9 @@ static void name_subject(void *context, const struct http_call *call, struct buf
     if (subject->length || !client)
         return;
     struct key_digest digest = key_digest(client);
-    buf_printf(subject, "mcp/%s/", json_get_text(http_identity(call), "owner"));
-    for (size_t i = 0; i < CLIENT_ID_SIZE / 2; i++)
-        buf_printf(subject, "%02x", digest.bytes[i]);
+    char hex[CLIENT_ID_SIZE];
+    hex_encode(hex, sizeof hex, digest.bytes);
+    buf_printf(subject, "mcp/%s/%s", json_get_text(http_identity(call), "owner"), hex);
 }
 
 /* GET and DELETE get 405, which tells a client that there is no stream to hold, and nothing to end.

@@ -10,15 +10,6 @@
 #include "server/api/api.h"
 #include "tools/mcp_wire.h"
 
-/* Revisions are dates, and compare as text. */
-#define MCP_STATELESS "2026-07-28"
-#define MCP_LAST_WITH_HANDSHAKE "2025-11-25"
-#define MCP_LAST_WITH_BATCHES "2025-03-26"
-
-#define MCP_META(name) "io.modelcontextprotocol/" name
-#define MCP_CLIENT_HEADER "Mcp-Session-Id"
-#define MCP_REVISION_HEADER "MCP-Protocol-Version"
-
 /* One message, and what has become of it. */
 struct mcp_request {
     struct api *api;

@@ -5,8 +5,7 @@
 #include "base/util.h"
 #include "server/mcp/mcp.h"
 
-static const char *const revisions[] = {MCP_STATELESS, MCP_LAST_WITH_HANDSHAKE, "2025-06-18",
-                                        MCP_LAST_WITH_BATCHES, "2024-11-05"};
+static const char *const revisions[] = {MCP_STATELESS, MCP_HANDSHAKE_REVISIONS};
 
 static const char *find_revision(const char *name)
 {

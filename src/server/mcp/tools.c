@@ -36,9 +36,8 @@ int mcp_list_tools(struct mcp_request *request, json_t *result, struct error *er
 struct progress {
     struct http_call *call;
     json_t *token;
-    pthread_mutex_t mutex; /* A copy of the scope may report from another thread. */
-    double last;           /* negative before the first */
-    bool measured;         /* the tool has given a number */
+    double last;   /* negative before the first */
+    bool measured; /* the tool has given a number */
 };
 
 /* The protocol wants each value above the last, also where only the message is new. */
@@ -70,7 +69,6 @@ static json_t *shortened(const char *message)
 static void send_progress(void *context, double done, double total, const char *message)
 {
     struct progress *progress = context;
-    SCOPED_LOCK(&progress->mutex);
     if (http_events_backlog(progress->call) > PROGRESS_BACKLOG_MAX_BYTES ||
         !advance(progress, done, message != NULL))
         return;
@@ -140,7 +138,6 @@ int mcp_call_tool(struct mcp_request *request, json_t *result, struct error *err
     struct progress progress = {
         .call = request->call,
         .token = json_object_get(json_object_get(request->params, "_meta"), "progressToken"),
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
         .last = -1};
     if (http_wants_events(request->call) &&
         (json_is_string(progress.token) || json_is_number(progress.token))) {

@@ -12,8 +12,6 @@
 
 /* Room for the lines that follow a part of a file, or of a listing. */
 #define FOOTNOTE_BYTES 256
-/* As git does, take a file for binary if a NUL comes this early. */
-#define SNIFFED_BYTES 8000
 
 static int read_path(const json_t *arguments, struct buf *clean, struct error *err)
 {
@@ -56,8 +54,9 @@ static int begin_window(void *window, int64_t size, int mode, struct error *err)
 static int fill_window(void *context, const char *data, size_t size, struct error *err)
 {
     struct window *window = context;
-    if (window->seen < SNIFFED_BYTES)
-        window->is_binary = memchr(data, 0, MIN(size, (size_t)(SNIFFED_BYTES - window->seen)));
+    if (window->seen < MODEL_SNIFFED_BYTES)
+        window->is_binary =
+            memchr(data, 0, MIN(size, (size_t)(MODEL_SNIFFED_BYTES - window->seen)));
     size_t skipped = (size_t)MIN(MAX(window->offset - window->seen, 0), (int64_t)size);
     window->seen += (int64_t)size;
     buf_append(&window->bytes, data + skipped, size - skipped);

@@ -47,6 +47,16 @@ void model_text_plain(struct buf *out, struct span text)
     }
 }
 
+void model_text_inert(struct buf *out, struct span text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] == '<')
+            buf_puts(out, "&lt;");
+        else
+            buf_append(out, (unsigned char)text.data[i] < ' ' ? " " : &text.data[i], 1);
+    }
+}
+
 void model_text_settled(struct buf *out, struct span text)
 {
     const char *end = span_end(text);

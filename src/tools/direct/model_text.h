@@ -4,6 +4,9 @@
 #include "base/json_scan.h"
 #include "base/settings.h"
 
+/* As git does, take a file for binary if a NUL comes this early. */
+#define MODEL_SNIFFED_BYTES 8000
+
 /* How much more may follow `text` in a tool's result. Some of SANDBOX_MAX_OUTPUT_BYTES is held back
  * for what the session may add, such as a failed commit. */
 size_t model_text_room(const struct settings *settings, const struct buf *text);
@@ -13,6 +16,10 @@ void model_text_end_line(struct buf *text);
 
 /* Appends the text without a terminal's colour and cursor codes. */
 void model_text_plain(struct buf *out, struct span text);
+
+/* Appends the text on one line and with no "<", so that it can neither close a fence nor pass for
+ * another entry. */
+void model_text_inert(struct buf *out, struct span text);
 
 /* Appends each line as it was last drawn: a progress bar redraws its own after a bare CR. */
 void model_text_settled(struct buf *out, struct span text);

@@ -7,6 +7,7 @@
 
 #include "base/json_scan.h"
 #include "base/log.h"
+#include "base/socket.h"
 #include "base/thread.h"
 #include "base/util.h"
 #include "sandbox/sandboxes.h"
@@ -136,12 +137,8 @@ static void release(struct slot *slot)
 
 static int connect_threads(struct relay *relay, struct error *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
-        return error_errno(err, "socketpair");
-    relay->port.answered_fd = ends[0];
-    relay->scope.caller.cancel_fd = ends[1];
-    return 0;
+    return socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &relay->port.answered_fd,
+                       &relay->scope.caller.cancel_fd, err);
 }
 
 static int take_call(void *context, const struct buf *message, struct error *err)

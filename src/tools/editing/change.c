@@ -5,8 +5,8 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
+#include "tools/direct/model_text.h"
 
-#define BINARY_SAMPLE_BYTES 8000
 #define CONTEXT_LINES 2
 #define SPAN_MAX_ROWS 44
 #define LANDED_MAX_BYTES (4 * KIB) /* of one file's rows: the model has just written them */
@@ -42,7 +42,7 @@ int change_load(struct tool_scope *scope, const char *path, struct text *text, s
     if (strncmp(data, "\xff\xfe", 2) == 0 || strncmp(data, "\xfe\xff", 2) == 0)
         return error_set(err, ERROR_INVALID,
                          "%.300s is in UTF-16; use run_code, with iconv -f UTF-16 -t UTF-8", path);
-    if (memchr(data, '\0', MIN(text->bytes.length, BINARY_SAMPLE_BYTES)))
+    if (memchr(data, '\0', MIN(text->bytes.length, MODEL_SNIFFED_BYTES)))
         return error_set(err, ERROR_INVALID, "%.300s is a binary file of %zu bytes; use run_code",
                          path, text->bytes.length);
     return text_index(text, err);

@@ -9,8 +9,7 @@
 #define REVEALED_MAX_LINES 40
 #define READ_AGAIN                                                                              \
     "Read it again with read_workspace, or check your line numbers against the rows below and " \
-    "use "                                                                                      \
-    "their header.\n"
+    "use their header.\n"
 
 struct plan {
     struct patch *patch;

@@ -312,7 +312,7 @@ static int give_to_model(struct delivery *delivery, struct error *err)
 }
 
 int result_deliver(struct tool_scope *scope, const char *tool, const json_t *arguments,
-                   struct buf *answer, struct tool_result *result, struct error *err)
+                   const struct buf *answer, struct tool_result *result, struct error *err)
 {
     const struct settings *settings = scope->box->settings;
     cleanup_answer struct answer parts = {0};

@@ -4,8 +4,8 @@
 
 #include "tools/tool.h"
 
-/* `answer` is the JSON text of an MCP CallToolResult, which it may take or change. For REACH_CELL
- * nothing goes to a file, and the result's text is JSON: the value that the code gets, or with
- * is_error a string that says why. */
+/* `answer` is the JSON text of an MCP CallToolResult. For REACH_CELL nothing goes to a file, and
+ * the result's text is JSON: the value that the code gets, or with is_error a string that says why.
+ */
 int result_deliver(struct tool_scope *scope, const char *tool, const json_t *arguments,
-                   struct buf *answer, struct tool_result *result, struct error *err);
+                   const struct buf *answer, struct tool_result *result, struct error *err);

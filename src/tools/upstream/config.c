@@ -1,4 +1,5 @@
-/* Reading the file of MCP servers. No error quotes a value, since any may be a credential. */
+/* Reading the file of MCP servers. No error quotes a value, since any may be a credential.
+ * Values are not checked for UTF-8, which a variable's need not be. */
 #include "tools/upstream/config.h"
 
 #include <pwd.h>
@@ -37,12 +38,6 @@ static int read_text(struct server_config *config, const json_t *entry, const ch
     return 0;
 }
 
-/* Not checked for UTF-8, which a variable's value need not be. */
-static json_t *raw_string(const char *text)
-{
-    return json_string_nocheck(text);
-}
-
 static int read_list(struct server_config *config, const json_t *entry, const char *name,
                      json_t *out, struct error *err)
 {
@@ -53,7 +48,7 @@ static int read_list(struct server_config *config, const json_t *entry, const ch
         cleanup_buf struct buf text = {0};
         if (read_value(config, json_array_get(list, i), &text, err) < 0)
             return error_wrap(err, "item %zu of \"%s\"", i + 1, name);
-        if (json_array_append_new(out, raw_string(buf_text(&text))) < 0)
+        if (json_array_append_new(out, json_string_nocheck(buf_text(&text))) < 0)
             return error_no_memory(err);
     }
     return 0;
@@ -79,7 +74,7 @@ static int read_map(struct server_config *config, const json_t *entry, const cha
         if (read_value(config, value, &text, err) < 0)
             return error_wrap(err, "%s in \"%s\"", key, name);
         secrets_add(config->secrets, key, buf_text(&text));
-        if (json_object_set_new(out, key, raw_string(buf_text(&text))) < 0)
+        if (json_object_set_new(out, key, json_string_nocheck(buf_text(&text))) < 0)
             return error_no_memory(err);
     }
     return 0;
@@ -94,7 +89,7 @@ static void inherit_environment(json_t *environment)
     for (size_t i = 0; i < ARRAY_SIZE(harmless); i++) {
         const char *value = getenv(harmless[i]);
         if (value)
-            json_object_set_new(environment, harmless[i], raw_string(value));
+            json_object_set_new(environment, harmless[i], json_string_nocheck(value));
     }
 }
 
@@ -115,9 +110,9 @@ static int read_user(struct server_config *config, const json_t *entry, struct e
     config->uid = account->pw_uid;
     config->gid = account->pw_gid;
     buf_puts(&config->user, account->pw_name);
-    json_object_set_new(config->environment, "HOME", raw_string(account->pw_dir));
-    json_object_set_new(config->environment, "USER", raw_string(account->pw_name));
-    json_object_set_new(config->environment, "LOGNAME", raw_string(account->pw_name));
+    json_object_set_new(config->environment, "HOME", json_string_nocheck(account->pw_dir));
+    json_object_set_new(config->environment, "USER", json_string_nocheck(account->pw_name));
+    json_object_set_new(config->environment, "LOGNAME", json_string_nocheck(account->pw_name));
     json_object_del(config->environment, "TMPDIR");
     return buf_check(&config->user, err);
 }
@@ -149,7 +144,7 @@ static int read_stdio(struct server_config *config, const json_t *entry, struct 
         return -1;
     if (!command.length)
         return error_set(err, ERROR_INVALID, "it needs a \"command\" or a \"url\"");
-    json_array_append_new(config->argv, raw_string(command.data));
+    json_array_append_new(config->argv, json_string_nocheck(command.data));
     inherit_environment(config->environment);
     if (read_list(config, entry, "args", config->argv, err) < 0 ||
         read_text(config, entry, "cwd", &config->cwd, err) < 0 ||
@@ -182,7 +177,8 @@ static int read_http(struct server_config *config, const json_t *entry, struct e
         if (strpbrk(json_string_value(value), "\r\n"))
             return error_set(err, ERROR_INVALID, "the header %s has a line break", name);
         buf_printf(&line, "%s: %s", name, json_string_value(value));
-        if (line.failed || json_array_append_new(config->headers, raw_string(line.data)) < 0)
+        if (line.failed ||
+            json_array_append_new(config->headers, json_string_nocheck(line.data)) < 0)
             return error_no_memory(err);
     }
     return 0;

@@ -52,7 +52,7 @@ static int too_large(struct error *err)
 }
 
 /* In a POST of its own, while the stream that brought it waits. */
-static void answer_request(const struct transfer *stream, const struct rpc *message)
+static void answer_request(const struct transfer *stream, const struct rpc_message *message)
 {
     const struct request *ours = &stream->exchange->request;
     cleanup_exchange struct exchange answer = {
@@ -67,7 +67,7 @@ static void answer_request(const struct transfer *stream, const struct rpc *mess
 static void receive(struct transfer *transfer, struct span text)
 {
     struct exchange *exchange = transfer->exchange;
-    struct rpc message = rpc_parse(text);
+    struct rpc_message message = rpc_parse(text);
     if (message.kind == RPC_LIST_CHANGED) {
         transfer->peer->list_changed = true;
     } else if (message.kind == RPC_REQUEST) {
@@ -103,7 +103,7 @@ static int on_head(void *context, int status, const char *head, struct error *er
     if (!succeeded(transfer) || !transfer->exchange->handshake || transfer->peer->revision ||
         transfer->session.length)
         return 0;
-    http_head_text(head, "Mcp-Session-Id", &transfer->session);
+    http_head_text(head, MCP_CLIENT_HEADER, &transfer->session);
     SCOPED_LOCK(&endpoint->lock);
     buf_free(&endpoint->session);
     buf_puts(&endpoint->session, buf_text(&transfer->session));
@@ -147,9 +147,9 @@ static json_t *make_headers(const struct transfer *transfer)
     json_t *headers = json_pack("[s, s, s]", "Content-Type: application/json",
                                 "Accept: application/json, text/event-stream", "Expect:");
     if (revision)
-        json_push_text(headers, "MCP-Protocol-Version: %s", revision);
+        json_push_text(headers, MCP_REVISION_HEADER ": %s", revision);
     if (transfer->session.length)
-        json_push_text(headers, "Mcp-Session-Id: %s", transfer->session.data);
+        json_push_text(headers, MCP_CLIENT_HEADER ": %s", transfer->session.data);
     if (transfer->events.last_id.length)
         json_push_text(headers, "Last-Event-ID: %s", transfer->events.last_id.data);
     if (peer_is_stateless(peer) && transfer->exchange->request.method)

@@ -6,10 +6,8 @@
 #include "tools/upstream/transport.h"
 
 #define CANCEL_PATIENCE_MS 2000
-#define META "io.modelcontextprotocol/"
 
-/* Those that begin with `initialize`, the newest first. */
-static const char *const revisions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+static const char *const revisions[] = {MCP_HANDSHAKE_REVISIONS};
 
 int peer_init(struct peer *peer, struct error *err)
 {
@@ -34,7 +32,7 @@ void peer_disconnect(struct peer *peer)
 bool peer_is_stateless(const struct peer *peer)
 {
     const char *revision = peer->revision;
-    return revision && strcmp(revision, STATELESS_REVISION) == 0;
+    return revision && strcmp(revision, MCP_STATELESS) == 0;
 }
 
 int peer_check_patience(const struct peer *peer, const struct tool_scope *scope,
@@ -65,8 +63,8 @@ static void add_meta(const struct peer *peer, const struct exchange *exchange)
 {
     cleanup_json json_t *meta =
         peer_is_stateless(peer)
-            ? json_pack("{s:s, s:o, s:{}}", META "protocolVersion", STATELESS_REVISION,
-                        META "clientInfo", client_info(), META "clientCapabilities")
+            ? json_pack("{s:s, s:o, s:{}}", MCP_META("protocolVersion"), MCP_STATELESS,
+                        MCP_META("clientInfo"), client_info(), MCP_META("clientCapabilities"))
             : json_object();
     if (exchange->request.scope)
         json_object_set_new(meta, "progressToken", json_integer(exchange->id));
@@ -183,7 +181,7 @@ static bool discover(struct peer *peer, int64_t deadline_ms)
         .request = {.method = "server/discover", .params = params, .deadline_ms = deadline_ms},
         .handshake = true};
     struct error ignored;
-    peer->revision = STATELESS_REVISION;
+    peer->revision = MCP_STATELESS;
     return ask(peer, &probe, &ignored) == 0;
 }
 

@@ -25,7 +25,7 @@ static int64_t our_id(struct span value)
     return value.length ? strtoll(value.data + (*value.data == '"'), NULL, 10) : 0;
 }
 
-static void classify_call(struct rpc *message)
+static void classify_call(struct rpc_message *message)
 {
     if (message->id.length) {
         message->kind = message->id.length <= ID_MAX_BYTES ? RPC_REQUEST : RPC_IGNORED;
@@ -38,10 +38,10 @@ static void classify_call(struct rpc *message)
     }
 }
 
-struct rpc rpc_parse(struct span text)
+struct rpc_message rpc_parse(struct span text)
 {
     struct span version = {0}, result = {0}, error = {0};
-    struct rpc message = {0};
+    struct rpc_message message = {0};
     struct json_walk walk = json_walk_of(text);
     for (struct span key, value; json_walk_next(&walk, &key, &value);) {
         if (json_scan_equals(key, "jsonrpc"))
@@ -59,7 +59,7 @@ struct rpc rpc_parse(struct span text)
     }
     /* A line of a JSON log may well have an id and a method. */
     if (!json_scan_equals(version, "2.0"))
-        return (struct rpc){0};
+        return (struct rpc_message){0};
     if (message.method.length) {
         if (walk.done)
             classify_call(&message);
@@ -74,14 +74,14 @@ struct rpc rpc_parse(struct span text)
     return message;
 }
 
-void rpc_settle(const struct rpc *message, struct exchange *exchange)
+void rpc_settle(const struct rpc_message *message, struct exchange *exchange)
 {
     exchange->answered = true;
     exchange->refused = message->kind == RPC_ERROR;
     buf_append(&exchange->outcome, message->body.data, message->body.length);
 }
 
-void rpc_answer(const struct rpc *message, struct buf *out)
+void rpc_answer(const struct rpc_message *message, struct buf *out)
 {
     if (json_scan_equals(message->method, "ping"))
         rpc_respond_text(out, message->id, "result", span_of_text("{}"));

@@ -57,7 +57,7 @@ static int enqueue(struct process *process, const struct buf *text, struct error
 static void dispatch(struct peer *peer, struct span line)
 {
     struct process *process = peer->state;
-    struct rpc message = rpc_parse(line);
+    struct rpc_message message = rpc_parse(line);
     if (message.kind == RPC_LIST_CHANGED)
         peer->list_changed = true;
 

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/json_scan.h"
+#include "tools/mcp_wire.h"
 #include "tools/upstream/peer.h"
-
-#define STATELESS_REVISION "2026-07-28"
 
 /* One message of ours and, if it is a request, the response. */
 struct exchange {
@@ -44,18 +43,18 @@ enum rpc_kind {
 };
 
 /* A server's message. It borrows from the text. */
-struct rpc {
+struct rpc_message {
     enum rpc_kind kind;
     int64_t request; /* the id of ours that it is about, or 0 */
     struct span id, method;
     struct span body; /* the result, the error or the params */
 };
 
-struct rpc rpc_parse(struct span text);
+struct rpc_message rpc_parse(struct span text);
 /* Keeps a result or an error as the exchange's outcome. */
-void rpc_settle(const struct rpc *message, struct exchange *exchange);
+void rpc_settle(const struct rpc_message *message, struct exchange *exchange);
 /* Appends our response to a server's request. */
-void rpc_answer(const struct rpc *message, struct buf *out);
+void rpc_answer(const struct rpc_message *message, struct buf *out);
 void rpc_report_progress(const struct peer *peer, struct span params,
                          const struct tool_scope *scope);
 

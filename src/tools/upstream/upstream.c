@@ -250,22 +250,14 @@ static int attempt(struct call *call, struct buf *result, struct error *err)
 
 static int call_tool(struct call *call, struct buf *answer, struct error *err)
 {
-    cleanup_buf struct buf result = {0};
-    for (int attempts = 1; attempt(call, &result, err) < 0; attempts++) {
+    for (int attempts = 1; attempt(call, answer, err) < 0; attempts++) {
         if (err->kind == ERROR_NOT_FOUND || is_callers_own(err))
             return -1;
         if (err->kind != ERROR_GONE || attempts == SEND_ATTEMPTS)
             return explain(call, answer, err);
     }
-    secrets_mask_result(call->server->peer.config->secrets, &result);
-    if (answer->length) {
-        buf_append(answer, result.data, result.length);
-    } else {
-        struct buf empty = *answer;
-        *answer = result;
-        result = empty;
-    }
-    return buf_check(answer, err);
+    secrets_mask_result(call->server->peer.config->secrets, answer);
+    return 0;
 }
 
 static int authenticate(struct call *call, struct buf *answer, struct error *err)

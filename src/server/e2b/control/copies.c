@@ -83,23 +83,17 @@ int control_snapshot(void *context, struct http_call *call, struct error *err)
     return http_reply_json(call, 201, reply, err);
 }
 
-static const char *query_text(const struct http_call *call, const char *name)
-{
-    const char *text = http_query(call, name);
-    return text ? text : "";
-}
-
 int control_list_snapshots(void *context, struct http_call *call, struct error *err)
 {
     const struct e2b *e2b = context;
     cleanup_buf struct buf name = {0};
-    if (*query_text(call, "name"))
-        snapshot_qualify(query_text(call, "name"), &name);
+    if (*api_query_text(call, "name"))
+        snapshot_qualify(api_query_text(call, "name"), &name);
     int64_t limit = PAGE_MAX;
     if (api_query_number(call, "limit", 10, 1, PAGE_MAX, &limit, err) < 0)
         return -1;
-    struct seed_filter filter = {query_text(call, "nextToken"), query_text(call, "sandboxID"),
-                                 buf_text(&name), limit + 1};
+    struct seed_filter filter = {api_query_text(call, "nextToken"),
+                                 api_query_text(call, "sandboxID"), buf_text(&name), limit + 1};
     cleanup_json json_t *names = json_array();
     if (records_seed_list(e2b->api->records, control_owner(call), &filter, names, err) < 0)
         return -1;

@@ -6,8 +6,8 @@
 static int serve(const struct e2b *e2b, struct http_call *call,
                  int (*perform)(const struct transfer *, struct error *), struct error *err)
 {
-    const char *path = http_query(call, "path");
-    struct transfer transfer = {.call = call, .settings = e2b->settings, .path = path ? path : ""};
+    struct transfer transfer = {
+        .call = call, .settings = e2b->settings, .path = api_query_text(call, "path")};
     struct stay stay;
     if (e2b_read_user(http_query(call, "username"), &transfer.root, err) < 0 ||
         e2b_stay(e2b, call, &stay, err) < 0)

@@ -33,9 +33,9 @@ static int read_claim(const struct http_call *call, const char *signature, struc
                       struct error *err)
 {
     *claim = (struct claim){
-        .path = http_query(call, "path") ? http_query(call, "path") : "",
+        .path = api_query_text(call, "path"),
         .operation = strcmp(http_method(call), "POST") == 0 ? "write" : "read",
-        .user = http_query(call, "username") ? http_query(call, "username") : "",
+        .user = api_query_text(call, "username"),
         .expiry = http_query(call, "signature_expiration"),
     };
     /* The path alone may hold a colon, or one text could be read as two requests. */
