@@ -8,7 +8,6 @@
 #include "base/util.h"
 #include "delegate/binding.h"
 #include "delegate/wording.h"
-#include "sandbox/path.h"
 #include "session/ledger.h"
 #include "tools/direct/cell.h"
 #include "tools/direct/model_text.h"
@@ -37,7 +36,7 @@ static int preview_file(struct tool_scope *scope, json_t *arguments, struct tool
     const char *given = "";
     cleanup_buf struct buf path = {0}, data = {0};
     if (json_field_string(arguments, "path", &given, err) < 0 ||
-        sandbox_path_clean(given, &path, err) < 0 ||
+        model_path_clean(given, &path, err) < 0 ||
         scope_read_file(scope, path.data, RESULT_FILE_MAX_BYTES, &data, err) < 0)
         return -1;
     const struct settings *settings = scope->box->settings;

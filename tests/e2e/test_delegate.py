@@ -138,6 +138,14 @@ def test_a_large_file_is_previewed_and_an_image_is_not_sent(rig):
     assert "aW1hZ2U" not in picture["text"]
 
 
+def test_a_preview_takes_a_path_as_the_tool_that_wrote_the_file_did(rig):
+    calls = [
+        call("write_file", path="~/note.txt", content="Kept."),
+        call("preview_file", path="~/note.txt"),
+    ]
+    assert rig.agent().results(calls)[1]["text"] == "Kept."
+
+
 def test_the_next_delegation_starts_with_what_was_saved_and_found(rig):
     agent = rig.agent()
     rows = give([{"n": n} for n in range(200)])
