@@ -52,13 +52,24 @@ static int list_tools(struct tool_scope *scope, struct tool_result *result, stru
     return buf_check(&result->text, err);
 }
 
+/* Several calls are parsed at once, each on a thread's small stack. */
+static int weigh(const struct buf *text, struct error *err)
+{
+    if (json_weight(text->data, text->length) > TOOL_CALL_MAX_BYTES)
+        return error_set(err, ERROR_TOO_LARGE, "it has too many values; send fewer in each call");
+    if (!json_scan(span_of(text)).length)
+        return error_set(err, ERROR_INVALID, "it is not JSON, or is nested more than %d deep",
+                         JSON_SCAN_MAX_DEPTH);
+    return 0;
+}
+
 static int make_call(struct tool_scope *scope, const struct buf *text, struct tool_result *result,
                      struct error *err)
 {
     cleanup_json json_t *call = NULL;
     const char *name = NULL;
     json_t *arguments = NULL;
-    if (json_parse_object(text->data, text->length, &call, err) < 0 ||
+    if (weigh(text, err) < 0 || json_parse_object(text->data, text->length, &call, err) < 0 ||
         json_field_string(call, "name", &name, err) < 0 ||
         json_field(call, "arguments", JSON_OBJECT, &arguments, err) < 0)
         return error_wrap(err, "the call cannot be sent");
