@@ -80,6 +80,8 @@ class RemoteStore:
         return rows + [key for key in self.bucket.keys() if not key.endswith("0" * 32)]  # noqa: SIM118
 
     def await_empty(self):
+        """Pins whose release was lost lapse after a minute. Any that are still renewed stay."""
+        self.sql("UPDATE holds SET expires_at = 0")
         with suppress(AssertionError):
             wait_for(lambda: not self.contents())
         assert self.contents() == []
