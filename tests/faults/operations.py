@@ -95,9 +95,12 @@ class Create(Operation):
         succeeded(response, fault)
         assert self.rig.keep_warm(1).status == 200
         session = Session(self.rig)
-        assert session.output(self.probe, self.language) == self.confinement
+        self.check_worker(session)
         assert self.rig.keep_warm(0).status == 200
         session.delete()
+
+    def check_worker(self, session):
+        assert session.output(self.probe, self.language) == self.confinement
 
 
 class Run(Operation):
@@ -125,6 +128,18 @@ class InPython:
 
 class CreatePython(InPython, Create):
     involves = ("controller", "zygote")
+    has_started_cold = False
+
+    def check_worker(self, session):
+        """Without its forked kernel a worker starts one by itself. That is slow, and the same
+        whatever the fault, so it is tried once."""
+        self.rig.await_pool(idle=1)
+        if not self.rig.has_kernel():
+            if self.has_started_cold:
+                assert session.output("echo here") == "here\n"
+                return
+            self.has_started_cold = True
+        super().check_worker(session)
 
 
 class RunPython(InPython, Run):

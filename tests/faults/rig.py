@@ -154,6 +154,10 @@ class ZygoteRig(Rig):
     def __init__(self, account):
         super().__init__(account, SANDBOX_ZYGOTE="true")
 
+    def has_kernel(self):
+        guests = filter(is_guest, self.family.controller.children())
+        return any("python" in one.read("cmdline") for guest in guests for one in guest.children())
+
 
 class RemoteRig(Rig):
     """On PostgreSQL and S3, whose calls are what fails."""
