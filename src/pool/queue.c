@@ -62,12 +62,20 @@ void queue_grant(struct pool_machine *m, const struct pool_ticket *ticket,
     machine_emit(m, EFFECT_GRANT, worker);
 }
 
+/* A member's own tickets count twice, so it never has more places than it leaves to others. */
+static bool is_full_for(const struct pool_machine *m, size_t member)
+{
+    int64_t taken = (int64_t)machine_queued(m);
+    for (size_t i = 0; member != POOL_NO_MEMBER && i < m->ticket_count; i++)
+        taken += m->tickets[i].member == member && !m->tickets[i].unqueued;
+    return taken >= m->policy.acquire_queue_max;
+}
+
 /* A ticket enters even a full queue: those ahead may all be at their caps, and then it is served
  * in this very step. If not, balance refuses it. */
 void queue_add(struct pool_machine *m, const struct pool_event *event, size_t template)
 {
     int64_t wait_ms = m->policy.acquire_wait_seconds * 1000;
-    bool full = (int64_t)machine_queued(m) >= m->policy.acquire_queue_max;
     struct pool_ticket ticket = {
         .lease = event->lease,
         .reclaim = event->reclaim,
@@ -77,7 +85,6 @@ void queue_add(struct pool_machine *m, const struct pool_event *event, size_t te
         .replica = event->replica,
         .held = event->held,
         .one_call = event->one_call,
-        .unqueued = wait_ms == 0 || full,
     };
     if (m->inventory == INVENTORY_FAILED) {
         queue_refuse(m, &ticket, OBSTACLE_NO_INVENTORY);
@@ -87,6 +94,8 @@ void queue_add(struct pool_machine *m, const struct pool_event *event, size_t te
         ticket.member = find_or_add_member(m, event->member);
         m->members[ticket.member].tickets++;
     }
+    bool full = is_full_for(m, ticket.member);
+    ticket.unqueued = wait_ms == 0 || full;
     m->tickets[m->ticket_count++] = ticket;
 }
 

@@ -33,8 +33,8 @@ int refusal_explain(const struct pool *pool, enum obstacle obstacle, struct erro
     case OBSTACLE_QUEUE_FULL:
         return error_set(err, ERROR_BUSY,
                          "the queue for workers is at its limit of %" PRId64
-                         " (SANDBOX_ACQUIRE_QUEUE_MAX); try again, or raise that or "
-                         "SANDBOX_POOL_MAX_ALLOCATED",
+                         " (SANDBOX_ACQUIRE_QUEUE_MAX), where a member's own calls count twice; "
+                         "try again, or raise that or SANDBOX_POOL_MAX_ALLOCATED",
                          policy->acquire_queue_max);
     case OBSTACLE_CREATES_FAILING:
         return error_set(err, ERROR_UNAVAILABLE, "cannot create a worker: %s",
