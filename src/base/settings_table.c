@@ -25,9 +25,11 @@ const struct setting settings_table[] = {
     {"Service", "SANDBOX_ENABLED", SETTING_BOOL, AT(enabled), "true", 0, 0,
      "When false, calls that would run code get 503."},
     {"Service", "SANDBOX_REQUEST_MAX_BYTES", SETTING_BYTES, AT(request_max_bytes), "64M", K, G,
-     "Largest request body. The bodies held at one time may total eight times this."},
+     "Largest request body. The bodies held at one time may total eight times this; past that, "
+     "only bodies of up to 64K are taken."},
     {"Service", "SANDBOX_MAX_CONNECTIONS", SETTING_COUNT, AT(max_connections), "2048", 1, 65536,
-     "Most open HTTP connections. Further ones are closed at once."},
+     "Most open HTTP connections. At that, the oldest one that has shown no key makes way for a "
+     "new one. If there is none, the new one is closed."},
     {"Service", "SANDBOX_TLS_CERT_FILE", SETTING_TEXT, AT(tls_cert_file), "", 0, 0,
      "A certificate chain in PEM. With it and its key, the service speaks HTTPS."},
     {"Service", "SANDBOX_TLS_KEY_FILE", SETTING_TEXT, AT(tls_key_file), "", 0, 0,
@@ -101,7 +103,7 @@ const struct setting settings_table[] = {
     {"Pool", "SANDBOX_ACQUIRE_WAIT_SECONDS", SETTING_COUNT, AT(acquire_wait_seconds), "30", 0, 3600,
      "Time that a call waits for a worker before it gets 429."},
     {"Pool", "SANDBOX_ACQUIRE_QUEUE_MAX", SETTING_COUNT, AT(acquire_queue_max), "256", 0, 65536,
-     "Calls that may wait at one time."},
+     "Calls that may wait at one time. A member's own count twice, so it can fill only half."},
     {"Pool", "SANDBOX_MAX_CONCURRENT_PER_MEMBER", SETTING_COUNT, AT(max_concurrent_per_member), "2",
      1, 4000, "Workers that one member may hold at one time."},
     {"Pool", "SANDBOX_LEASE_TTL_SECONDS", SETTING_COUNT, AT(lease_ttl_seconds), "900", 2, DAY,

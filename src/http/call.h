@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "http/journal.h"
+#include "http/lobby.h"
 #include "http/server.h"
 
 #define NDJSON "application/x-ndjson"
@@ -24,6 +25,7 @@ struct http_server {
     json_t *quotas; /* how many calls are counted under each name */
     LIST_HEAD(, http_call) named;
     struct journal journal;
+    struct lobby lobby;
 };
 
 struct http_call {
@@ -35,6 +37,7 @@ struct http_call {
     char *target;
     struct MHD_Connection *connection;
     int client_fd;
+    struct seat *seat; /* the connection's */
     json_t *identity;
     json_t *params; /* strings that need not be UTF-8 */
     json_t *query;

@@ -14,6 +14,9 @@
 #define KEEP_ALIVE_SECONDS 640U
 #define HEADER_MEMORY_BYTES (64 * KIB)
 #define BODIES_AT_THE_LIMIT 8
+/* These are never refused for the total, or a few large ones that stall would shut all callers out.
+ */
+#define SMALL_BODY_BYTES (64 * KIB)
 #define LINGER_MS 2000
 #define DISCARD_MAX_BYTES (64 * MIB)
 #define UPLOAD_DISCARD_MAX_BYTES (2048 * MIB)
@@ -47,6 +50,9 @@ static int admit(struct http_call *call, struct buf *allow, struct error *err)
          call->mount->face->authorize(call->mount->context, call, call->route->access,
                                       &call->identity, err) < 0))
         return -1;
+    /* What had arrived before a socket was shut down can still be read, and must not be done. */
+    if (call->route->access != HTTP_PUBLIC && !lobby_vouch(&call->server->lobby, call->seat))
+        return error_set(err, ERROR_BUSY, "SANDBOX_MAX_CONNECTIONS are open");
     if (call->route->style == HTTP_STREAMS)
         return dispatch(call, err);
     const char *length = http_header(call, "Content-Length");
@@ -62,7 +68,8 @@ static int keep_body(struct http_server *server, struct http_call *call, const c
         return 0; /* Nobody without a key gets to use our memory. */
 
     pthread_mutex_lock(&server->mutex);
-    bool fits = server->body_bytes + size <= BODIES_AT_THE_LIMIT * server->config.body_max_bytes;
+    bool fits = call->received <= SMALL_BODY_BYTES ||
+                server->body_bytes + size <= BODIES_AT_THE_LIMIT * server->config.body_max_bytes;
     server->body_bytes += fits ? size : 0;
     pthread_mutex_unlock(&server->mutex);
     if (!fits)
@@ -107,22 +114,42 @@ static enum MHD_Result send_response(struct http_call *call)
                           : MHD_NO;
 }
 
+static int socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode what)
+{
+    struct http_server *server = context;
+    if (what == MHD_CONNECTION_NOTIFY_STARTED) {
+        *state = calloc(1, sizeof(struct seat));
+        if (!*state || !lobby_enter(&server->lobby, *state, socket_of(connection)))
+            shutdown(socket_of(connection), SHUT_RDWR);
+    } else if (*state) {
+        lobby_leave(&server->lobby, *state);
+        free(TAKE(*state));
+    }
+}
+
 /* The only time at which the library shows the target as it was sent. */
 static void *on_request_line(void *context, const char *target, struct MHD_Connection *connection)
 {
     struct http_server *server = context;
-    struct http_call *call = malloc(sizeof *call);
+    struct seat *seat =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct http_call *call = seat ? malloc(sizeof *call) : NULL;
     if (!call)
         return NULL;
-    *call = (struct http_call){
-        .server = server,
-        .config = &server->config,
-        .connection = connection,
-        .target = strdup(target ? target : ""),
-        .client_fd =
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-        .upgraded_fd = -1,
-        .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *call = (struct http_call){.server = server,
+                               .config = &server->config,
+                               .connection = connection,
+                               .target = strdup(target ? target : ""),
+                               .client_fd = socket_of(connection),
+                               .seat = seat,
+                               .upgraded_fd = -1,
+                               .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&call->changed);
     call_set_patience(call, CALL_PATIENCE_SECONDS);
     return call;
@@ -227,6 +254,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         call->config->dispatcher->release(call->hold);
     if (call->identity && !call->anonymous && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         call_set_patience(call, KEEP_ALIVE_SECONDS);
+    else
+        lobby_doubt(&server->lobby, call->seat);
 
     pthread_mutex_lock(&server->mutex);
     server->body_bytes -= call->counted;
@@ -270,6 +299,7 @@ int http_server_start(int listener, const struct http_config *config, struct htt
                                    .quotas = quotas,
                                    .journal.mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&server->idle);
+    lobby_init(&server->lobby, config->max_connections);
     if (config->dispatcher &&
         tls_front_start(-1, &(struct tls_config){0}, &server->outgoing, err) < 0)
         return -1;
@@ -279,10 +309,11 @@ int http_server_start(int listener, const struct http_config *config, struct htt
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | MHD_ALLOW_UPGRADE,
         0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, take_fd(&owned),
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, server,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
-        MHD_OPTION_CONNECTION_LIMIT, config->max_connections,
+        MHD_OPTION_CONNECTION_LIMIT, config->max_connections + LOBBY_SPARE,
         MHD_OPTION_CONNECTION_TIMEOUT, CALL_PATIENCE_SECONDS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_MEMORY_BYTES,
         MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
@@ -307,8 +338,9 @@ static void add_connection(void *context, int socket, const struct sockaddr *cli
 int http_server_add_tls(struct http_server *server, int listener, SSL_CTX *certificate,
                         struct error *err)
 {
-    struct tls_config config = {certificate, server->config.max_connections, add_connection,
-                                server};
+    /* With room to spare, so that it is our own lobby which judges those that have shaken hands. */
+    struct tls_config config = {certificate, server->config.max_connections + LOBBY_SPARE,
+                                add_connection, server};
     return tls_front_start(listener, &config, &server->tls, err);
 }
 

@@ -14,6 +14,7 @@
 #include "base/thread.h"
 #include "base/util.h"
 #include "http/certificate.h"
+#include "http/lobby.h"
 
 #define HANDSHAKE_MS 10000
 /* For the client to take the rest, once the server has closed or we are stopping. */
@@ -31,6 +32,7 @@ struct tls_front {
     pthread_mutex_t mutex;
     pthread_cond_t emptied;
     unsigned connections;
+    struct lobby lobby; /* A stranger here is shaking hands, or has been closed by the server. */
 };
 
 /* One direction. */
@@ -44,6 +46,7 @@ struct flow {
 struct connection {
     struct tls_front *front;
     SSL *tls;
+    struct seat seat;
     int client;
     int server;
     short client_events; /* what each direction is waiting for */
@@ -161,8 +164,10 @@ static void carry(struct connection *connection)
         if (clock_poll(fds, ARRAY_SIZE(fds), in == MOVED || out == MOVED ? 0 : deadline) < 0 ||
             (fds[0].revents && !connection->client_events))
             return;
-        if (!closing && fds[1].revents & POLLHUP)
+        if (!closing && fds[1].revents & POLLHUP) {
             deadline = clock_now_ms() + (connection->front->dialling ? STOPPING_MS : CLOSING_MS);
+            lobby_doubt(&connection->front->lobby, &connection->seat);
+        }
         if (fds[2].revents) {
             stopping = true;
             deadline = clock_now_ms() + STOPPING_MS;
@@ -185,6 +190,7 @@ static void serve(struct connection *connection)
         return;
     SSL_set_accept_state(connection->tls);
     if (SSL_set_fd(connection->tls, connection->client) != 1 || !shake_hands(connection) ||
+        !lobby_vouch(&connection->front->lobby, &connection->seat) ||
         socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &connection->server, &plain, &ignored) < 0)
         return;
     config->on_connection(config->context, plain, client, size);
@@ -196,6 +202,7 @@ static void connection_free(struct connection **pointer)
     struct connection *connection = TAKE(*pointer);
     if (!connection)
         return;
+    lobby_leave(&connection->front->lobby, &connection->seat);
     SSL_free(connection->tls);
     close_fd(&connection->client);
     close_fd(&connection->server);
@@ -221,16 +228,18 @@ static void start_connection(struct tls_front *front, int client)
 {
     struct error ignored;
     SCOPED_LOCK(&front->mutex);
-    struct connection *connection =
-        front->connections < front->config.max_connections ? malloc(sizeof *connection) : NULL;
-    if (connection)
-        *connection = (struct connection){.front = front, .client = client, .server = -1};
-    if (connection && thread_start(NULL, connection_main, connection, &ignored) == 0) {
-        front->connections++;
-    } else {
-        free(connection);
+    bool has_room = front->connections < front->config.max_connections + LOBBY_SPARE;
+    struct connection *connection = has_room ? malloc(sizeof *connection) : NULL;
+    if (!connection) {
         close(client);
+        return;
     }
+    *connection = (struct connection){.front = front, .client = client, .server = -1};
+    if (lobby_enter(&front->lobby, &connection->seat, client) &&
+        thread_start(NULL, connection_main, connection, &ignored) == 0)
+        front->connections++;
+    else
+        connection_free(&connection);
 }
 
 int tls_front_dial(struct tls_front *front, int socket, const char *fingerprint, struct error *err)
@@ -293,6 +302,7 @@ int tls_front_start(int listener, const struct tls_config *config, struct tls_fr
                                 .stop = stop,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                                 .emptied = PTHREAD_COND_INITIALIZER};
+    lobby_init(&front->lobby, config->max_connections);
     if (listener < 0 && !(front->dialling = SSL_CTX_new(TLS_client_method())))
         return error_no_memory(err);
     if (listener >= 0 && thread_start(&front->acceptor, acceptor_main, front, err) < 0)
