@@ -1,6 +1,7 @@
 /* Starting and stopping the service. */
 #include "server/service.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 
@@ -19,6 +20,7 @@
 
 #define WARM_PATIENCE_MS 300000
 #define ABORT_PATIENCE_MS 1000
+#define TRIM_EVERY_MS 5000
 
 struct service {
     struct controller *controller; /* NULL if the provider is another service */
@@ -180,8 +182,14 @@ int service_wait(struct service *service, int stop_fd, struct error *err)
 {
     struct pollfd fds[] = {{stop_fd, POLLIN, 0},
                            {service->controller ? controller_fd(service->controller) : -1, 0, 0}};
-    if (clock_poll(fds, ARRAY_SIZE(fds), NO_DEADLINE) < 0)
-        return error_errno(err, "poll");
+    for (int ready;
+         (ready = clock_poll(fds, ARRAY_SIZE(fds), clock_now_ms() + TRIM_EVERY_MS)) <= 0;) {
+        if (ready < 0 && errno != ENOMEM)
+            return error_errno(err, "poll");
+        /* Threads come and go over up to eight arenas a core. Left alone, each arena keeps the most
+         * that it ever held, and the sum creeps up for as long as we run. */
+        malloc_trim(0);
+    }
     /* We have given up the right to start another. */
     if (!fds[0].revents)
         return error_set(err, ERROR_LOST, "the controller has died, and every worker with it");

@@ -32,7 +32,8 @@ struct service_access {
 /* Step two: drops root, fills the pool and starts to answer. */
 int service_start(struct service *service, const struct service_access *access, struct error *err);
 
-/* Returns 0 when `stop_fd` becomes readable, and fails if the controller dies first. */
+/* Returns 0 when `stop_fd` becomes readable, and fails if the controller dies first. Until then
+ * it gives freed memory back to the system. */
 int service_wait(struct service *service, int stop_fd, struct error *err);
 
 /* Gives running calls `grace_ms` to end, and returns when every worker is gone. Accepts NULL. */

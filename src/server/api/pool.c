@@ -1,4 +1,6 @@
 /* The routes that show and tune the pool. */
+#include <malloc.h>
+
 #include "pool/admin.h"
 #include "server/api/api.h"
 
@@ -38,6 +40,16 @@ int api_put_policy(void *context, struct http_call *call, struct error *err)
     return http_reply_json(call, 200, policy, err);
 }
 
+/* Resident memory hides a leak for long, as the allocator keeps what the last peak needed. */
+static void append_heap_metric(struct buf *text)
+{
+    struct mallinfo2 heap = mallinfo2();
+    buf_printf(text,
+               "# HELP berth_heap_bytes Memory that the service has allocated and not freed.\n"
+               "# TYPE berth_heap_bytes gauge\nberth_heap_bytes %zu\n",
+               heap.uordblks + heap.hblkhd);
+}
+
 int api_metrics(void *context, struct http_call *call, struct error *err)
 {
     const struct api *api = context;
@@ -51,6 +63,7 @@ int api_metrics(void *context, struct http_call *call, struct error *err)
     else if (pool_metrics(api->pool, &text, err) < 0)
         return -1;
     sandboxes_egress_metrics(api->sandboxes, &text);
+    append_heap_metric(&text);
     return http_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", &text, err);
 }
 
