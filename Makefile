@@ -4,13 +4,15 @@ BUILD ?= build
 JOBS ?= 2
 # How long `make fuzz` runs each target.
 SECONDS ?= 120
+# How long `make test-soak` keeps up its traffic.
+MINUTES ?= 20
 PREFIX ?= /usr/local
 PYTHON = /usr/bin/python3
 RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
-.PHONY: fuzz install uninstall deb test-install test-faults
+.PHONY: fuzz install uninstall deb test-install test-faults test-soak
 .PHONY: all run test test-sanitized test-cluster test-kubernetes test-vm test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
@@ -76,6 +78,12 @@ test-faults: ## fail each system call of five operations in turn; ARGS goes to p
 	@$(MAKE) --no-print-directory all
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
 	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -o testpaths=tests/faults $(ARGS)
+
+test-soak: ## MINUTES of mixed traffic beside slow, vanishing and hungry clients
+	@scripts/install-deps.sh build sandbox test
+	@$(MAKE) --no-print-directory all
+	BERTH_BUILD=$(abspath $(BUILD)) BERTH_SOAK_MINUTES=$(MINUTES) \
+		$(PYTHON) -m pytest -o testpaths=tests/soak --capture=no $(ARGS)
 
 test-sim: all ## a hundred million steps of the pool's simulation
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
