@@ -5,7 +5,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "replicas", "sdk_node")
 pytest_plugins = ["accounts", "services"]
 # Unless one is asked for, as by `make test-cluster`.
-collect_ignore = ["cluster", "install", "soak", "vm"]
+collect_ignore = ["cluster", "faults/test_sweep.py", "install", "soak", "vm"]
 
 
 def pytest_unconfigure(config):

@@ -11,10 +11,10 @@ import streams
 from certificates import SecureService
 from conversations import ONE_WORKER, Session
 from harness import require, wait_for
-from jails import MIB, Process, read
+from jails import MIB, Process
 from ports import connect, read_until, start_server
 from rentals import Rental
-from running import next_of, quick_service, refusal
+from running import next_of, quick_service
 
 WAIT = "echo up; exec sleep 600"
 
@@ -114,25 +114,6 @@ def test_members_who_flood_the_queue_leave_room_in_it_for_others(user, stack):
         return statuses.count(200)
 
     assert [places_for(member) for member in ("a", "b", "c", None)] == [8, 4, 2, 2]
-
-
-def unread_by(service):
-    """Whether any connection to it holds bytes that are on their way."""
-    rows = map(str.split, read("/proc/net/tcp").splitlines())
-    end = f"0100007F:{service.port:04X}"
-    return any(end in row[1:3] and row[4] != "00000000:00000000" for row in rows)
-
-
-def test_large_bodies_that_stall_keep_out_only_large_ones(user, stack):
-    service = stack.enter_context(quick_service(user, SANDBOX_REQUEST_MAX_BYTES=MIB))
-    for _ in range(8):
-        client = streams.native(Session(service), "POST /v1/run", {"Content-Length": MIB})
-        stack.enter_context(client).sendall(bytes(MIB - 1))
-    wait_for(lambda: not unread_by(service), "the bodies to be taken in")
-
-    large = service.request("POST", "/v1/run", {"code": "1" * 100_000})
-    assert "SANDBOX_REQUEST_MAX_BYTES" in refusal(large, 429, "busy")
-    assert service.output("echo served #" + "x" * 60_000, "bash") == "served\n"
 
 
 def says_nothing(service):

@@ -125,6 +125,7 @@ def test_the_bodies_in_memory_at_one_time_are_bounded(service):
             wait_for(lambda one=unfinished: is_read(one.sock))
         wait_for(lambda: probe().status == 429)
         assert "8 times SANDBOX_REQUEST_MAX_BYTES" in refusal(probe(), 429, "busy")
+        assert service.output("echo served #" + "x" * 60_000, "bash") == "served\n"
     wait_for(lambda: probe().status == 200)
 
 
