@@ -1,7 +1,7 @@
 /* The records of rentals and seeds. */
 #include "store/rentals.h"
 
-#include "store/db.h"
+#include "store/deletion.h"
 
 void rental_record_free(struct rental_record *record)
 {
@@ -120,9 +120,14 @@ int records_rental_accept_loss(struct records *records, const char *id, struct e
     return db_once(records, DB_WRITE, "sandbox_clear_unsaved", VALUES(TEXT(id)), NULL, NULL, err);
 }
 
+static int delete_rental(struct db *db, const char *id)
+{
+    return db_run(db, "rental_delete", VALUES(TEXT(id)), NULL, NULL);
+}
+
 int records_rental_delete(struct records *records, const char *id, struct error *err)
 {
-    return db_once(records, DB_WRITE, "rental_delete", VALUES(TEXT(id)), NULL, NULL, err);
+    return DB_DELETION(records, DB_WRITE, err, delete_rental, id);
 }
 
 int records_rentals_delete_unstored(struct records *records, struct error *err)
@@ -169,14 +174,16 @@ int records_seed_put(struct records *records, const char *owner, const json_t *s
 
 static int delete_seed(struct db *db, const char *owner, const char *name, json_t **deleted)
 {
+    /* A first run may have read it already. */
     db_lock(db, "seeds", owner);
-    return db_run(db, "seed_delete", VALUES(TEXT(owner), TEXT(name)), read_seed, deleted);
+    return db_run(db, "seed_delete", VALUES(TEXT(owner), TEXT(name)), *deleted ? NULL : read_seed,
+                  deleted);
 }
 
 int records_seed_delete(struct records *records, const char *owner, const char *name,
                         json_t **deleted, struct error *err)
 {
-    return DB_TRANSACTION(records, DB_SYNCED, err, delete_seed, owner, name, deleted);
+    return DB_DELETION(records, DB_SYNCED, err, delete_seed, owner, name, deleted);
 }
 
 static void append_name(const struct db_column *row, void *names)

@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 #include "base/util.h"
-#include "store/db.h"
+#include "store/deletion.h"
 
 static void read_sandbox(const struct db_column *row, void *out)
 {
@@ -166,5 +166,5 @@ int records_sandbox_delete(struct records *records, const char *id, int64_t *lea
                            struct error *err)
 {
     *lease = 0;
-    return DB_TRANSACTION(records, DB_SYNCED, err, delete_record, id, lease);
+    return DB_DELETION(records, DB_SYNCED, err, delete_record, id, lease);
 }

@@ -1,7 +1,7 @@
 /* The records of sessions. */
 #include "base/random.h"
 #include "store/blobs.h"
-#include "store/db.h"
+#include "store/deletion.h"
 
 static void read_session(const struct db_column *row, void *out)
 {
@@ -176,7 +176,7 @@ int records_session_delete(struct records *records, const char *id,
                            char sandbox_id[SESSION_SANDBOX_ID_SIZE], struct error *err)
 {
     *sandbox_id = '\0';
-    return DB_TRANSACTION(records, DB_SYNCED, err, delete_session, id, sandbox_id);
+    return DB_DELETION(records, DB_SYNCED, err, delete_session, id, sandbox_id);
 }
 
 int records_sandbox_is_owned(struct records *records, const char *sandbox_id, struct error *err)

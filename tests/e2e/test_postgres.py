@@ -5,11 +5,13 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
 from conversations import Session
-from harness import PATIENCE, QUICK
+from harness import PATIENCE, QUICK, wait_for
+from rentals import Rental, control
 from replicas import Cluster
 from running import quick_service, refusal
 from services import PASSWORD, free_port
@@ -116,6 +118,26 @@ def test_a_write_whose_answer_is_lost_is_looked_up_or_else_reported_as_in_doubt(
         response = session.request("POST", "/fork", {"name": "copy"})
         assert "may or may not have been stored" in refusal(response, 503, "unavailable")
         assert Session(one, "copy").read("f") == b"kept\n"
+
+
+def test_a_deletion_whose_answer_is_lost_leaves_no_worker_or_sandbox(account, postgres):
+    with Relay(postgres) as relay, quick_service(account, SANDBOX_DATABASE_URL=relay.url) as one:
+
+        def check(statement, delete):
+            relay.sprung.clear()
+            relay.trap(statement, "unanswered")
+            assert delete().status < 300 and relay.sprung.is_set()
+            wait_for(lambda: one.pool()["parked"] == one.pool()["leased"] == 0)
+            assert postgres.query("SELECT id FROM sandboxes") == []
+
+        for statement in (b"session_delete", b"sandbox_delete"):
+            session = Session(one)
+            session.run("touch f")
+            check(statement, partial(session.request, "DELETE"))
+        check(b"rental_delete", partial(Rental(one).control, "DELETE"))
+        with Rental(one) as rental:
+            seed = rental.control("POST", "snapshots", {}).json["snapshotID"]
+        check(b"seed_delete", partial(control, one, "DELETE", f"/templates/{seed}"))
 
 
 def test_a_commit_that_stalls_halfway_loses_its_locks_and_the_next_one_stores_the_work(
