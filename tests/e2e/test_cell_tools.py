@@ -100,6 +100,18 @@ def test_a_failure_is_an_exception_with_its_text(session, language):
     assert "1 MiB" in raised(session, call(language, "up__echo", a="x" * 2**20), language)
 
 
+def test_a_call_that_is_too_dense_or_too_deep_is_refused_unparsed(session):
+    def nested(depth):
+        return f"a = []\nfor _ in range({depth}): a = [a]\nlen(tools.call('up__echo', a=a))"
+
+    before = count(session, "echo")
+    assert "too many values" in raised(session, "tools.call('up__echo', a=[{}] * 10**5)", "python")
+    assert "nested more than 512" in raised(session, nested(600), "python")
+    assert count(session, "echo") == before
+    assert session.value("len(tools.call('up__echo', a=[{}] * 10**4)['a'])", "python") == "10000"
+    assert session.value(nested(100), "python") == "1"
+
+
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_only_read_only_upstream_tools_are_within_reach(session, language):
     listing = "print(tools.list())" if language == "python" else "console.log(await tools.list())"
