@@ -95,11 +95,11 @@ class Create(Operation):
         succeeded(response, fault)
         assert self.rig.keep_warm(1).status == 200
         session = Session(self.rig)
-        self.check_worker(session)
+        self.check_worker(session, fault)
         assert self.rig.keep_warm(0).status == 200
         session.delete()
 
-    def check_worker(self, session):
+    def check_worker(self, session, fault):
         assert session.output(self.probe, self.language) == self.confinement
 
 
@@ -130,7 +130,7 @@ class CreatePython(InPython, Create):
     involves = ("controller", "zygote")
     has_started_cold = False
 
-    def check_worker(self, session):
+    def check_worker(self, session, fault):
         """Without its forked kernel a worker starts one by itself. That is slow, and the same
         whatever the fault, so it is tried once."""
         self.rig.await_pool(idle=1)
@@ -139,7 +139,11 @@ class CreatePython(InPython, Create):
                 assert session.output("echo here") == "here\n"
                 return
             self.has_started_cold = True
-        super().check_worker(session)
+        reply = session.call(self.probe, self.language).json
+        if reply["status"] != "ok":  # The kernel was still dying of the fault.
+            assert fault.call and (reply["stderr"] or reply["error"]["value"]), reply
+            reply = session.run(self.probe, self.language)
+        assert reply["stdout"] == self.confinement
 
 
 class RunPython(InPython, Run):
