@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/periodic.h"
 #include "base/settings.h"
-#include "base/thread.h"
 #include "base/util.h"
 #include "store/postgres/connection.h"
 
@@ -17,15 +17,13 @@
 struct postgres {
     struct records base;
     const char *url;
-    pthread_t upkeep;
-    bool has_upkeep;
+    struct periodic upkeep;
 
     pthread_mutex_t mutex; /* for all below */
-    pthread_cond_t returned, closed;
+    pthread_cond_t returned;
     struct buf idle;  /* struct pgconn *, the latest last; it has room for all */
     int64_t unused;   /* how many more transactions may begin */
     struct buf holds; /* int64_t */
-    bool closing;
 };
 
 struct transaction {
@@ -176,27 +174,18 @@ static int tend(struct db *db, const struct buf *holds)
     return 0;
 }
 
-/* Copies the holds once the next pass is due. False if the records close first. */
-static bool await_pass(struct postgres *postgres, struct buf *holds)
-{
-    int64_t due_ms = clock_now_ms() + UPKEEP_PERIOD_MS;
-    SCOPED_LOCK(&postgres->mutex);
-    while (!postgres->closing && clock_cond_wait(&postgres->closed, &postgres->mutex, due_ms))
-        continue;
-    buf_append(holds, postgres->holds.data, postgres->holds.length);
-    return !postgres->closing;
-}
-
 static void *upkeep_main(void *argument)
 {
     struct postgres *postgres = argument;
-    for (;;) {
+    while (periodic_wait(&postgres->upkeep, UPKEEP_PERIOD_MS)) {
         cleanup_buf struct buf holds = {0};
+        pthread_mutex_lock(&postgres->mutex);
+        buf_append(&holds, postgres->holds.data, postgres->holds.length);
+        pthread_mutex_unlock(&postgres->mutex);
         struct error ignored; /* Every other call meets the same outage, and reports it. */
-        if (!await_pass(postgres, &holds))
-            return NULL;
         DB_TRANSACTION(&postgres->base, DB_HOLDS, &ignored, tend, &holds);
     }
+    return NULL;
 }
 
 static int apply(struct db *db, const char *script)
@@ -243,7 +232,6 @@ static int open_database(const struct settings *settings, int dir, struct record
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .unused = settings->database_connections};
     clock_cond_init(&postgres->returned);
-    clock_cond_init(&postgres->closed);
     *out = &postgres->base;
     if (!buf_reserve(&postgres->idle, (size_t)postgres->unused * sizeof(struct pgconn *)))
         return error_no_memory(err);
@@ -251,19 +239,13 @@ static int open_database(const struct settings *settings, int dir, struct record
         return -1;
     if (DB_TRANSACTION(*out, DB_SYNCED, err, migrate, db_sql("postgres/migrate.sql")) < 0)
         return error_wrap(err, "open SANDBOX_DATABASE_URL");
-    postgres->has_upkeep = thread_start(&postgres->upkeep, upkeep_main, postgres, err) == 0;
-    return postgres->has_upkeep ? 0 : -1;
+    return periodic_start(&postgres->upkeep, upkeep_main, postgres, err);
 }
 
 static void close_database(struct records *records)
 {
     struct postgres *postgres = postgres_of(records);
-    pthread_mutex_lock(&postgres->mutex);
-    postgres->closing = true;
-    pthread_cond_signal(&postgres->closed);
-    pthread_mutex_unlock(&postgres->mutex);
-    if (postgres->has_upkeep)
-        pthread_join(postgres->upkeep, NULL);
+    periodic_stop(&postgres->upkeep);
     for (size_t i = 0; i < BUF_COUNT(&postgres->idle, struct pgconn *); i++)
         pgconn_close(BUF_ITEMS(&postgres->idle, struct pgconn *)[i]);
     buf_free(&postgres->idle);
