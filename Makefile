@@ -12,7 +12,7 @@ RUFF = build/tools/bin/ruff
 C_FILES = $(shell git ls-files --cached --others --exclude-standard '*.c' '*.h')
 export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 
-.PHONY: fuzz install uninstall deb test-install test-faults test-soak
+.PHONY: fuzz install uninstall deb test-install test-threads test-faults test-soak
 .PHONY: all run test test-sanitized test-cluster test-kubernetes test-vm test-sim bench lint format docs clean help
 
 all: $(BUILD)/build.ninja ## build build/berth
@@ -48,6 +48,17 @@ test: ## install what is missing and run the tests; ARGS goes to pytest
 test-sanitized: ## the same under AddressSanitizer and UndefinedBehaviorSanitizer
 	@$(MAKE) --no-print-directory test BUILD=build-sanitized \
 		MESON_FLAGS='-Db_sanitize=address,undefined -Doptimization=0'
+
+THREAD_TESTS = tests/test_c_programs.py $(patsubst %,tests/e2e/test_%.py, \
+	cell_tools delegate e2b_control e2b_mixed e2b_ports e2b_processes egress lifecycle logs mcp pool reaper \
+	replicas sessions_mixed sessions_terminal shared_controller shared_pool snapshots_store tls turns upstream)
+# Those with one thread, those that move many megabytes, and the second run of each as an ordinary user.
+NO_THREAD_TESTS = each_broken_rule or million_steps or \
+	megabytes or half_read or pip_installs or listener_that_stops or [user] or [user- or -user]
+
+test-threads: ## the tests in which calls overlap, under ThreadSanitizer; ARGS goes to pytest
+	@BERTH_THREADS=1 PYTEST_ADDOPTS="-o 'testpaths=$(THREAD_TESTS)' -k 'not ($(NO_THREAD_TESTS))'" \
+		$(MAKE) --no-print-directory test BUILD=build-threads MESON_FLAGS='-Db_sanitize=thread -Doptimization=0'
 
 test-cluster: ## replicas under load and faults; ARGS goes to pytest
 	@scripts/install-deps.sh build sandbox test
@@ -124,7 +135,7 @@ docs: all ## rewrite the tables of docs/settings.md
 	mv $(BUILD)/settings.md docs/settings.md
 
 clean: ## remove what was built
-	rm -rf build build-fuzz build-sanitized
+	rm -rf build build-fuzz build-sanitized build-threads
 
 help: ## show this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18

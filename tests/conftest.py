@@ -1,9 +1,13 @@
 """What every test shares: the accounts, the servers' fixtures and the closing line of totals."""
 
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("harness", "replicas", "sdk_node")
 pytest_plugins = ["accounts", "services"]
+if os.environ.get("BERTH_THREADS"):
+    pytest_plugins.append("threads.race_reports")
 # Unless one is asked for, as by `make test-cluster`.
 collect_ignore = ["cluster", "faults/test_sweep.py", "install", "soak", "vm"]
 

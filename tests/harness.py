@@ -11,6 +11,7 @@ import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 
@@ -51,12 +52,15 @@ def assert_succeeds(*command, env=None):
 class Account:
     """Somebody who runs berth: "root" or "user". It has a home folder with a copy of the binary."""
 
+    homes: ClassVar = []  # of all so far
+
     def __init__(self, kind):
         require(kind == "user" or os.geteuid() == 0, "needs root")
         self.kind = kind
         self.uid = ORDINARY_ID if kind == "user" and os.geteuid() == 0 else os.geteuid()
         self.home = Path(tempfile.mkdtemp(prefix="berth-test-"))
         self.binary = Path(shutil.copy(BUILD / "berth", self.home))
+        self.homes.append(self.home)
         self.home.chmod(0o755)
         os.chown(self.home, self.uid, -1)
 

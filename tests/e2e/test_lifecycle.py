@@ -45,6 +45,7 @@ def test_the_keeper_removes_the_cgroups_of_what_was_killed(account, victim):
             assert cgroup.trees()
             getattr(family, victim).kill()
             wait_until_gone([family.keeper, family.service])
+            wait_for(lambda: service.process.poll() is not None, "its last thread")
         assert not cgroup.trees()
 
 
