@@ -16,20 +16,22 @@ const char *url_authority(const char *url)
     return NULL;
 }
 
-static size_t prefix_length(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
-}
-
 bool url_is_loopback(const char *url)
 {
-    const char *host = url_authority(url);
+    const char *host = strstr(url, "://");
     if (!host)
         return false;
-    size_t length = prefix_length(host, "127.")
-                        ? strspn(host, "0123456789.")
-                        : prefix_length(host, "localhost") + prefix_length(host, "[::1]");
-    return length && (!host[length] || host[length] == ':' || host[length] == '/');
+    host += strlen("://");
+    const char *user_end = memrchr(host, '@', strcspn(host, "/?#"));
+    host = user_end ? user_end + 1 : host;
+    if (starts_with(host, "[::1]"))
+        return true;
+    size_t length = strcspn(host, ":/?#");
+    const char *dot = memrchr(host, '.', length);
+    const char *label = dot ? dot + 1 : host;
+    return (host + length == label + strlen("localhost") &&
+            strncasecmp(label, "localhost", strlen("localhost")) == 0) ||
+           (starts_with(host, "127.") && strspn(host, "0123456789.") == length);
 }
 
 void url_put_base(struct buf *out, const char *url)

@@ -22,11 +22,17 @@ static void a_url_needs_our_scheme_and_a_host(void **state)
 static void loopback_is_told_by_the_whole_host(void **state)
 {
     (void)state;
-    static const char *const near[] = {"http://localhost", "https://localhost/",
-                                       "http://[::1]:7710", "http://127.0.0.1:7710",
-                                       "http://127.0.0.2"};
-    static const char *const far[] = {"", "http://localhost.test", "http://127.a.test:80",
-                                      "http://[::10]:80", "http://192.0.2.1:80"};
+    static const char *const near[] = {"http://localhost",           "https://localhost/",
+                                       "http://[::1]:7710",          "http://127.0.0.1:7710",
+                                       "http://127.0.0.2",           "HTTP://LocalHost?a=b",
+                                       "http://me:pw@localhost/mcp", "https://49983-a.localhost"};
+    static const char *const far[] = {"",
+                                      "http://localhost.test",
+                                      "http://127.a.test:80",
+                                      "http://[::10]:80",
+                                      "http://192.0.2.1:80",
+                                      "http://localhost:pw@a.test/",
+                                      "http://notlocalhost"};
     for (size_t i = 0; i < ARRAY_SIZE(near); i++)
         assert_true(url_is_loopback(near[i]));
     for (size_t i = 0; i < ARRAY_SIZE(far); i++)

@@ -1,11 +1,11 @@
 /* From the settings to a model's address and headers. */
-#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <string.h>
 
 #include "base/utf8.h"
 #include "base/util.h"
 #include "delegate/models/internal.h"
+#include "http/url.h"
 
 static const struct model_provider *const providers[] = {&openai_provider, &anthropic_provider};
 
@@ -29,14 +29,6 @@ static bool ends_with(const struct buf *text, const char *end)
 {
     size_t length = strlen(end);
     return text->length >= length && strcmp(buf_text(text) + text->length - length, end) == 0;
-}
-
-static bool is_loopback(const char *host)
-{
-    struct in_addr address;
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
 }
 
 /* People give a server's root, its /v1, or the whole endpoint. */
@@ -69,7 +61,7 @@ static int set_address(struct model *model, const char *base, struct error *err)
                          "goes in SANDBOX_LLM_API_KEY");
 
     url_part(url, CURLUPART_HOST, &host);
-    model->local = is_loopback(buf_text(&host));
+    model->local = url_is_loopback(base);
     /* OpenAI's newer models refuse max_tokens, and Ollama ignores its successor. */
     model->dialect.completion_tokens = ends_with(&host, "api.openai.com");
 

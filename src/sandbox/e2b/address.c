@@ -1,9 +1,9 @@
 /* The provider's settings, and where its requests go. */
-#include <arpa/inet.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/util.h"
+#include "http/url.h"
 #include "sandbox/e2b/remote.h"
 
 #define HTTP "http://"
@@ -22,19 +22,6 @@ bool remote_is_secret(const char *text)
     return strlen(text) < REMOTE_SECRET_SIZE && is_visible_ascii(text);
 }
 
-bool remote_is_loopback(const char *url)
-{
-    const char *rest = strstr(url, "//") + 2;
-    cleanup_buf struct buf host = {0};
-    buf_append(&host, rest, strcspn(rest, ":/"));
-    const char *dot = strrchr(buf_text(&host), '.');
-    const char *last_label = dot ? dot + 1 : buf_text(&host);
-    struct in_addr address;
-    return starts_with(rest, "[::1]") || strcmp(last_label, "localhost") == 0 ||
-           (inet_pton(AF_INET, buf_text(&host), &address) == 1 &&
-            ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
-}
-
 static int read_url(const char *name, const char *text, struct buf *out, struct error *err)
 {
     bool secure = starts_with(text, HTTPS);
@@ -47,7 +34,7 @@ static int read_url(const char *name, const char *text, struct buf *out, struct 
                          "%s must be an http:// or https:// address with no user or query, such "
                          "as https://api.e2b.app",
                          name);
-    if (!secure && !remote_is_loopback(text))
+    if (!secure && !url_is_loopback(text))
         log_warn("%s is plain HTTP, so credentials and code travel unencrypted", name);
 
     size_t length = strlen(text);

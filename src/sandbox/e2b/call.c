@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "http/url.h"
 
 #define MAX_ATTEMPTS 5
 #define FIRST_BACKOFF_MS INT64_C(100)
@@ -171,7 +172,7 @@ static int perform(struct attempt *attempt, struct error *err)
     struct http_request request = {
         .method = call->method,
         .url = url.data,
-        .direct = remote_is_loopback(url.data),
+        .direct = url_is_loopback(url.data),
         .once = !call->repeatable,
         .headers = headers,
         .body = call->body,

@@ -72,7 +72,6 @@ static inline struct remote_sandbox *remote_sandbox_of(struct sandbox *sandbox)
 int remote_configure(struct remote *remote, struct error *err);
 /* Appends the URL of a port of the sandbox, with no path. */
 void remote_sandbox_url(const struct remote_sandbox *sandbox, int port, struct buf *out);
-bool remote_is_loopback(const char *url);
 /* Whether the text, which may be empty, can go in a header as it is. */
 bool remote_is_secret(const char *text);
 

@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "http/client.h"
 #include "http/sse.h"
+#include "http/url.h"
 #include "tools/upstream/transport.h"
 
 #define FAREWELL_PATIENCE_MS 1000
@@ -169,17 +170,6 @@ static json_t *make_headers(const struct transfer *transfer)
     return headers;
 }
 
-static bool is_loopback(const char *url)
-{
-    static const char *const hosts[] = {"localhost", "127.0.0.1", "[::1]"};
-    const char *host = strstr(url, "//") + 2;
-    for (size_t i = 0; i < ARRAY_SIZE(hosts); i++)
-        if (strncasecmp(host, hosts[i], strlen(hosts[i])) == 0 &&
-            strchr(":/?", host[strlen(hosts[i])]))
-            return true;
-    return false;
-}
-
 static int perform(struct transfer *transfer, const char *method, struct error *err)
 {
     const struct endpoint *endpoint = transfer->peer->state;
@@ -201,7 +191,7 @@ static int perform(struct transfer *transfer, const char *method, struct error *
         return -1;
     struct http_request request = {.method = method,
                                    .url = url.data,
-                                   .direct = is_loopback(url.data),
+                                   .direct = url_is_loopback(url.data),
                                    .once = true,
                                    .headers = BUF_ITEMS(&lines, const char *),
                                    .body = strcmp(method, "POST") == 0 ? &transfer->exchange->text
