@@ -174,7 +174,8 @@ int sandbox_commit(struct native_sandbox *sandbox, struct committing how, int64_
                    .dropped = &commit.dropped,
                    .template = sandbox_revision(sandbox),
                    .parked = how.parking ? (int64_t)lease_id(sandbox->lease) : 0,
-                   .quota = quota}};
+                   .quota = quota,
+                   .goes_on = how.going_on}};
     if (receive_offer(sandbox, &commit, !how.files_only, notices, err) < 0 ||
         records_check_quota(all->records, &sandbox->record, commit.record.bytes, quota, err) < 0 ||
         check_room(sandbox, &commit, err) < 0 || pin_new_chunks(sandbox, &commit, err) < 0 ||

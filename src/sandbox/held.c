@@ -50,13 +50,11 @@ int held_save(struct sandbox *handle, bool memory, struct error *err)
 {
     struct native_sandbox *sandbox = native_sandbox_of(handle);
     int64_t memory_bytes;
-    int result = commit(sandbox, (struct committing){.files_only = !memory}, &memory_bytes, err);
+    struct committing how = {.going_on = true, .files_only = !memory};
+    int result = commit(sandbox, how, &memory_bytes, err);
     /* There was no stream for it, so nothing is frozen. */
     if (result < 0 && err->kind == ERROR_BUSY)
         return -1;
-    /* What runs from here on is again work that is not committed. */
-    if (result == 0)
-        result = records_sandbox_claim(sandbox->all->records, &sandbox->record, err);
     go_on(sandbox);
     return result;
 }

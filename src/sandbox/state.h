@@ -109,6 +109,7 @@ void sandbox_park(struct native_sandbox *sandbox, int64_t memory_bytes);
 /* commit.c and restore.c */
 struct committing {
     bool parking;
+    bool going_on; /* the worker runs on afterwards */
     bool files_only;
 };
 

@@ -212,7 +212,8 @@ static int write_commit(struct db *db, const struct sandbox_record *sandbox,
     db_queue(db, "sandbox_commit",
              VALUES(TEXT(sandbox->id), BLOB(commit->manifest->data, commit->manifest->length),
                     INT(commit->bytes), INT(commit->processes), INT(commit->template),
-                    INT(commit->parked)),
+                    INT(commit->parked), INT(commit->goes_on),
+                    INT(commit->goes_on ? sandbox->lease : 0)),
              NULL, NULL);
     return 0;
 }

@@ -86,8 +86,8 @@ UPDATE sandboxes SET unsaved = ?3, lease = 0 WHERE id = ?1 AND epoch = ?2;
 -- name: sandbox_fenced
 SELECT 1 FROM sandboxes WHERE id = ?1 AND epoch = ?2 AND generation = ?3;
 -- name: sandbox_commit
-UPDATE sandboxes SET generation = generation + 1, unsaved = 0, manifest = ?2, bytes = ?3,
-    processes = ?4, template = ?5, parked = ?6, lease = 0
+UPDATE sandboxes SET generation = generation + 1, unsaved = ?7, manifest = ?2, bytes = ?3,
+    processes = ?4, template = ?5, parked = ?6, lease = ?8
 WHERE id = ?1;
 -- name: sandbox_fork
 INSERT INTO sandboxes (id, owner, deployment, created_at, generation, bytes, template, manifest,

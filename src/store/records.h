@@ -208,6 +208,7 @@ struct commit_record {
     const struct buf *dropped; /* int64_t ids of the chunks that the sandbox no longer holds */
     int64_t bytes, processes, template, parked;
     int64_t quota; /* on the owner's total, or 0 */
+    bool goes_on;  /* under the same lease, so it has unsaved work again from this moment */
 };
 
 /* ERROR_TOO_LARGE if growing the sandbox to `bytes` would take its owner past the quota. */

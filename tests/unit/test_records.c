@@ -303,6 +303,24 @@ static void a_sandbox_names_its_lease_from_a_claim_until_the_commit(void **state
     assert_true(found.lease == sandbox.lease);
 }
 
+static void a_commit_of_a_sandbox_that_goes_on_leaves_it_leased_and_unsaved(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = {.lease = INT64_MIN + 7};
+    struct sandbox_record found;
+    struct error err;
+    const struct buf none = {0};
+    cleanup_buf struct buf manifest = {0};
+    buf_puts(&manifest, "manifest");
+    const struct commit_record record = {
+        .manifest = &manifest, .pinned = &none, .dropped = &none, .goes_on = true};
+    assert_int_equal(records_sandbox_create(records, OWNER, "default", 0, &sandbox, &err), 1);
+    assert_int_equal(records_commit(records, &sandbox, &record, &err), 0);
+    assert_int_equal(records_sandbox_get(records, sandbox.id, &found, NULL, &err), 0);
+    assert_int_equal(found.generation, 1);
+    assert_true(found.unsaved && found.lease == sandbox.lease);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -317,6 +335,7 @@ int main(void)
         SCRATCH_TEST(pins_bind_other_replicas_and_lapse_once_their_own_has_died),
         SCRATCH_TEST(more_small_chunks_than_one_round_trip_takes_come_back_whole),
         SCRATCH_TEST(a_sandbox_names_its_lease_from_a_claim_until_the_commit),
+        SCRATCH_TEST(a_commit_of_a_sandbox_that_goes_on_leaves_it_leased_and_unsaved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
