@@ -24,20 +24,32 @@ static int ask_guest(struct wire_channel *channel, struct usage_sample *sample, 
     return json_field_integer(usage, "disk_bytes", 0, FIGURE_MAX, &sample->disk_bytes, err);
 }
 
+/* With the mutex held. */
+static const struct usage_sample *last_sample(const struct rental *rental)
+{
+    size_t count = BUF_COUNT(&rental->samples, struct usage_sample);
+    return count ? &BUF_ITEMS(&rental->samples, struct usage_sample)[count - 1] : NULL;
+}
+
+static bool has_fresh_sample(struct rental *rental)
+{
+    SCOPED_LOCK(&rental->rentals->mutex);
+    const struct usage_sample *last = last_sample(rental);
+    return last && clock_wall_ms() < last->at + FRESH_MS;
+}
+
 static void keep_sample(struct rental *rental, struct usage_sample sample)
 {
     SCOPED_LOCK(&rental->rentals->mutex);
-    size_t count = BUF_COUNT(&rental->samples, struct usage_sample);
+    const struct usage_sample *last = last_sample(rental);
     sample.at = clock_wall_ms();
-    if (count) {
-        const struct usage_sample *last =
-            &BUF_ITEMS(&rental->samples, struct usage_sample)[count - 1];
-        if (sample.at < last->at + FRESH_MS)
+    if (last) {
+        if (sample.at < last->at + FRESH_MS) /* Another request has been quicker. */
             return;
         sample.busy_millicpus =
             MAX(sample.cpu_ms - last->cpu_ms, 0) * 1000 / (sample.at - last->at);
     }
-    if (count == USAGE_SAMPLES_MAX)
+    if (BUF_COUNT(&rental->samples, struct usage_sample) == USAGE_SAMPLES_MAX)
         buf_consume(&rental->samples, sizeof sample);
     buf_append(&rental->samples, &sample, sizeof sample);
 }
@@ -48,7 +60,7 @@ static void take_sample(struct rentals *rentals, const char *id)
     struct stay stay;
     struct usage_sample sample = {0};
     if (stay_try(rentals, id, -1, &stay)) {
-        if (ask_guest(stay.channel, &sample, &ignored) >= 0)
+        if (!has_fresh_sample(stay.rental) && ask_guest(stay.channel, &sample, &ignored) >= 0)
             keep_sample(stay.rental, sample);
         stay_end(&stay, 0, &ignored);
         return;
