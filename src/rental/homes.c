@@ -47,7 +47,8 @@ static int adopt(void *context, const char *id, const json_t *note, struct error
     return rental_load(rental, err) < 0 && err->kind != ERROR_NOT_FOUND ? -1 : 0;
 }
 
-void rental_leave_worker(struct rental *rental)
+/* Lets go of its worker, which goes on running. */
+static void leave_worker(struct rental *rental)
 {
     sandbox_disown(rental->rentals->sandboxes, rental->id);
     rental_end_stays(rental);
@@ -62,7 +63,7 @@ static void abandon(void *context, const char *id)
     /* Before the lock, whose holder may be waiting for the worker. */
     sandbox_disown(rentals->sandboxes, id);
     if (rental_lock_id(rentals, id, true, &rental, &ignored) == 0)
-        rental_leave_worker(rental);
+        leave_worker(rental);
 }
 
 int rental_check_home(struct rental *rental, struct error *err)
@@ -70,7 +71,7 @@ int rental_check_home(struct rental *rental, struct error *err)
     int ours = home_confirm(rental->rentals->replicas, rental_subject(rental->id).text, err);
     if (ours)
         return ours < 0 ? -1 : 0;
-    rental_leave_worker(rental);
+    leave_worker(rental);
     return home_refuse_moved(err);
 }
 
@@ -81,7 +82,7 @@ int rental_hand_on(struct rental *rental, struct error *err)
     int saved = held_save(rental->sandbox, true, err);
     if (saved < 0 && backend_is_lost(rental->sandbox))
         return -1;
-    rental_leave_worker(rental);
+    leave_worker(rental);
     struct error ignored; /* They get it when this replica has gone, then. */
     home_hand_on(rental->rentals->replicas, rental_subject(rental->id).text, &ignored);
     return 0;

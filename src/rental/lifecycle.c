@@ -211,7 +211,7 @@ static int lock_running(struct rentals *rentals, const char *owner, const char *
     if (rental_lock(rentals, owner, id, rental, err) < 0)
         return -1;
     if (rental_is_lost(*rental))
-        return error_set(err, ERROR_CONFLICT, "the sandbox lost its worker; connect to it first");
+        return rental_refuse_lost(err);
     if ((*rental)->record.paused)
         return error_set(err, ERROR_CONFLICT, "the sandbox %s is paused; connect to it first", id);
     return 0;

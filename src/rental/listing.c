@@ -49,7 +49,7 @@ int rental_check_running(struct rentals *rentals, const char *id, struct error *
         found = settle_view(rentals, &record, err);
     if (found < 0)
         return -1;
-    return found && !record.paused ? 0 : error_set(err, ERROR_GONE, "the sandbox is not running");
+    return found && !record.paused ? 0 : rental_not_running(err);
 }
 
 int rentals_list(struct rentals *rentals, const char *owner, bool ascending,

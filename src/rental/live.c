@@ -34,6 +34,16 @@ int rental_not_found(const char *id, struct error *err)
     return error_set(err, ERROR_NOT_FOUND, "the sandbox %.64s was not found", id);
 }
 
+int rental_not_running(struct error *err)
+{
+    return error_set(err, ERROR_GONE, "the sandbox is not running");
+}
+
+int rental_refuse_lost(struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT, "the sandbox lost its worker; connect to it first");
+}
+
 int rental_lock_id(struct rentals *rentals, const char *id, bool wait, struct rental **out,
                    struct error *err)
 {

@@ -71,9 +71,12 @@ void rental_end_stays(struct rental *rental);
 /* Appends the ids of those that have a worker, each RECORD_ID_SIZE long. */
 void rentals_list_running(struct rentals *rentals, struct buf *ids);
 
+/* Each starts an error, and returns -1. */
 int rental_not_found(const char *id, struct error *err);
+int rental_not_running(struct error *err);
+int rental_refuse_lost(struct error *err);
 
-/* lifecycle.c, for the lock's holder. */
+/* lifecycle.c. Those that take a rental are for the lock's holder. */
 
 /* Starts a rental on `sandbox_id`, which it kills if that fails; or with NULL on a new sandbox. */
 int rental_start(struct rentals *rentals, const struct rental_order *order, const char *sandbox_id,
@@ -98,8 +101,6 @@ int rental_start_from_seed(struct rentals *rentals, const struct rental_order *o
 void rentals_become_tenant(struct rentals *rentals);
 /* Fails unless it is certain that no other replica has taken it over. */
 int rental_check_home(struct rental *rental, struct error *err);
-/* Lets go of its worker, which goes on running. */
-void rental_leave_worker(struct rental *rental);
 /* Has another replica go on with it. */
 int rental_hand_on(struct rental *rental, struct error *err);
 

@@ -9,7 +9,7 @@
 static int capture(struct rental *rental, bool memory, struct error *err)
 {
     if (rental_is_lost(rental))
-        return error_set(err, ERROR_CONFLICT, "the sandbox lost its worker; connect to it first");
+        return rental_refuse_lost(err);
     if (!rental->sandbox && !memory)
         return error_set(err, ERROR_CONFLICT,
                          "a snapshot without memory needs a running sandbox; connect to it first");

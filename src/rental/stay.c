@@ -27,17 +27,12 @@ bool stay_try(struct rentals *rentals, const char *id, int client_fd, struct sta
     return true;
 }
 
-static int not_running(struct error *err)
-{
-    return error_set(err, ERROR_GONE, "the sandbox is not running");
-}
-
 static int wake(struct rental *rental, int client_fd, struct error *err)
 {
     const struct rental_record *record = &rental->record;
     if (rental_is_lost(rental) ||
         (record->paused && !json_is_true(json_object_get(record->terms, "auto_resume"))))
-        return not_running(err);
+        return rental_not_running(err);
     int64_t seconds = MIN(MAX(json_get_integer(record->terms, "seconds"), WOKEN_SECONDS),
                           rental->rentals->settings->e2b_timeout_max_seconds);
     struct caller caller = {.owner = record->owner,
@@ -54,7 +49,7 @@ int stay_begin(struct rentals *rentals, const char *id, int client_fd, struct st
         return 0;
     cleanup_rental struct rental *rental = NULL;
     if (rental_lock(rentals, NULL, id, &rental, err) < 0)
-        return err->kind == ERROR_NOT_FOUND ? not_running(err) : -1;
+        return err->kind == ERROR_NOT_FOUND ? rental_not_running(err) : -1;
     if (!rental->sandbox && wake(rental, client_fd, err) < 0)
         return -1;
     pthread_mutex_lock(&rentals->mutex);
@@ -73,5 +68,6 @@ int stay_end(struct stay *stay, int result, struct error *err)
     *link = stay->next;
     json_decref((json_t *)stay->terms);
     pthread_cond_broadcast(&rental->changed);
-    return result < 0 && (stay->cut || !wire_alive(stay->channel)) ? not_running(err) : result;
+    return result < 0 && (stay->cut || !wire_alive(stay->channel)) ? rental_not_running(err)
+                                                                   : result;
 }

@@ -110,7 +110,7 @@ static void stop(struct sandboxes *provider)
     free(all);
 }
 
-bool sandboxes_cut_off(struct native *all, const char *id, bool disown)
+bool sandboxes_cut_off(struct native *all, const char *id, enum worker_fate fate)
 {
     pthread_mutex_lock(&all->mutex);
     struct native_sandbox *sandbox = sandboxes_find(all, id);
@@ -118,7 +118,7 @@ bool sandboxes_cut_off(struct native *all, const char *id, bool disown)
     bool found = sandbox != NULL;
     if (sandbox) {
         sandbox->killed = true;
-        sandbox->disowned = disown;
+        sandbox->disowned = fate == WORKER_GOES_ON;
         wire_abort(lease_channel(sandbox->lease));
     }
     if (unused)
@@ -140,7 +140,8 @@ static int kill_sandbox(struct sandboxes *provider, const char *id, struct error
             pool_unpark(all->pool, (uint64_t)record.parked);
         return -1;
     }
-    bool ran_here = sandboxes_cut_off(all, id, false);
+    bool ran_here = sandboxes_cut_off(all, id, WORKER_ENDS);
+    /* The record does not say whether that lease has parked the worker, or runs it elsewhere. */
     pool_unpark(all->pool, (uint64_t)lease);
     if (lease && !ran_here && records_are_shared(all->records))
         pool_revoke(all->pool, (uint64_t)lease);

@@ -70,15 +70,20 @@ int native_remove_file(struct sandbox *handle, const char *path, struct error *e
 int native_suspend(struct sandbox *handle, bool keep_memory, json_t *notices, struct error *err);
 void native_close(struct sandbox *handle);
 
-/* Fills in what the caller decides of `ticket`. */
+/* run.c: fills in what the caller decides of `ticket`. */
 int sandboxes_acquire(struct native *all, const struct caller *caller, struct pool_request ticket,
                       struct lease **lease, struct error *err);
 
+/* manager.c */
 /* With the mutex held. */
 struct native_sandbox *sandboxes_find(struct native *all, const char *id);
 
+enum worker_fate {
+    WORKER_ENDS,
+    WORKER_GOES_ON, /* for another replica to take over */
+};
 /* Makes its operations fail, and lets go of it if it is only kept. Returns whether it ran here. */
-bool sandboxes_cut_off(struct native *all, const char *id, bool disown);
+bool sandboxes_cut_off(struct native *all, const char *id, enum worker_fate fate);
 
 /* For one that is no longer in the list. */
 void sandbox_free(struct native_sandbox *sandbox);

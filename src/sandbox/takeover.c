@@ -71,5 +71,5 @@ void sandbox_entrust(struct sandbox *handle)
 void sandbox_disown(struct sandboxes *provider, const char *id)
 {
     if (provider->provider == &native_provider)
-        sandboxes_cut_off(native_of(provider), id, true);
+        sandboxes_cut_off(native_of(provider), id, WORKER_GOES_ON);
 }

@@ -13,7 +13,8 @@ int sandbox_take_over(struct sandboxes *all, const char *id, struct sandbox **ou
  * the records would lead another replica to the sandbox, and it is to outlast the call. */
 void sandbox_entrust(struct sandbox *handle);
 
-/* Takes the handle, and keeps its worker for the next open as after a failed commit. */
+/* For one that sandbox_take_over gave. Takes the handle, and keeps its worker for the next open as
+ * after a failed commit. */
 void sandbox_keep(struct sandbox **handle);
 
 /* Its operations fail from now on, and closing it leaves the worker to whoever takes it over. */

@@ -236,7 +236,7 @@ int session_begin_turn(struct sessions *sessions, const char *name, bool open, c
     pthread_mutex_unlock(&sessions->mutex);
     if (!too_late)
         return 0;
-    error_format(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
+    sessions_refuse_closing(err);
     return abandon_own_turn(visit, err);
 }
 

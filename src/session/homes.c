@@ -119,7 +119,7 @@ static int reopen_turn(struct sessions *sessions, const char *owner,
         backend_describe(sessions->sandboxes, record->sandbox_id, &info, &ignored);
     SCOPED_LOCK(&sessions->mutex);
     if (sessions->closing)
-        return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
+        return sessions_refuse_closing(err);
     struct live *live = live_find_or_add(sessions, owner, record);
     if (!live)
         return error_no_memory(err);

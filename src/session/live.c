@@ -27,6 +27,11 @@ int session_check_name(const char *name, struct error *err)
                              SESSION_NAME_MAX);
 }
 
+int sessions_refuse_closing(struct error *err)
+{
+    return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
+}
+
 int live_refuse_deleted(const struct live *live, struct error *err)
 {
     if (live->moved)
@@ -131,7 +136,7 @@ int visit_begin(struct sessions *sessions, const char *name, bool must_exist,
     cleanup_free struct visit *visit = malloc(sizeof *visit);
     SCOPED_LOCK(&sessions->mutex);
     if (sessions->closing)
-        return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
+        return sessions_refuse_closing(err);
     struct live *live = visit ? live_find_or_add(sessions, caller->owner, record) : NULL;
     if (!live)
         return error_no_memory(err);
@@ -195,7 +200,7 @@ static int check_line(const struct visit *visit, int64_t deadline_ms, struct err
     if (visit->live->deleted)
         return live_refuse_deleted(visit->live, err);
     if (visit->sessions->closing)
-        return error_set(err, ERROR_UNAVAILABLE, "the service is shutting down; try again later");
+        return sessions_refuse_closing(err);
     if (!turn->open && !ahead)
         return 1;
     if (turn->open && !turn->ending && turn->is_terminal)

@@ -97,7 +97,9 @@ enum interruption {
 
 /* Locked. Returns how many visits it interrupted. */
 int live_interrupt(struct live *live, enum interruption whom);
+/* Each starts an error, and returns -1. */
 int live_refuse_deleted(const struct live *live, struct error *err);
+int sessions_refuse_closing(struct error *err);
 
 /* sessions.c: ends the turn of a session that counts as deleted, and waits for its calls. */
 void sessions_see_out(struct sessions *sessions, const char *id);

@@ -66,11 +66,13 @@ int api_terminal(void *context, struct http_call *call, struct error *err)
     int result =
         socket < 0 ? -1 : sandbox_terminal(visit_sandbox(visit), socket, request, &exit_code, err);
     cleanup_json json_t *done = json_pack("{s:i}", "exit_code", exit_code);
-    if (session_leave(visit, result, done, err) < 0) {
+    result = session_leave(visit, result, done, err);
+    if (socket < 0)
+        return -1;
+    if (result < 0) {
         json_object_clear(done);
         json_object_set_new(done, "error", json_pack("{s:o}", "message", json_ctext(err->message)));
     }
-    if (socket >= 0)
-        say_done(socket, done);
+    say_done(socket, done);
     return 0;
 }
