@@ -8,6 +8,9 @@
 #include "cli/cp.h"
 #include "cli/interrupt.h"
 
+/* So that a copy that is killed does not shut everybody out of the session for long. */
+#define TURN_IDLE_SECONDS 60
+
 #define STREAM_MODE 0644
 
 struct sender {
@@ -141,7 +144,7 @@ static int put_in_one_turn(struct sender *sender, const char *target, bool insid
                            struct error *err)
 {
     struct copy *copy = sender->copy;
-    if (remote_begin_turn(&copy->connection, sender->session, err) < 0)
+    if (remote_begin_turn(&copy->connection, sender->session, TURN_IDLE_SECONDS, err) < 0)
         return -1;
 
     int result = 0;

@@ -51,14 +51,15 @@ int remote_delete_session(struct connection *connection, const char *session, st
 /* A call about a turn runs to its end whatever signal comes: a turn that we opened without hearing
  * of it, or did not end, would shut everybody out of the session until it timed out. */
 static int post_turn(struct connection *connection, const char *session, const char *outcome,
-                     json_t **reply, struct error *err)
+                     int idle_seconds, json_t **reply, struct error *err)
 {
     cleanup_buf struct buf url = {0};
     remote_session_url(&url, session);
     buf_puts(&url, "/turns");
     if (outcome)
         buf_printf(&url, "/%s/end", buf_text(&connection->turn));
-    cleanup_json json_t *body = json_pack("{s:s*}", "outcome", outcome);
+    cleanup_json json_t *body = json_pack("{s:s*, s:o*}", "outcome", outcome, "idle_seconds",
+                                          idle_seconds ? json_integer(idle_seconds) : NULL);
     if (url.failed || !body)
         return error_no_memory(err);
     bool interruptible = connection->interruptible;
@@ -68,10 +69,11 @@ static int post_turn(struct connection *connection, const char *session, const c
     return result;
 }
 
-int remote_begin_turn(struct connection *connection, const char *session, struct error *err)
+int remote_begin_turn(struct connection *connection, const char *session, int idle_seconds,
+                      struct error *err)
 {
     cleanup_json json_t *reply = NULL;
-    if (post_turn(connection, session, NULL, &reply, err) < 0)
+    if (post_turn(connection, session, NULL, idle_seconds, &reply, err) < 0)
         return -1;
     percent_encode(&connection->turn, json_get_text(reply, "turn"), "");
     return 0;
@@ -80,7 +82,7 @@ int remote_begin_turn(struct connection *connection, const char *session, struct
 int remote_end_turn(struct connection *connection, const char *session, bool ok, json_t **reply,
                     struct error *err)
 {
-    int result = post_turn(connection, session, ok ? "ok" : "failed", reply, err);
+    int result = post_turn(connection, session, ok ? "ok" : "failed", 0, reply, err);
     buf_free(&connection->turn);
     return result;
 }

@@ -30,8 +30,10 @@ void remote_file_url(struct buf *url, const char *session, const char *path);
 
 int remote_delete_session(struct connection *connection, const char *session, struct error *err);
 
-/* Until the turn is ended, which it must be, remote_get and remote_put act inside it. */
-int remote_begin_turn(struct connection *connection, const char *session, struct error *err);
+/* Until the turn is ended, which it must be, remote_get and remote_put act inside it. Unless
+ * `idle_seconds` is 0, the service ends it after so long without a call. */
+int remote_begin_turn(struct connection *connection, const char *session, int idle_seconds,
+                      struct error *err);
 int remote_end_turn(struct connection *connection, const char *session, bool ok, json_t **reply,
                     struct error *err);
 

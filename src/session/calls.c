@@ -15,8 +15,8 @@ static const char *how_it_ended(enum turn_state state)
     case TURN_ENDED:
         return "has ended";
     case TURN_TIMED_OUT:
-        return "was suspended for you: it passed SANDBOX_SESSION_TIMEOUT_SECONDS, or the service "
-               "stopped";
+        return "was suspended for you: it passed SANDBOX_SESSION_TIMEOUT_SECONDS or its "
+               "\"idle_seconds\", or the service stopped";
     case TURN_UNCOMMITTED:
         return "passed SANDBOX_SESSION_TIMEOUT_SECONDS or the service stopped, and its commit "
                "failed: the next call says what is left of its work";
@@ -199,7 +199,7 @@ static int check_open_turns(struct sessions *sessions, const char *owner, struct
                      (long long)count);
 }
 
-int session_begin_turn(struct sessions *sessions, const char *name, bool open, const json_t *tools,
+int session_begin_turn(struct sessions *sessions, const char *name, struct turn_terms terms,
                        const struct caller *caller, json_t *reply, struct error *err)
 {
     cleanup_visit struct visit *visit = NULL;
@@ -211,16 +211,16 @@ int session_begin_turn(struct sessions *sessions, const char *name, bool open, c
         visit_begin(sessions, name, false, caller, &visit, &record, err) < 0 ||
         visit_take_turn(visit, err) < 0)
         return -1;
-    if ((open && turn_use_sandbox(visit, true, caller, err) < 0) ||
-        live_note_turn(visit->live, id, tools, err) < 0 ||
+    if ((terms.open && turn_use_sandbox(visit, true, caller, err) < 0) ||
+        live_note_turn(visit->live, id, terms, err) < 0 ||
         records_session_set_turn(sessions->records, record.id, id, step, TURN_OPEN, clock_wall_ms(),
                                  err) < 0)
         return abandon_own_turn(visit, err);
 
-    if (tools)
-        visit_memo_set(visit, MEMO_TURN_TOOLS, json_deep_copy(tools));
+    if (terms.tools)
+        visit_memo_set(visit, MEMO_TURN_TOOLS, json_deep_copy(terms.tools));
     json_object_update_new(reply, json_pack("{s:s, s:s}", "turn", id, "step", step));
-    if (open) {
+    if (terms.open) {
         sandbox_entrust(visit_sandbox(visit));
         turn_describe(visit, reply);
         json_object_del(reply, "committed");
@@ -231,6 +231,7 @@ int session_begin_turn(struct sessions *sessions, const char *name, bool open, c
     if (!too_late) {
         memcpy(turn->id, id, sizeof id);
         memcpy(turn->step, step, sizeof step);
+        turn->idle_ms = terms.idle_ms;
         turn->deadline_ms = clock_now_ms() + sessions->settings->session_timeout_seconds * 1000;
     }
     pthread_mutex_unlock(&sessions->mutex);

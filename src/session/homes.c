@@ -1,7 +1,8 @@
 /* Sessions as a tenant of replicas' homes.
  *
  * The records have a turn's ids and its sandbox's lease. The rest that a new home needs is in the
- * home's note: {turn, deadline, tools?} for an open turn, and {kept} for a worker that is kept. */
+ * home's note: {turn, deadline, idle, tools?} for an open turn, and {kept} for a worker that is
+ * kept. */
 #include <stdio.h>
 #include <string.h>
 
@@ -50,16 +51,17 @@ static bool is_live(struct sessions *sessions, const struct session_key *key)
     return find_named(sessions, key) != NULL;
 }
 
-int live_note_turn(const struct live *live, const char *id, const json_t *tools, struct error *err)
+int live_note_turn(const struct live *live, const char *id, struct turn_terms terms,
+                   struct error *err)
 {
     struct sessions *sessions = live->sessions;
     if (!sessions->replicas)
         return 0;
     int64_t deadline = clock_wall_ms() + sessions->settings->session_timeout_seconds * 1000;
     return home_set_note(sessions->replicas, session_subject(live->owner, live->name).text,
-                         json_pack("{s:s, s:I, s:b, s:o*}", "turn", id, "deadline",
-                                   (json_int_t)deadline, "kept", true, "tools",
-                                   json_deep_copy(tools)),
+                         json_pack("{s:s, s:I, s:I, s:b, s:o*}", "turn", id, "deadline",
+                                   (json_int_t)deadline, "idle", (json_int_t)terms.idle_ms, "kept",
+                                   true, "tools", json_deep_copy(terms.tools)),
                          err);
 }
 
@@ -131,6 +133,8 @@ static int reopen_turn(struct sessions *sessions, const char *owner,
         .adopted = true,
         .began_ms = clock_now_ms(),
         .deadline_ms = clock_now_ms() + json_get_integer(note, "deadline") - clock_wall_ms(),
+        .idle_ms = json_get_integer(note, "idle"),
+        .used_ms = clock_now_ms(),
         .sandbox = TAKE(*sandbox),
         .created = info.never_committed,
         .memo =

@@ -70,6 +70,8 @@ void visit_part(struct visit *visit)
 {
     struct live *live = visit->live;
     TAILQ_REMOVE(&live->visits, visit, entry);
+    if (visit->inside)
+        live->turn.used_ms = clock_now_ms();
     pthread_cond_broadcast(&live->changed);
     if (!TAILQ_EMPTY(&live->visits) || live->turn.open)
         return;
@@ -153,6 +155,14 @@ void visit_end(struct visit **pointer)
         return;
     SCOPED_LOCK(&visit->sessions->mutex);
     visit_part(visit);
+}
+
+bool live_has_calls(const struct live *live)
+{
+    const struct visit *visit = TAILQ_FIRST(&live->visits);
+    while (visit && !visit->inside)
+        visit = TAILQ_NEXT(visit, entry);
+    return visit != NULL;
 }
 
 static bool is_among(const struct visit *visit, enum interruption whom)

@@ -30,6 +30,8 @@ struct turn {
     bool is_terminal;
     int64_t began_ms;
     int64_t deadline_ms;
+    int64_t idle_ms;         /* see struct turn_terms */
+    int64_t used_ms;         /* when a call last left it */
     struct sandbox *sandbox; /* NULL until it is needed */
     bool opening;
     bool created;  /* the sandbox is this turn's making */
@@ -88,6 +90,8 @@ struct live *live_find(struct sessions *sessions, const char *id);
 struct live *live_find_or_add(struct sessions *sessions, const char *owner,
                               const struct session_record *record);
 
+/* Locked. Whether any visit is inside its turn. */
+bool live_has_calls(const struct live *live);
 enum interruption {
     INTERRUPT_CODE,
     INTERRUPT_TERMINALS,
@@ -107,7 +111,8 @@ void sessions_see_out(struct sessions *sessions, const char *id);
 /* homes.c */
 void sessions_become_tenant(struct sessions *sessions);
 /* These two tell a replica that may have to adopt the session what it holds. */
-int live_note_turn(const struct live *live, const char *id, const json_t *tools, struct error *err);
+int live_note_turn(const struct live *live, const char *id, struct turn_terms terms,
+                   struct error *err);
 void live_note_end(const struct live *live, bool kept);
 /* Whether it is certain that no other replica has taken it over. Sets `moved` if one has. */
 bool live_is_ours(struct live *live);

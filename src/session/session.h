@@ -66,9 +66,13 @@ int visit_open(struct visit *visit, const struct caller *caller, struct error *e
  * after a failed commit commit_error. It may be NULL. */
 int session_leave(struct visit *visit, int result, json_t *reply, struct error *err);
 
-/* `reply` gets turn and step, and with `open` also sandbox_id and notices. `tools` is the
- * array that the host names for the turn's sub-agents, or NULL. */
-int session_begin_turn(struct sessions *sessions, const char *name, bool open, const json_t *tools,
+struct turn_terms {
+    bool open;           /* its sandbox at once */
+    const json_t *tools; /* the array that the host names for its sub-agents, or NULL */
+    int64_t idle_ms;     /* after so long without a call it is ended, as at its deadline; or 0 */
+};
+/* `reply` gets turn and step, and with `open` also sandbox_id and notices. */
+int session_begin_turn(struct sessions *sessions, const char *name, struct turn_terms terms,
                        const struct caller *caller, json_t *reply, struct error *err);
 
 /* Waits for the turn's calls until its time is up, or if it has failed interrupts them. Terminals

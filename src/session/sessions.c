@@ -52,11 +52,19 @@ static void start_ending(struct sessions *sessions, struct live *live)
         end_for_owner(sessions, live);
 }
 
+static bool is_overdue(const struct live *live)
+{
+    const struct turn *turn = &live->turn;
+    int64_t now = clock_now_ms();
+    return turn->deadline_ms <= now ||
+           (turn->idle_ms && turn->used_ms + turn->idle_ms <= now && !live_has_calls(live));
+}
+
 static struct live *find_overdue(struct sessions *sessions)
 {
     struct live *live = LIST_FIRST(&sessions->lives);
-    while (live && !(*live->turn.id && !live->turn.ending &&
-                     (sessions->closing || live->turn.deadline_ms <= clock_now_ms())))
+    while (live &&
+           !(*live->turn.id && !live->turn.ending && (sessions->closing || is_overdue(live))))
         live = LIST_NEXT(live, entry);
     return live;
 }

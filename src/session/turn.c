@@ -207,14 +207,6 @@ static bool has_uncommitted_work(const struct visit *visit)
            view.has_sandbox && view.sandbox.uncommitted;
 }
 
-static bool has_calls(const struct live *live)
-{
-    const struct visit *visit = TAILQ_FIRST(&live->visits);
-    while (visit && !visit->inside)
-        visit = TAILQ_NEXT(visit, entry);
-    return visit != NULL;
-}
-
 static void await_calls(struct visit *visit, bool interrupt)
 {
     struct live *live = visit->live;
@@ -222,11 +214,11 @@ static void await_calls(struct visit *visit, bool interrupt)
     visit->inside = false;
     /* The timer leaves alone a turn that is ending, so its time limit is kept here. */
     live_interrupt(live, INTERRUPT_TERMINALS);
-    while (!interrupt && has_calls(live))
+    while (!interrupt && live_has_calls(live))
         interrupt =
             !clock_cond_wait(&live->changed, &visit->sessions->mutex, live->turn.deadline_ms);
     live_interrupt(live, INTERRUPT_INSIDE);
-    while (has_calls(live))
+    while (live_has_calls(live))
         pthread_cond_wait(&live->changed, &visit->sessions->mutex);
 }
 

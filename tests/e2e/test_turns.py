@@ -267,6 +267,14 @@ def test_a_turn_outlasts_the_time_to_live_of_its_lease(user):
         assert session.end(turn)["committed"]
 
 
+def test_a_turn_may_ask_to_be_ended_once_it_has_had_no_call_for_a_while(session):
+    turn = session.begin(idle_seconds=3)["turn"]
+    assert session.run("sleep 4; echo 1 >a", turn=turn)["status"] == "ok"
+    wait_for(lambda: not session.ok("GET")["turn_open"], "the timer")
+    assert "idle_seconds" in refusal(session.attempt("true", turn=turn), 409, "conflict")
+    assert session.output("cat a") == "1\n"
+
+
 def test_turns_left_open_are_committed_whatever_one_of_them_does(user):
     patient = {"SANDBOX_SESSION_TIMEOUT_SECONDS": 4, "SANDBOX_CHECKPOINT_TIMEOUT_SECONDS": 600}
     with quick_service(user, **patient) as service:

@@ -52,7 +52,7 @@ static void note_turn(int gate, const struct buf *turn)
 
 int gate_begin_turn(int gate, struct connection *connection, const char *session, struct error *err)
 {
-    if (remote_begin_turn(connection, session, err) < 0)
+    if (remote_begin_turn(connection, session, 0, err) < 0)
         return -1;
     note_turn(gate, &connection->turn);
     return 0;

@@ -56,15 +56,17 @@ int api_begin_turn(void *context, struct http_call *call, struct error *err)
     cleanup_json json_t *reply = json_object();
     bool open = false;
     json_t *tools = NULL;
-    if (api_body(api, call, FIELDS("open", "tools", "template"), &body, err) < 0 ||
+    int64_t idle_seconds = 0;
+    if (api_body(api, call, FIELDS("open", "tools", "template", "idle_seconds"), &body, err) < 0 ||
         api_field_template(api, body, &caller, err) < 0 ||
         json_field_bool(body, "open", &open, err) < 0 ||
+        json_field_integer(body, "idle_seconds", 1, INT32_MAX, &idle_seconds, err) < 0 ||
         tools_field_patterns(body, &tools, err) < 0)
         return -1;
     /* It is the sandbox that remembers a template, and the turn's calls need not name it again. */
     open |= json_object_get(body, "template") && caller.template;
-    if (session_begin_turn(api->sessions, http_param(call, "name"), open, tools, &caller, reply,
-                           err) < 0)
+    struct turn_terms terms = {.open = open, .tools = tools, .idle_ms = idle_seconds * 1000};
+    if (session_begin_turn(api->sessions, http_param(call, "name"), terms, &caller, reply, err) < 0)
         return -1;
     return http_reply_json(call, 201, reply, err);
 }
