@@ -98,6 +98,18 @@ static void a_blob_past_the_limit_is_too_large_and_a_deleted_one_is_not_found(vo
     FAILS(blobs_get(blobs, KEY, 0, &got, &err), ERROR_NOT_FOUND);
 }
 
+static void valkey_refuses_a_blob_past_its_limit(void **state)
+{
+    (void)state;
+    if (strcmp(settings.workspace_backend, "redis") != 0)
+        return;
+    cleanup_free char *large = calloc(64 * MIB + 1, 1);
+    FAILS(blobs_put(blobs, KEY, large, 64 * MIB + 1, &err), ERROR_TOO_LARGE);
+    assert_non_null(strstr(err.message, "64 MiB"));
+    OK(blobs_put(blobs, KEY, large, 1, &err));
+    OK(blobs_delete(blobs, KEY, &err));
+}
+
 static void jobs_side_by_side_each_get_their_own_result(void **state)
 {
     (void)state;
@@ -234,6 +246,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(bytes_of_any_size_replace_the_old_and_are_appended_as_they_were),
         TEST(a_blob_past_the_limit_is_too_large_and_a_deleted_one_is_not_found),
+        TEST(valkey_refuses_a_blob_past_its_limit),
         TEST(jobs_side_by_side_each_get_their_own_result),
         TEST(pages_list_every_blob_with_its_time_and_none_of_another_deployment),
         TEST(a_sweep_takes_only_old_blobs_that_no_record_names),
