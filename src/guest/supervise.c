@@ -163,11 +163,20 @@ static int handle_line(struct supervision *run, struct error *err)
     return wire_send(run->stream, MESSAGE_RESULT, body, length, NO_DEADLINE, err);
 }
 
+/* If the kernel has died, its exit will say how. After any other failure it lives on unheard, and
+ * the cell would wait until its time was up. */
+static bool control_failed(ssize_t result)
+{
+    return result < 0 && errno != EAGAIN && errno != EPIPE && errno != ECONNRESET;
+}
+
 /* Returns 1 if there may be more to read. */
 static int read_control(struct supervision *run, struct error *err)
 {
     char chunk[FRAME_MAX_BYTES];
     ssize_t got = read(run->process->control, chunk, sizeof chunk);
+    if (control_failed(got))
+        return error_errno(err, "read from the kernel");
     run->control_closed = got == 0 || (got < 0 && errno != EAGAIN);
 
     for (const char *at = chunk; at < chunk + got && !run->answer;) {
@@ -187,14 +196,17 @@ static int read_control(struct supervision *run, struct error *err)
     return got == (ssize_t)sizeof chunk && !run->answer;
 }
 
-static void write_control(struct supervision *run)
+static int write_control(struct supervision *run, struct error *err)
 {
     ssize_t sent = send(run->process->control, run->to_kernel.data + run->request_sent,
                         run->to_kernel.length - run->request_sent, MSG_NOSIGNAL);
+    if (control_failed(sent))
+        return error_errno(err, "write to the kernel");
     if (sent >= 0)
         run->request_sent += (size_t)sent;
     else if (errno != EAGAIN)
-        run->request_sent = run->to_kernel.length; /* It has died, and its exit will say how. */
+        run->request_sent = run->to_kernel.length;
+    return 0;
 }
 
 static int await_events(struct supervision *run, int64_t until_ms, struct error *err)
@@ -216,8 +228,8 @@ static int await_events(struct supervision *run, int64_t until_ms, struct error 
     for (int i = STDOUT_PIPE; i <= STDERR_PIPE; i++)
         if (fds[i].revents && capture_drain(&run->output[i], fds[i].fd, err) < 0)
             return -1;
-    if (fds[CONTROL].revents & POLLOUT)
-        write_control(run);
+    if (fds[CONTROL].revents & POLLOUT && write_control(run, err) < 0)
+        return -1;
     int more = fds[CONTROL].revents & ~POLLOUT ? read_control(run, err) : 0;
     /* A kernel's last words may still be on their way when it exits. */
     run->exited = fds[EXIT].revents && (!more || run->killed);
