@@ -31,9 +31,17 @@ struct workspace {
 int workspace_check_epoch(const struct workspace *workspace, const json_t *request,
                           struct error *err);
 
+/* Between the channel's reader and the thread that waits for the first stream. */
+struct first_call {
+    pthread_mutex_t mutex;
+    pthread_cond_t arrived;
+    struct wire_stream *stream; /* not cleared when it is closed */
+};
+
 struct guest {
     struct guest_setup setup;
     char *variables[SETUP_MAX_VARIABLES + 1]; /* a template's environment */
+    struct first_call first_call;
     struct spawner spawner;
     struct limits limits;
     struct kernel kernels[KERNELS_MAX];

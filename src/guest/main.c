@@ -1,83 +1,13 @@
-/* The guest's start, and the dispatch of streams to operations. */
+/* The guest's start. */
 #include <malloc.h>
 #include <string.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
 #include "base/util.h"
+#include "guest/dispatch.h"
 #include "guest/door.h"
-#include "guest/guest.h"
 #include "guest/pod/start.h"
-#include "wire/reset.h"
-
-static const struct {
-    int type;
-    guest_operation *perform;
-} operations[] = {
-    {MESSAGE_RUN, guest_run},
-    {MESSAGE_PUT, guest_put},
-    {MESSAGE_GET, guest_get},
-    {MESSAGE_ATTACH, guest_attach},
-    {MESSAGE_RESTORE, guest_restore},
-    {MESSAGE_SNAPSHOT, guest_snapshot},
-    {MESSAGE_WRITE, guest_write},
-    {MESSAGE_READ, guest_read},
-    {MESSAGE_REMOVE, guest_remove},
-    {MESSAGE_TERMINAL, guest_terminal},
-    {MESSAGE_USAGE, guest_usage},
-    {MESSAGE_PROCESS, guest_process},
-    {MESSAGE_FILESYSTEM, guest_filesystem},
-    {MESSAGE_CONTEXT, guest_context},
-    {MESSAGE_DIAL, guest_dial},
-    {MESSAGE_APPLY, guest_apply},
-    {MESSAGE_EGRESS, guest_egress},
-    {MESSAGE_RESET, guest_reset},
-    {MESSAGE_EVIDENCE, guest_evidence},
-};
-
-struct call {
-    struct guest *guest;
-    struct wire_stream *stream;
-};
-
-static int perform(const struct call *call, struct error *err)
-{
-    cleanup_buf struct buf message = {0};
-    cleanup_json json_t *request = NULL;
-    int type = wire_receive(call->stream, MESSAGE_REQUEST_MAX_BYTES, &message, NO_DEADLINE, err);
-    if (type < 0 || json_parse_object(message.data, message.length, &request, err) < 0)
-        return -1;
-    buf_free(&message);
-    if (call->guest->pod && pod_admit(call->guest->pod, type, err) < 0)
-        return -1;
-    for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
-        if (operations[i].type == type)
-            return operations[i].perform(call->guest, call->stream, request, err);
-    return error_set(err, ERROR_INTERNAL, "the guest has no operation %d", type);
-}
-
-static void *call_main(void *argument)
-{
-    cleanup_free struct call *call = argument;
-    struct error err;
-    if (perform(call, &err) < 0)
-        message_send_failure(call->stream, &err);
-    wire_stream_close(&call->stream);
-    return NULL;
-}
-
-static void on_stream(void *guest, struct wire_stream *stream)
-{
-    struct error err;
-    struct call *call = malloc(sizeof *call);
-    if (call)
-        *call = (struct call){guest, stream};
-    if (!call || thread_start(NULL, call_main, call, &err) < 0) {
-        free(call);
-        wire_stream_close(&stream);
-    }
-}
 
 /* Has the zygote fork a kernel into this jail. If it cannot, Python starts on demand. */
 static int adopt_forked_python(struct guest *guest, struct error *err)
@@ -151,7 +81,7 @@ static int start_work(struct guest *guest, struct error *err)
         return -1;
     if (guest->setup.python != PYTHON_ON_DEMAND)
         kernel_prepare(&guest->kernels[KERNEL_PYTHON], &guest->spawner, guest->setup.preload);
-    return 0;
+    return dispatch_start(guest, err);
 }
 
 static void serve_pod(struct guest *guest, char **argv, struct error *err)
@@ -159,7 +89,7 @@ static void serve_pod(struct guest *guest, char **argv, struct error *err)
     static struct door door;
     if (prepare(guest, err) == 0 && pod_enter(guest, &door, argv, err) == 0 &&
         start_work(guest, err) == 0 && pod_listen(&door, err) == 0)
-        door_serve(&door, on_stream, guest, err);
+        door_serve(&door, dispatch_stream, guest, err);
     pod_report(err);
 }
 
@@ -167,7 +97,7 @@ static void serve_door(struct guest *guest, struct error *err)
 {
     static struct door door = {.entrance = GUEST_CHANNEL_FD, .passed = true};
     door.verifier = guest->setup.verifier;
-    door_serve(&door, on_stream, guest, err);
+    door_serve(&door, dispatch_stream, guest, err);
 }
 
 int main(int argc, char **argv)
@@ -183,7 +113,7 @@ int main(int argc, char **argv)
     else if (*guest.setup.verifier.text)
         serve_door(&guest, &err);
     else
-        wire_serve(GUEST_CHANNEL_FD, on_stream, &guest, &err);
+        wire_serve(GUEST_CHANNEL_FD, dispatch_stream, &guest, &err);
     /* The end of PID 1 is the end of every process in the jail. */
     _exit(1);
 }

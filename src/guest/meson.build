@@ -14,10 +14,11 @@ subdir('pod')
 guest = executable(
   'guest',
   guest_sources,
-  'apply.c', 'attach.c', 'capture.c', 'changes.c', 'checkpoint.c', 'dial.c', 'door.c', 'egress.c', 'files.c',
+  'apply.c', 'attach.c', 'capture.c', 'changes.c', 'checkpoint.c', 'dial.c', 'dispatch.c', 'door.c',
+  'egress.c', 'exec.c', 'files.c',
   'freeze.c', 'home.c', 'kernel.c',
   'limits.c', 'main.c', 'process.c', 'programs.c', 'restore.c', 'run.c', 'scan.c', 'shell.c', 'snapshot.c',
-  'supervise.c', 'terminal.c', 'transfer.c', 'usage.c', 'workload.c',
+  'standby.c', 'supervise.c', 'terminal.c', 'transfer.c', 'usage.c', 'workload.c',
   objects: [
     base_lib.extract_objects(
       'buf.c', 'clock.c', 'creds.c', 'cursor.c', 'error.c', 'io.c', 'json.c', 'packet.c',

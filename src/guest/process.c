@@ -1,20 +1,18 @@
 /* Starting and reaping processes. */
 #include "guest/process.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/thread.h"
 #include "base/util.h"
-#include "guest/shortage.h"
 
 static sigset_t only_sigchld(void)
 {
@@ -22,15 +20,6 @@ static sigset_t only_sigchld(void)
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
     return set;
-}
-
-/* By the raw call, because glibc refuses to touch the two signals that it keeps for itself. */
-static void set_all_signals(sighandler_t handler)
-{
-    const unsigned long action[4] = {(unsigned long)handler}; /* no flags and an empty mask */
-    for (int number = 1; number < NSIG; number++)
-        if (number != SIGCHLD)
-            syscall(SYS_rt_sigaction, number, action, NULL, NSIG / 8);
 }
 
 static void unwatch(struct spawner *spawner, const struct process *process)
@@ -48,6 +37,8 @@ static bool reap_one(struct spawner *spawner)
     SCOPED_LOCK(&spawner->mutex);
     int status;
     pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+    if (pid == spawner->standby.pid)
+        spawner->standby.pid = 0;
     struct process *process = spawner->watched;
     while (process && process->pid != pid)
         process = process->next;
@@ -70,7 +61,8 @@ static void *reaper_main(void *spawner)
 
 void spawner_init(struct spawner *spawner, const struct guest_setup *setup)
 {
-    *spawner = (struct spawner){.setup = setup, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *spawner = (struct spawner){
+        .setup = setup, .mutex = PTHREAD_MUTEX_INITIALIZER, .standby = STANDBY_NONE};
 }
 
 int spawner_start_reaping(struct spawner *spawner, struct error *err)
@@ -81,8 +73,29 @@ int spawner_start_reaping(struct spawner *spawner, struct error *err)
         return -1;
     /* On Linux 6.1 a fatal signal ends even PID 1 if the thread it is sent to has blocked it, as
      * glibc does while it starts a thread. This follows the first start, which sets a handler. */
-    set_all_signals(SIG_IGN);
+    exec_set_signals(SIG_IGN);
     return 0;
+}
+
+void spawner_start_standby(struct spawner *spawner)
+{
+    SCOPED_LOCK(&spawner->mutex);
+    standby_start(&spawner->standby, &spawner->setup->workload, &spawner->cgroup);
+}
+
+void spawner_dismiss_standby(struct spawner *spawner)
+{
+    SCOPED_LOCK(&spawner->mutex);
+    standby_dismiss(&spawner->standby);
+}
+
+void spawner_reap_standby(struct spawner *spawner)
+{
+    SCOPED_LOCK(&spawner->mutex);
+    standby_dismiss(&spawner->standby);
+    if (spawner->standby.pid)
+        waitpid(spawner->standby.pid, NULL, 0);
+    spawner->standby.pid = 0;
 }
 
 static int make_ends(struct process *process, bool control, struct packet_fds *theirs)
@@ -147,30 +160,6 @@ void process_resize_terminal(const struct process *process, const json_t *size)
     ioctl(process->output[0], TIOCSWINSZ, &window);
 }
 
-/* Returns only if it fails. */
-static void execute(const struct workload *workload, char *const argv[], char *const envp[],
-                    const struct spawn_options *options, struct error *err)
-{
-    ioctl(STDIN_FILENO, TIOCSCTTY, 0); /* if it is a terminal */
-    if (options->home && !*workload->workdir && chdir(options->home) < 0 &&
-        (is_shortage(errno) || chdir("/") < 0)) {
-        error_format_errno(err, "enter %s", options->home);
-        return;
-    }
-    if (options->cwd && chdir(options->cwd) < 0) {
-        error_format_errno(err, "cannot use '%.500s' as cwd", options->cwd);
-        return;
-    }
-    environ = (char **)envp;
-    execvp(argv[0], argv);
-    if (errno == E2BIG)
-        error_format(err, ERROR_TOO_LARGE,
-                     "the command is too long: Linux takes 128 KiB in one argument or variable; "
-                     "put it in a file");
-    else
-        error_format_errno(err, "cannot run %.500s in the sandbox", argv[0]);
-}
-
 _Noreturn static void become(const struct spawner *spawner, const struct packet_fds *theirs,
                              char *const argv[], char *const envp[],
                              const struct spawn_options *options)
@@ -178,19 +167,10 @@ _Noreturn static void become(const struct spawner *spawner, const struct packet_
     struct error err;
     struct workload workload = spawner->setup->workload;
     workload.as_root = options->root;
-    set_all_signals(SIG_DFL);
-    if (workload_enter(&workload, &spawner->cgroup, theirs->fd, (int)theirs->count, &err) == 0) {
-        int last = (int)theirs->count - 1;
-        if (options->reports)
-            fcntl(last, F_SETFD, FD_CLOEXEC);
-        execute(&workload, argv, envp, options, &err);
-        if (options->reports)
-            packet_send_outcome(last, &err, NULL);
-    }
-    struct error ignored;
-    io_write_all(STDERR_FILENO, err.message, strlen(err.message), &ignored);
-    io_write_all(STDERR_FILENO, "\n", 1, &ignored);
-    _exit(127);
+    exec_set_signals(SIG_DFL);
+    if (workload_enter(&workload, &spawner->cgroup, theirs->fd, (int)theirs->count, &err) < 0)
+        exec_fail(&err);
+    exec_program(&workload, (int)theirs->count, argv, envp, options);
 }
 
 static void watch(struct spawner *spawner, struct process *process, pid_t pid)
@@ -214,8 +194,8 @@ int process_spawn_with(struct spawner *spawner, struct process *process,
     /* Not vfork: the child is within the workload's reach before it executes, and must not be
      * sharing our memory then. */
     SCOPED_LOCK(&spawner->mutex);
-    pid_t pid = fork();
-    if (pid == 0)
+    pid_t pid = standby_order(&spawner->standby, theirs, argv, envp, options);
+    if (pid == 0 && (pid = fork()) == 0)
         become(spawner, theirs, argv, envp, options);
     if (pid < 0)
         return error_errno(err, "start a process");

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "guest/setup.h"
+#include "guest/standby.h"
 
 /* The guest's side of one process. A descriptor that is not open is -1; the others do not block. */
 struct process {
@@ -23,11 +24,18 @@ struct spawner {
     struct packet_fds cgroup;
     pthread_mutex_t mutex;
     struct process *watched;
+    struct standby standby;
 };
 
 void spawner_init(struct spawner *spawner, const struct guest_setup *setup);
 /* Call it before any other thread is started. */
 int spawner_start_reaping(struct spawner *spawner, struct error *err);
+
+/* The next spawn takes the standby. Dismiss it before the user's code runs by any other way, or
+ * reap it, which waits until it is gone. */
+void spawner_start_standby(struct spawner *spawner);
+void spawner_dismiss_standby(struct spawner *spawner);
+void spawner_reap_standby(struct spawner *spawner);
 
 /* Makes the pipes, and a control socket if asked. `theirs` gets the other ends, in the order of the
  * descriptors that they are to become. */
@@ -42,16 +50,6 @@ void process_resize_terminal(const struct process *process, const json_t *size);
 /* Runs argv[0], an absolute path. If that cannot be executed, the process says so and exits 127. */
 int process_spawn(struct spawner *spawner, struct process *process, const struct packet_fds *theirs,
                   char *const argv[], char *const envp[], struct error *err);
-
-/* What may differ from process_spawn. */
-struct spawn_options {
-    bool root;        /* only where the workload has sudo */
-    const char *home; /* where to start, if it exists and the template names no other */
-    const char *cwd;  /* from there; it must exist */
-    /* The last of `theirs` is a packet socket. It gets the outcome if the program cannot be
-     * executed, and is closed if it can. */
-    bool reports;
-};
 
 /* A name without a slash is looked up in the PATH of `envp`. */
 int process_spawn_with(struct spawner *spawner, struct process *process,

@@ -199,6 +199,7 @@ int guest_snapshot(struct guest *guest, struct wire_stream *stream, json_t *requ
     __attribute__((cleanup(release_kernels))) struct held_kernels held = {guest->kernels, 0};
     if (workspace_check_epoch(workspace, request, err) < 0 || hold_kernels(&held, seconds, err) < 0)
         return -1;
+    spawner_reap_standby(&guest->spawner);
     int saved = variables ? save_kernels(guest, seconds, stream, err) : 0;
     __attribute__((cleanup(unlocked_lock_again))) struct unlocked unlocked = {0};
     if (freezer_freeze(&workspace->freezer, &census, err) < 0 || saved < 0 ||

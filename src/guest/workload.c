@@ -72,6 +72,16 @@ static int drop_privileges(const struct workload *workload, struct error *err)
     return 0;
 }
 
+int workload_enter_folder(const struct workload *workload, struct error *err)
+{
+    /* The user may have removed them. */
+    const char *folder = *workload->workdir ? workload->workdir : SANDBOX_HOME;
+    if (chdir(folder) < 0 &&
+        (is_shortage(errno) || (chdir(SANDBOX_HOME) < 0 && (is_shortage(errno) || chdir("/") < 0))))
+        return error_errno(err, "enter %s", folder);
+    return 0;
+}
+
 int workload_enter(const struct workload *workload, const struct packet_fds *cgroup, const int *fds,
                    int fd_count, struct error *err)
 {
@@ -83,11 +93,8 @@ int workload_enter(const struct workload *workload, const struct packet_fds *cgr
         return -1;
     if (setsid() < 0)
         return error_errno(err, "start a session");
-    /* The user may have removed them. */
-    const char *folder = *workload->workdir ? workload->workdir : SANDBOX_HOME;
-    if (chdir(folder) < 0 &&
-        (is_shortage(errno) || (chdir(SANDBOX_HOME) < 0 && (is_shortage(errno) || chdir("/") < 0))))
-        return error_errno(err, "enter %s", folder);
+    if (workload_enter_folder(workload, err) < 0)
+        return -1;
 
     sigset_t none;
     sigemptyset(&none);

@@ -38,3 +38,6 @@ struct workload {
  * holds a copy of the guest's memory. */
 int workload_enter(const struct workload *workload, const struct packet_fds *cgroup, const int *fds,
                    int fd_count, struct error *err);
+
+/* The step of that which enters the folder where programs start. */
+int workload_enter_folder(const struct workload *workload, struct error *err);
