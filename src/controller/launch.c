@@ -13,6 +13,7 @@
 #include "controller/local.h"
 #include "controller/protocol.h"
 #include "controller/server.h"
+#include "jail/libraries.h"
 
 /* A cold /usr on a slow disk takes a while to scan for private files. */
 #define START_PATIENCE_MS 300000
@@ -21,6 +22,8 @@ static int controller_main(int socket, const struct local_config *config)
 {
     prctl(PR_SET_NAME, "berth-control", 0, 0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+
+    libraries_withhold_from_children();
 
     struct error err;
     struct local *local;

@@ -17,7 +17,8 @@ apt_files = custom_target(
 jail_lib = static_library(
   'jail',
   'cgroup_find.c', 'cgroup_tree.c', 'cgroup_worker.c', 'filter.c', 'host.c', 'ids.c', 'init.c',
-  'jail.c', 'layers.c', 'mask.c', 'mounts.c', 'rootfs.c', 'skeleton.c', 'stage.c', skeleton,
+  'jail.c', 'layers.c', 'libraries.c', 'mask.c', 'mounts.c', 'rootfs.c', 'skeleton.c', 'stage.c',
+  skeleton,
   'apt.c', apt_files,
   dependencies: [base_dep, seccomp],
 )
