@@ -127,11 +127,12 @@ __berth_start_over() {
         __berth_describe all
     )
     # Not `builtin exec`, whose redirections would not last.
-    exec -c /bin/bash "$__berth_script" "$1" 63<<<"$__berth_state" </dev/null >&248 2>&249
+    exec -c "$__berth_bash" "$__berth_script" "$1" 63<<<"$__berth_state" </dev/null >&248 2>&249
 }
 
 declare -A __berth_given
 declare -a __berth_first_env __berth_cell_env
+__berth_bash=$BASH
 __berth_script=$0
 BASH_ARGV0=bash
 shopt -s expand_aliases

@@ -21,7 +21,7 @@ function firstExisting(candidates, name, debianPackage) {
   if (found) return found;
   throw new Error(
     `This cell needs ${name}, which the sandbox lacks. ` +
-      `Install it on the host: apt-get install ${debianPackage}`,
+      `Install it on the host, or in the template's image: apt-get install ${debianPackage}`,
   );
 }
 

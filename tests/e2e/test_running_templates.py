@@ -330,6 +330,13 @@ def test_an_image_s_own_python_runs_with_a_zygote_and_without(owner):
         service.request("POST", "/v1/sessions/forked/suspend", {"keep_memory": False})
         assert service.output("print(kept)", session="forked") == "7\n"
 
+        # Frames under /usr are hidden as a library's, but these are the user's.
+        deep = {**fields, "workdir": "/usr/src/app"}
+        plant(service, "deep", [layer(service, {"usr/src/app/x": ""}), root], **deep)
+        mine = [{"path": "mine.py", "text": "1 / 0"}]
+        traceback = service.run("import mine", template="deep", put=mine)["error"]["traceback"]
+        assert 'File "/usr/src/app/mine.py", line 1' in traceback
+
 
 def test_an_image_s_sudo_works_whatever_its_own_rules_say(service):
     require(os.geteuid() == 0 and shutil.which("sudo"), "needs root and sudo")

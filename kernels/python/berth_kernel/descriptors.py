@@ -1,16 +1,15 @@
 """What a checkpoint does to the process's open files."""
 
 import fcntl
-import gc
 import io
 import os
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
-BUFFERED_FILES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
+from .process import BUFFERED_FILES, instances_of
+
 SPARE_FD = 201
 
 
@@ -26,8 +25,7 @@ def flush_files() -> None:
     """Not pipes and sockets, which could block, and whose bytes no snapshot holds."""
     # The search of the heap takes milliseconds, and few cells leave a file open.
     fds = {fd for fd in map(int, os.listdir("/proc/self/fd")) if fd > 2 and writes_to_a_file(fd)}
-    things: list[Any] = gc.get_objects() if fds else []
-    for file in [thing for thing in things if type(thing) in BUFFERED_FILES]:
+    for file in instances_of(BUFFERED_FILES) if fds else ():
         with suppress(Exception):
             if file.fileno() in fds:
                 file.flush()

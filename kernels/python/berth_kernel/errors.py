@@ -1,6 +1,9 @@
 """Exceptions as the caller sees them: the user's own lines, and no colours."""
 
+import os
 import traceback
+from contextlib import suppress
+from pathlib import Path
 
 FIELD_MAX_CHARS = 32 * 1024
 
@@ -12,13 +15,20 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:half]}\n[... {len(text) - 2 * half} characters cut ...]\n{text[-half:]}"
 
 
+def is_at_home(filename: str) -> bool:
+    """A template's working folder, such as /usr/src/app, is the home folder under another name."""
+    with suppress(OSError, KeyError, ValueError):
+        return any(folder.samefile(os.environ["HOME"]) for folder in Path(filename).parents)
+    return False
+
+
 def is_users(filename: str) -> bool:
     if filename.startswith("<"):
         return filename.startswith(("<cell", "<ipython-input", "<timed", "<string>"))
     # Compiled extensions report relative names, such as pandas/_libs/index.pyx.
     return (
         filename.startswith("/")
-        and not filename.startswith(("/usr/", "/lib/", "/opt/berth/"))
+        and (not filename.startswith(("/usr/", "/lib/", "/opt/berth/")) or is_at_home(filename))
         and "/site-packages/" not in filename
     )
 

@@ -66,13 +66,15 @@ def flush(files: Iterable[Any]) -> None:
     call_each("flush", files)
 
 
+def instances_of(classes: Iterable[Any]) -> list[Any]:
+    wanted = set(map(id, classes))  # By id, because a class need not be hashable.
+    return [thing for thing in gc.get_objects() if id(type(thing)) in wanted]
+
+
 def close_out() -> None:
     """Finishes the files that the code left open."""
-    # By id, because a class need not be hashable.
-    buffered = set(map(id, BUFFERED_FILES))
-    containers = {id(getattr(sys.modules.get(m), name, None)) for m, name in CONTAINERS.items()}
-    wanted = buffered | containers
-    files = [thing for thing in gc.get_objects() if id(type(thing)) in wanted]
+    containers = [getattr(sys.modules.get(m), name, None) for m, name in CONTAINERS.items()]
+    files = instances_of([*BUFFERED_FILES, *containers])
     flush(files)  # Text on its way into a container.
-    call_each("close", (file for file in files if id(type(file)) in containers))
+    call_each("close", (file for file in files if type(file) in containers))
     flush(files)  # A container's last bytes on their way to the disk.
