@@ -10,6 +10,10 @@ if __name__ == "__main__":
     if not (find_spec("IPython") and find_spec("cloudpickle")):
         sys.path.append(site.getusersitepackages())
     sys.path.insert(0, os.path.dirname(__file__))
+    if sys.argv[1] == "zygote":
+        from berth_kernel import zygote
+
+        zygote.watch_heap()
     try:
         from berth_kernel.start import start
     except ModuleNotFoundError as missing:

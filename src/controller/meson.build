@@ -1,7 +1,7 @@
 # Python loads this one, and cannot load a sanitizer's runtime with it.
 zygote_loop = shared_module(
   'zygote_loop',
-  'zygote_loop.c', '../guest/workload.c', '../base/buf.c', '../base/clock.c', '../base/creds.c',
+  'zygote_loop.c', 'zygote_image.c', '../guest/workload.c', '../base/buf.c', '../base/clock.c', '../base/creds.c',
   '../base/error.c', '../base/io.c', '../base/packet.c',
   name_prefix: '',
   include_directories: include_root,

@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/util.h"
+#include "controller/zygote_image.h"
 #include "controller/zygote_protocol.h"
 #include "jail/filter.h"
 
@@ -82,15 +83,20 @@ static void answer(int socket, const struct attempt *attempt)
 }
 
 /* Returns 0 in each new kernel, and -1 in the zygote when the controller has gone. */
-__attribute__((visibility("default"))) int berth_zygote_loop(void);
+FOR_PYTHON int berth_zygote_loop(void);
 
 int berth_zygote_loop(void)
 {
     struct filter filter;
     struct error err;
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
-        packet_receive(ZYGOTE_FD, &filter, sizeof filter, NULL, NO_DEADLINE, &err) < 0 ||
-        packet_send_outcome(ZYGOTE_FD, NULL, NULL) < 0)
+        packet_receive(ZYGOTE_FD, &filter, sizeof filter, NULL, NO_DEADLINE, &err) < 0)
+        return -1;
+    if (image_seal(&err) < 0) {
+        packet_send_outcome(ZYGOTE_FD, &err, NULL);
+        _exit(1);
+    }
+    if (packet_send_outcome(ZYGOTE_FD, NULL, NULL) < 0)
         return -1;
 
     for (;;) {

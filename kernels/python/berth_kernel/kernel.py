@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from . import context, plots, tools
+from . import context, plots, tools, zygote
 from .cell import run_cell
 from .channel import Channel
 from .checkpoints import Checkpoints
@@ -107,10 +107,13 @@ class Kernel:
             close_out()
         return ending
 
-    def serve(self, channel: Channel, rehearsals: Iterator[None], checkpoints: Checkpoints) -> None:
+    def serve(
+        self, channel: Channel, rehearsals: Iterator[None] | None, checkpoints: Checkpoints
+    ) -> None:
+        """Only a forked kernel has `rehearsals`."""
         self._interrupts.arm()
         channel.send("ready", {})
-        if not channel.has_request(IDLE_BEFORE_REHEARSAL_MS):
+        if rehearsals and not channel.has_request(IDLE_BEFORE_REHEARSAL_MS):
             for _ in rehearsals:
                 if channel.has_request(0):
                     break
@@ -119,6 +122,7 @@ class Kernel:
         self._channel = channel
         unanswered = checkpoints.begin()
         fresh = True
+        has_copied_pages = rehearsals is not None
         while (request := unanswered or channel.receive()) is not None:
             if fresh and "setup" in request:
                 context.set_up(self.shell, HOME, request["setup"])
@@ -126,7 +130,12 @@ class Kernel:
             fresh = False
             if "op" in request:
                 self._channel = unanswered = None  # What it displays goes nowhere.
-                channel.send("done", checkpoints.answer(request, channel))
+                answer = checkpoints.answer(request, channel)
+                # A park follows. Only once, because the next cell copies some of them again.
+                if request["op"] == "checkpoint" and has_copied_pages:
+                    zygote.shed_pages()
+                    has_copied_pages = False
+                channel.send("done", answer)
                 self._channel, self._count = channel, max(self._count, checkpoints.cell_count)
                 continue
             self._count += 1

@@ -50,5 +50,5 @@ def start(*, forking: bool, preload: str) -> None:
 
     if forking:
         zygote.fork_on_request()
-    kernel.serve(Channel(), rehearsals(kernel) if forking else iter(()), checkpoints)
+    kernel.serve(Channel(), rehearsals(kernel) if forking else None, checkpoints)
     os._exit(0)

@@ -5,7 +5,9 @@ that has nothing to do yet, they copy the shared pages that a cell would otherwi
 value is kept, and the user's namespace is not touched.
 """
 
+import gc
 import io
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +16,9 @@ from typing import Any
 from . import plots
 from .kernel import Kernel
 
+# Python specialises a function's bytecode once it has run 8 times.
+ZYGOTE_ROUNDS = 9
+REQUEST = b'{"code": "import sys as _; [len(str(_)) for _ in {1.5: 2}]", "last": true}'
 TABLE = "kind,day,count,price\nb,2020-01-01,1,1.5\na,2020-01-02,2,2.5\nb,2020-02-03,3,0.25\n"
 
 
@@ -28,6 +33,7 @@ def use_pandas(kernel: Kernel, pandas: Any) -> Iterator[None]:
     series = groups["count"].sum()
     yield
     show(series)
+    print(series, table, file=io.StringIO())
     show(groups["price"].mean().sort_values().to_dict())
     yield
     show(groups[["count", "total"]].sum().reset_index())
@@ -39,16 +45,18 @@ def use_pandas(kernel: Kernel, pandas: Any) -> Iterator[None]:
 def rehearsals(kernel: Kernel) -> Iterator[None]:
     """Yields between short steps, so that a request waits for one step at most."""
     with suppress(Exception):
-        kernel.run({"code": "import sys as _\n[len(str(_)) for _ in {'a': 1.5}]", "last": True})
+        json.dumps(kernel.run(json.loads(REQUEST)), ensure_ascii=False)
         yield
         if pandas := sys.modules.get("pandas"):
             yield from use_pandas(kernel, pandas)
+        gc.collect()  # Or a cell would meet this garbage.
 
 
 def rehearse_once(kernel: Kernel) -> None:
     """Also what is too costly to repeat in each kernel."""
-    for _ in rehearsals(kernel):
-        pass
+    for _ in range(ZYGOTE_ROUNDS):
+        for _ in rehearsals(kernel):
+            pass
     with suppress(Exception):
         if pandas := sys.modules.get("pandas"):
             table = pandas.read_csv(io.StringIO(TABLE), parse_dates=["day"])

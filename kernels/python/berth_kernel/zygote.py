@@ -1,6 +1,7 @@
 """Being the zygote: what must hold before the first fork, and what each kernel renews after it."""
 
 import ctypes
+import functools
 import io
 import os
 import sys
@@ -10,6 +11,22 @@ from contextlib import contextmanager, suppress
 
 LOOP_LIBRARY = "/opt/berth/zygote_loop.so"
 OWN_DESCRIPTORS = 4
+
+
+@functools.cache
+def library() -> ctypes.PyDLL:
+    return ctypes.PyDLL(LOOP_LIBRARY)
+
+
+def watch_heap() -> None:
+    """Call before the imports. src/controller/zygote_image.h has the reason."""
+    library().berth_image_watch()
+
+
+def shed_pages() -> None:
+    """In a forked kernel: gives back the pages that it has copied and no longer differs in."""
+    sys._clear_type_cache()  # It counts references to names, all over the heap.
+    library().berth_image_shed()
 
 
 @contextmanager
@@ -95,8 +112,9 @@ def fork_on_request() -> None:
     if found := list(find_shared_state()):
         sys.exit(f"a module in SANDBOX_PYTHON_PRELOAD leaves {found[0]}, so it cannot be forked")
     teach_real_paths()
-    loop = ctypes.PyDLL(LOOP_LIBRARY).berth_zygote_loop
+    loop = library().berth_zygote_loop
     ctypes.pythonapi.PyOS_BeforeFork()
+    sys._clear_type_cache()  # See shed_pages.
     if loop() != 0:
         os._exit(0)
     ctypes.pythonapi.PyOS_AfterFork_Child()
