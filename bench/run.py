@@ -11,12 +11,13 @@ from pathlib import Path
 import delegation
 import e2b_sdk
 import fresh
+import idle
 import receipts
 import sessions
 import shared_pool
 from measure import CORES, row
 
-PARTS = ["fresh", "pool", "shared", "sessions", "many", "receipts", "delegation", "e2b"]
+PARTS = ["fresh", "pool", "shared", "sessions", "idle", "many", "receipts", "delegation", "e2b"]
 
 
 def pool(build: Path) -> None:
@@ -55,6 +56,8 @@ def main() -> None:
         shared_pool.main(build)
     if "sessions" in parts:
         sessions.main(build)
+    if "idle" in parts:
+        idle.main(build)
     if "many" in parts:
         sessions.many(build, options.sessions)
     if "receipts" in parts:

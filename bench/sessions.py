@@ -1,6 +1,5 @@
 """Sessions: a durable cell, a commit, a restore, and many conversations on a few workers."""
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -9,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from jupyter_client.manager import start_new_kernel
 from measure import CORES, Client, Service, latency_row, milliseconds, row, run_checked, service
+from peers import ipykernel
 
 PYTHON = "/usr/bin/python3"
 FILES, FILE_BYTES = 1000, 100_000
@@ -23,21 +22,24 @@ df = pd.DataFrame(np.random.default_rng(1).random((1_250_000, 5)), columns=list(
 SAMPLED_RESUMES = 200
 
 
-def durable_cell(berth: Service) -> None:
+def small_cell(berth: Service, title: str, **fields: str) -> None:
     """Every cell changes a variable, so every commit has something to sync."""
-    client = berth.connect()
-    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # or its debugger warns on our terminal
-    manager, kernel = start_new_kernel(stderr=subprocess.DEVNULL)
+    run = partial(berth.connect().run, "python", session="cell", **fields)
     ours, theirs = [], []
-    try:
+    with ipykernel() as (_, kernel):
         for start in range(0, 550, 50):
             cells = [f"x = {number}" for number in range(start, start + 50)]
-            ours += [milliseconds(partial(client.run, "python", c, session="cell")) for c in cells]
-            theirs += [milliseconds(partial(kernel.execute_interactive, c)) for c in cells]
-    finally:
-        kernel.stop_channels()
-        manager.shutdown_kernel(now=True)
-    latency_row("Small durable cell, parked sandbox", ours[50:], "warm ipykernel", theirs[50:])
+            ours += [milliseconds(partial(run, cell)) for cell in cells]
+            theirs += [milliseconds(partial(kernel.execute_interactive, cell)) for cell in cells]
+    latency_row(title, ours[50:], "warm ipykernel", theirs[50:])
+
+
+def small_cells(berth: Service) -> None:
+    client = berth.connect()
+    turn = client.call("POST", "/v1/sessions/cell/turns")["turn"]
+    small_cell(berth, "Trivial cell inside a turn", turn=turn)
+    client.call("POST", f"/v1/sessions/cell/turns/{turn}/end")
+    small_cell(berth, "The same outside a turn, and so durable")
 
 
 def commit(berth: Service, scratch: Path) -> None:
@@ -137,6 +139,6 @@ def many(build: Path, count: int) -> None:
 
 def main(build: Path) -> None:
     with service(build) as berth, tempfile.TemporaryDirectory(dir=build) as scratch:
-        durable_cell(berth)
+        small_cells(berth)
         commit(berth, Path(scratch))
         restore(berth, Path(scratch))

@@ -37,7 +37,7 @@ packages_of() {
     package) echo dpkg-dev binutils ;;
     install) echo mmdebstrap lintian podman runc ;;
     vm) echo qemu-system-x86 mmdebstrap uidmap fakeroot e2fsprogs kmod ;;
-    bench) echo bubblewrap python3-ipykernel python3-pytest util-linux iproute2 ;;
+    bench) echo bubblewrap runc python3-ipykernel python3-pytest util-linux iproute2 ;;
     lint) echo clang-format clang-tidy mypy shellcheck python3-venv "$(npm_if_missing)" ;;
     *) echo "unknown group $1" >&2 && return 1 ;;
     esac
