@@ -48,7 +48,7 @@ CASES = [
     PANDAS,
     Case("a pandas join and string methods", "python", PYTHON, JOIN, "50", 10),
     Case("a first plot", "python", PYTHON, PLOT, "PNG", 10),
-    Case("bash `true`", "bash", ["/bin/bash", "-c"], "true", "", 40, with_runc=True),
+    Case("bash `true`", "bash", ["/bin/bash", "-c"], "true", "", with_runc=True),
     Case("JavaScript", "javascript", ["/usr/bin/node", "-e"], "console.log(6 * 7)", "42", 10),
 ]
 
@@ -66,7 +66,7 @@ def compare_latency(berth: Service, case: Case, scratch: Path) -> None:
     ours: list[float] = []
     theirs: dict[str, list[float]] = {name: [] for name in peers}
     for _ in range(case.rounds):
-        for _ in range(3):
+        for _ in range(5):
             client.settle()
             ours.append(milliseconds(partial(client.run, case.language, case.code, case.expected)))
         for name, peer in peers.items():
