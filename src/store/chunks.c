@@ -205,6 +205,9 @@ static int write_commit(struct db *db, const struct sandbox_record *sandbox,
         return error_set(
             err, ERROR_UNAVAILABLE,
             "the commit was held up for so long that its chunks were collected; try again");
+    if ((commit->pinned->length || commit->dropped->length) &&
+        db_unshare_holdings(db, sandbox->id) < 0)
+        return -1;
     for (size_t i = 0; i < BUF_COUNT(commit->pinned, struct chunk_record); i++)
         take_up(db, sandbox->id, &BUF_ITEMS(commit->pinned, struct chunk_record)[i]);
     for (size_t i = 0; i < BUF_COUNT(commit->dropped, int64_t); i++)

@@ -37,6 +37,11 @@ bool records_are_shared(const struct records *records)
     return records->driver->shared;
 }
 
+bool db_forks_borrow(const struct db *db)
+{
+    return db->records->driver == &sqlite_driver;
+}
+
 bool records_in_doubt(const struct error *err)
 {
     return err->kind == ERROR_UNAVAILABLE && err->errnum == EINPROGRESS;

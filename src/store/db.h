@@ -92,6 +92,11 @@ db_row_reader db_read_bytes;
 /* records_ledger_add, within a transaction. */
 int db_add_notes(struct db *db, const char *session_id, const json_t *notes, struct error *err);
 
+/* Whether a fork shares its source's holdings at first, as sqlite/queries.sql has it. */
+bool db_forks_borrow(const struct db *db);
+/* Precedes any change to a sandbox's holdings, so that no fork shares them any more. */
+int db_unshare_holdings(struct db *db, const char *sandbox_id);
+
 /* The answer lasts only under the owner's lock. */
 int db_check_quota(struct db *db, const struct sandbox_record *sandbox, int64_t bytes,
                    int64_t quota, struct error *err);

@@ -153,11 +153,35 @@ int records_sandbox_fork(struct records *records, const char *id, const char *de
                           err);
 }
 
+static void read_id(const struct db_column *row, void *id)
+{
+    db_copy_text(row, 0, id, RECORD_ID_SIZE);
+}
+
+/* A borrower gets a copy. Of a lender's borrowers one gets a copy, and lends it to the others. */
+int db_unshare_holdings(struct db *db, const char *sandbox_id)
+{
+    char heir[RECORD_ID_SIZE];
+    int found = db_forks_borrow(db)
+                    ? db_run(db, "borrower_find", VALUES(TEXT(sandbox_id)), read_id, heir)
+                    : 0;
+    if (found <= 0)
+        return found;
+    db_queue(db, "holdings_copy", VALUES(TEXT(heir)), NULL, NULL);
+    db_queue(db, "borrower_delete", VALUES(TEXT(heir)), NULL, NULL);
+    db_queue(db, "borrowers_move", VALUES(TEXT(sandbox_id), TEXT(heir)), NULL, NULL);
+    return 0;
+}
+
 static int delete_record(struct db *db, const char *id, int64_t *lease)
 {
     db_lock_owner_of(db, id);
-    db_queue(db, "holdings_loosen", VALUES(TEXT(id)), NULL, NULL);
     db_queue(db, "holdings_pin_for_readers", VALUES(TEXT(id)), NULL, NULL);
+    if (db_forks_borrow(db))
+        db_queue(db, "borrower_delete", VALUES(TEXT(id)), NULL, NULL);
+    if (db_unshare_holdings(db, id) < 0)
+        return -1;
+    db_queue(db, "holdings_loosen", VALUES(TEXT(id)), NULL, NULL);
     db_queue(db, "holdings_clear", VALUES(TEXT(id)), NULL, NULL);
     return db_run(db, "sandbox_delete", VALUES(TEXT(id)), db_read_integer, lease);
 }

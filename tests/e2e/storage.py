@@ -104,6 +104,7 @@ class Store:
     def await_empty(self):
         self.await_collection()
         assert {table: self.count(table) for table in TABLES} == dict.fromkeys(TABLES, 0)
+        assert not self.count("borrowers")
 
 
 class Faults:

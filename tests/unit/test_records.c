@@ -152,6 +152,74 @@ static void a_failed_commits_chunks_go_and_a_fork_made_meanwhile_has_none_of_the
     check_survivors(records, "");
 }
 
+static struct sandbox_record fork_of(struct records *records, const char *id)
+{
+    struct sandbox_record copy;
+    struct error err;
+    char copy_id[RECORD_ID_SIZE];
+    assert_true(records_sandbox_fork(records, id, "default", 0, 0, copy_id, &err) >= 0);
+    assert_int_equal(records_sandbox_get(records, copy_id, &copy, NULL, &err), 0);
+    return copy;
+}
+
+static void check_held(struct records *records, const char *id, char letter)
+{
+    cleanup_buf struct buf held = {0};
+    struct error err;
+    assert_int_equal(records_chunks_held(records, id, &held, &err), 0);
+    assert_int_equal(BUF_COUNT(&held, struct chunk_record), letter ? 1 : 0);
+    if (held.length)
+        assert_int_equal(BUF_ITEMS(&held, struct chunk_record)->ref.digest[0], letter);
+}
+
+static void through_any_forks_commits_and_deletions_just_the_held_chunks_stay(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandboxes[5] = {0};
+    char letters[ARRAY_SIZE(sandboxes)] = {0}; /* each one's chunk, or 0 if it is not there */
+    unsigned seed = 1;
+    for (int step = 0; step < 200; step++) {
+        size_t one = (size_t)rand_r(&seed) % sizeof letters;
+        size_t other = (size_t)rand_r(&seed) % sizeof letters;
+        char letter = (char)('a' + rand_r(&seed) % 4);
+        if (!letters[one] && letters[other]) {
+            sandboxes[one] = fork_of(records, sandboxes[other].id);
+            letters[one] = letters[other];
+        } else if (letters[one] && (letters[one] == letter || rand_r(&seed) % 2)) {
+            delete_sandbox(records, sandboxes[one].id);
+            letters[one] = 0;
+        } else {
+            if (!letters[one])
+                sandboxes[one] = create(records);
+            commit(records, &sandboxes[one], letters[one] = letter);
+        }
+
+        char held[5] = "";
+        for (letter = 'a'; letter <= 'd'; letter++)
+            if (memchr(letters, letter, sizeof letters))
+                held[strlen(held)] = letter;
+        check_survivors(records, held);
+        for (size_t i = 0; i < sizeof letters; i++)
+            check_held(records, sandboxes[i].id, letters[i]);
+    }
+}
+
+static void a_forks_reader_keeps_its_chunks_when_fork_and_source_are_deleted(void **state)
+{
+    struct records *records = records_of(state);
+    struct sandbox_record sandbox = create(records);
+    struct records_hold hold = {0};
+    struct error err;
+    commit(records, &sandbox, 'a');
+    struct sandbox_record copy = fork_of(records, sandbox.id);
+    assert_int_equal(records_hold(records, copy.id, &hold, &err), 0);
+    delete_sandbox(records, copy.id);
+    delete_sandbox(records, sandbox.id);
+    check_survivors(records, "a");
+    records_release_hold(&hold);
+    check_survivors(records, "");
+}
+
 static void a_reader_keeps_what_was_let_go_since_it_began_and_nothing_older(void **state)
 {
     struct records *records = records_of(state);
@@ -328,6 +396,8 @@ int main(void)
         SCRATCH_TEST(who_read_the_record_before_a_commit_can_neither_claim_nor_commit),
         SCRATCH_TEST(a_pinned_chunk_outlives_its_last_holder),
         SCRATCH_TEST(a_failed_commits_chunks_go_and_a_fork_made_meanwhile_has_none_of_them),
+        SCRATCH_TEST(through_any_forks_commits_and_deletions_just_the_held_chunks_stay),
+        SCRATCH_TEST(a_forks_reader_keeps_its_chunks_when_fork_and_source_are_deleted),
         SCRATCH_TEST(a_reader_keeps_what_was_let_go_since_it_began_and_nothing_older),
         SCRATCH_TEST(a_chunk_that_comes_back_does_not_get_the_blob_that_is_being_deleted),
         SCRATCH_TEST(a_member_over_the_quota_may_shrink_but_not_grow),

@@ -165,7 +165,8 @@ static int migrate(struct db *db, struct error *err)
 static int prepare_all(struct sqlite *sqlite, struct error *err)
 {
     const struct buf *all = &sqlite->base.statements;
-    if (db_load_statements(&sqlite->base, "queries.sql", err) < 0)
+    if (db_load_statements(&sqlite->base, "sqlite/queries.sql", err) < 0 ||
+        db_load_statements(&sqlite->base, "queries.sql", err) < 0)
         return -1;
     for (size_t i = 0; i < BUF_COUNT(all, struct db_statement); i++) {
         sqlite3_stmt *statement;
