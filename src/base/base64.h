@@ -3,6 +3,8 @@
 
 #include "base/json.h"
 
+void base64_append(struct buf *out, const void *data, size_t length);
+
 /* A JSON string that holds the bytes, or NULL without memory. */
 json_t *base64_encode(const void *data, size_t length);
 

@@ -70,38 +70,6 @@ size_t json_weight(const char *data, size_t length)
     return length > memory / 16 ? length : memory / 16;
 }
 
-static int append_piece(const char *piece, size_t length, void *out)
-{
-    buf_append(out, piece, length);
-    return 0;
-}
-
-/* With 15 digits 0.1 stays 0.1, but some numbers need 17. jansson bounds the depth that it reads.
- */
-static bool needs_all_digits(json_t *value) /* NOLINT(misc-no-recursion) */
-{
-    if (json_is_real(value)) {
-        char text[32];
-        snprintf(text, sizeof text, "%.15g", json_real_value(value));
-        return strtod(text, NULL) != json_real_value(value);
-    }
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (needs_all_digits(json_array_get(value, i)))
-            return true;
-    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
-        if (needs_all_digits(json_object_iter_value(at)))
-            return true;
-    return false;
-}
-
-void json_append(struct buf *out, const json_t *value)
-{
-    size_t digits = needs_all_digits((json_t *)value) ? 17 : 15;
-    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
-    if (!value || json_dump_callback(value, append_piece, out, flags) < 0)
-        out->failed = true;
-}
-
 json_t *json_text(const char *data, size_t length)
 {
     if (utf8_valid_prefix(data, length) == length)

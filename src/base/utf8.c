@@ -2,14 +2,19 @@
  * browsers also follow. */
 #include "base/utf8.h"
 
+#include <stdint.h>
 #include <string.h>
+
+#include "base/util.h"
+
+#define BLOCK_BYTES 32
 
 struct sequence {
     size_t seen;   /* bytes that fit so far; at least 1 */
     size_t needed; /* bytes in the whole character; 0 if none starts with this byte */
 };
 
-static struct sequence scan(const char *text, size_t length)
+static inline struct sequence scan(const char *text, size_t length)
 {
     const unsigned char *bytes = (const unsigned char *)text;
     unsigned char lead = bytes[0];
@@ -31,14 +36,25 @@ static struct sequence scan(const char *text, size_t length)
     return sequence;
 }
 
+static bool is_ascii(const char block[BLOCK_BYTES])
+{
+    uint64_t words[BLOCK_BYTES / 8];
+    memcpy(words, block, sizeof words);
+    return !((words[0] | words[1] | words[2] | words[3]) & UINT64_C(0x8080808080808080));
+}
+
 size_t utf8_valid_prefix(const char *data, size_t length)
 {
     size_t at = 0;
     while (at < length) {
-        struct sequence sequence = scan(data + at, length - at);
-        if (sequence.seen != sequence.needed)
-            break;
-        at += sequence.seen;
+        while (length - at >= BLOCK_BYTES && is_ascii(data + at))
+            at += BLOCK_BYTES;
+        for (size_t end = MIN(length, at + BLOCK_BYTES); at < end;) {
+            struct sequence sequence = scan(data + at, length - at);
+            if (sequence.seen != sequence.needed)
+                return at;
+            at += sequence.seen;
+        }
     }
     return at;
 }

@@ -22,7 +22,7 @@ guest = executable(
   objects: [
     base_lib.extract_objects(
       'buf.c', 'clock.c', 'creds.c', 'cursor.c', 'error.c', 'io.c', 'json.c', 'packet.c',
-      'random.c', 'socket.c', 'thread.c', 'utf8.c', 'walk.c',
+      'json_write.c', 'random.c', 'socket.c', 'thread.c', 'utf8.c', 'walk.c',
     ),
     wire_lib.extract_all_objects(recursive: false),
   ],

@@ -27,8 +27,7 @@ static int send_start(struct rpc *rpc, const struct buf *message, struct error *
     return send_event(rpc, "start", json_pack("{s:i}", "pid", (int)pid), err);
 }
 
-/* This frame is spelt out, since base64 needs no escapes and jansson's search for them would take
- * most of the time that output costs. */
+/* This frame is spelt out, since base64 needs no escapes, and each copy of the output counts. */
 static int send_output(struct rpc *rpc, int type, const struct buf *message, struct error *err)
 {
     const char *name = type == MESSAGE_STDOUT   ? "stdout"
@@ -37,14 +36,14 @@ static int send_output(struct rpc *rpc, int type, const struct buf *message, str
                                                 : NULL;
     if (!name)
         return message_refuse(type, message, err);
-    cleanup_json json_t *encoded = base64_encode(message->data, message->length);
     cleanup_buf struct buf frame = {0};
     buf_append(&frame, (char[FRAME_HEAD_BYTES]){0}, FRAME_HEAD_BYTES);
     buf_printf(&frame, "{\"event\":{\"data\":{\"%s\":\"", name);
-    buf_append(&frame, json_string_value(encoded), json_string_length(encoded));
+    buf_reserve(&frame, message->length / 3 * 4 + 16);
+    base64_append(&frame, message->data, message->length);
     buf_puts(&frame, "\"}}}");
-    if (!encoded || frame.failed)
-        return error_no_memory(err);
+    if (buf_check(&frame, err) < 0)
+        return -1;
     uint32_t length = htobe32((uint32_t)(frame.length - FRAME_HEAD_BYTES));
     memcpy(frame.data + 1, &length, sizeof length);
     return http_write(rpc->call, frame.data, frame.length, err);
