@@ -43,7 +43,7 @@ const struct setting settings_table[] = {
      DAY, "Time a cell may run when the call names none."},
     {"Cells", "SANDBOX_CELL_TIMEOUT_MAX_SECONDS", SETTING_COUNT, AT(cell_timeout_max_seconds),
      "3600", 1, DAY, "Longest time that a call may ask for, unless the default is longer."},
-    {"Cells", "SANDBOX_CELL_OUTPUT_BYTES", SETTING_BYTES, AT(cell_output_bytes), "1M", K, 256 * M,
+    {"Cells", "SANDBOX_CELL_OUTPUT_BYTES", SETTING_BYTES, AT(cell_output_bytes), "1M", K, G,
      "Output kept for each of stdout and stderr: three quarters from the start, one from the end."},
     {"Cells", "SANDBOX_CELL_RESULT_BYTES", SETTING_BYTES, AT(cell_result_bytes), "16M", K, 256 * M,
      "Total size of one cell's values, tables and plots."},

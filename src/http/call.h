@@ -28,6 +28,14 @@ struct http_server {
     struct lobby lobby;
 };
 
+/* Bytes on their way between a call's two threads. The reader takes all that is queued at once, and
+ * copies from it without the mutex, so neither waits for the other piece by piece. */
+struct mailbox {
+    struct buf queued;
+    struct buf taken; /* the reader's own, as is the next */
+    size_t read;
+};
+
 struct http_call {
     struct http_server *server;
     const struct http_config *config;
@@ -80,14 +88,12 @@ struct http_call {
 
     bool wants_body;
     bool body_ended;
-    const char *inbox; /* the library's buffer, lent until it is empty */
-    size_t inbox_length;
+    struct mailbox inbox;
 
     bool streaming; /* `response` is there, and the handler goes on */
     bool events_begun;
     bool events_forgone;
-    struct buf outbox;
-    size_t outbox_sent;
+    struct mailbox outbox;
     int upgraded_fd;
     struct buf *early; /* the handler's, for what came behind the request to upgrade */
 };
@@ -126,8 +132,9 @@ int call_route(struct http_call *call, struct buf *allow, struct error *err);
 void stream_start_handler(struct http_call *call);
 /* Returns true if the handler wants the body, and false if it has answered without. */
 bool stream_await_wish(struct http_call *call);
-/* Returns when the handler has taken all of it, or has ended. */
+/* Waits while the handler is behind. */
 void stream_deliver(struct http_call *call, const char *data, size_t size);
 /* Ends the body, and returns when call->response is there. */
 void stream_await_response(struct http_call *call);
 void stream_await_handler(struct http_call *call);
+void stream_free(struct http_call *call);

@@ -268,7 +268,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         MHD_destroy_response(call->response);
     pthread_cond_destroy(&call->changed);
     buf_free(&call->body);
-    buf_free(&call->outbox);
+    stream_free(call);
     json_decref(call->identity);
     json_decref(call->params);
     json_decref(call->query);

@@ -157,13 +157,15 @@ void http_reply_header(struct http_call *call, const char *name, const char *val
 bool http_wants_events(const struct http_call *call);
 void http_events_begin(struct http_call *call);
 /* Begins them if need be, and takes the reference. It never waits for the client, so a handler
- * must bound what it sends. */
+ * must bound what it sends, or call the next function. */
 void http_event(struct http_call *call, json_t *event);
+/* Waits while the client is far behind, unless it has gone or interrupts, or the deadline comes. */
+void http_events_await_client(struct http_call *call, int64_t deadline_ms);
 
 /* For HTTP_SSE, whose keepalive is a comment, and where a failure after events have begun cuts the
  * connection. The first is http_event for one line of text. */
 void http_event_text(struct http_call *call, const struct buf *line);
-/* The bytes of events that the client has yet to take. */
+/* The bytes of events that wait behind those which are being sent. */
 size_t http_events_backlog(struct http_call *call);
 /* Must precede a whole reply. Returns false if it is too late for one. */
 bool http_events_forgo(struct http_call *call);

@@ -10,7 +10,9 @@
 #define KEEPALIVE_MS 10000
 #define SSE_DELAY_MS 2000
 #define BLOCK_BYTES (256 * KIB)
-#define OUTBOX_FULL_BYTES MIB
+#define INBOX_FULL_BYTES (128 * KIB)
+#define OUTBOX_FULL_BYTES (256 * KIB)
+#define INTERRUPT_CHECK_MS 100
 
 static void wait_for_change(struct http_call *call)
 {
@@ -32,31 +34,52 @@ static const char *keepalive(const struct http_call *call)
     return is_sse(call) ? ": keepalive\n\n" : "{\"type\":\"keepalive\"}\n";
 }
 
+static bool all_read(const struct mailbox *box)
+{
+    return box->read == box->taken.length;
+}
+
+/* With the mutex held. */
+static void take_queued(struct http_call *call, struct mailbox *box)
+{
+    struct buf emptied = box->taken;
+    buf_truncate(&emptied, 0);
+    *box = (struct mailbox){.queued = emptied, .taken = box->queued};
+    pthread_cond_broadcast(&call->changed);
+}
+
+static ssize_t read_taken(struct mailbox *box, char *data, size_t size)
+{
+    size_t length = MIN(size, box->taken.length - box->read);
+    memcpy(data, box->taken.data + box->read, length);
+    box->read += length;
+    return (ssize_t)length;
+}
+
+/* Returns 0, or how the reply has ended. */
+static ssize_t await_output(struct http_call *call)
+{
+    struct buf *queued = &call->outbox.queued;
+    SCOPED_LOCK(&call->mutex);
+    int64_t quiet_until = call->events_begun ? clock_now_ms() + KEEPALIVE_MS : NO_DEADLINE;
+    while (!queued->length && !queued->failed && !call->handler_done)
+        if (!clock_cond_wait(&call->changed, &call->mutex, quiet_until) && !call->handler_done)
+            buf_puts(queued, keepalive(call));
+    call_set_patience(call, CALL_PATIENCE_SECONDS); /* The silence was ours. */
+    if (queued->failed || (!queued->length && call->handler_failed && !call->events_begun))
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    if (!queued->length)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    take_queued(call, &call->outbox);
+    return 0;
+}
+
 static ssize_t next_block(void *context, uint64_t position, char *block, size_t size)
 {
     (void)position;
     struct http_call *call = context;
-    struct buf *outbox = &call->outbox;
-    SCOPED_LOCK(&call->mutex);
-    int64_t quiet_until = call->events_begun ? clock_now_ms() + KEEPALIVE_MS : NO_DEADLINE;
-    while (!outbox->length && !outbox->failed && !call->handler_done)
-        if (!clock_cond_wait(&call->changed, &call->mutex, quiet_until) && !call->handler_done)
-            buf_puts(outbox, keepalive(call));
-    call_set_patience(call, CALL_PATIENCE_SECONDS); /* The silence was ours. */
-    if (outbox->failed || (!outbox->length && call->handler_failed && !call->events_begun))
-        return MHD_CONTENT_READER_END_WITH_ERROR;
-    if (!outbox->length)
-        return MHD_CONTENT_READER_END_OF_STREAM;
-
-    size_t length = MIN(size, outbox->length - call->outbox_sent);
-    memcpy(block, outbox->data + call->outbox_sent, length);
-    call->outbox_sent += length;
-    if (call->outbox_sent == outbox->length) {
-        buf_truncate(outbox, 0);
-        call->outbox_sent = 0;
-        pthread_cond_broadcast(&call->changed);
-    }
-    return (ssize_t)length;
+    ssize_t ending = all_read(&call->outbox) ? await_output(call) : 0;
+    return ending ? ending : read_taken(&call->outbox, block, size);
 }
 
 /* With the mutex held. `headers` are names and values in turn, ended by NULL. */
@@ -109,17 +132,17 @@ void http_event_text(struct http_call *call, const struct buf *line)
 {
     SCOPED_LOCK(&call->mutex);
     begin_events(call);
-    buf_puts(&call->outbox, "event: message\ndata: ");
-    buf_append(&call->outbox, buf_text(line), line->length);
-    buf_puts(&call->outbox, "\n\n");
-    call->outbox.failed |= line->failed;
+    buf_puts(&call->outbox.queued, "event: message\ndata: ");
+    buf_append(&call->outbox.queued, buf_text(line), line->length);
+    buf_puts(&call->outbox.queued, "\n\n");
+    call->outbox.queued.failed |= line->failed;
     pthread_cond_broadcast(&call->changed);
 }
 
 size_t http_events_backlog(struct http_call *call)
 {
     SCOPED_LOCK(&call->mutex);
-    return call->outbox.length;
+    return call->outbox.queued.length;
 }
 
 bool http_events_forgo(struct http_call *call)
@@ -131,12 +154,22 @@ bool http_events_forgo(struct http_call *call)
 
 void http_event(struct http_call *call, json_t *event)
 {
-    http_events_begin(call);
     SCOPED_LOCK(&call->mutex);
-    json_append(&call->outbox, event);
-    buf_puts(&call->outbox, "\n");
+    begin_events(call);
+    json_append(&call->outbox.queued, event);
+    buf_puts(&call->outbox.queued, "\n");
     json_decref(event);
     pthread_cond_broadcast(&call->changed);
+}
+
+void http_events_await_client(struct http_call *call, int64_t deadline_ms)
+{
+    struct pollfd interrupt = {.fd = call->client_fd, .events = POLLRDHUP};
+    SCOPED_LOCK(&call->mutex);
+    while (call->outbox.queued.length >= OUTBOX_FULL_BYTES && !call->broken &&
+           clock_now_ms() < deadline_ms && !clock_poll(&interrupt, 1, 0))
+        clock_cond_wait(&call->changed, &call->mutex,
+                        MIN(deadline_ms, clock_now_ms() + INTERRUPT_CHECK_MS));
 }
 
 int http_body_begin(struct http_call *call, unsigned status, int64_t length,
@@ -160,31 +193,36 @@ int http_body_begin(struct http_call *call, unsigned status, int64_t length,
 int http_write(struct http_call *call, const char *data, size_t size, struct error *err)
 {
     SCOPED_LOCK(&call->mutex);
-    while (call->outbox.length >= OUTBOX_FULL_BYTES && !call->broken)
+    while (call->outbox.queued.length >= OUTBOX_FULL_BYTES && !call->broken)
         wait_for_change(call);
     if (call->broken)
         return client_gone(err);
-    buf_append(&call->outbox, data, size);
+    buf_append(&call->outbox.queued, data, size);
     pthread_cond_broadcast(&call->changed);
-    return buf_check(&call->outbox, err);
+    return buf_check(&call->outbox.queued, err);
+}
+
+/* Returns 1, or 0 at the end of the body. */
+static int await_input(struct http_call *call, struct error *err)
+{
+    const struct buf *queued = &call->inbox.queued;
+    SCOPED_LOCK(&call->mutex);
+    call->wants_body = true;
+    pthread_cond_broadcast(&call->changed);
+    while (!queued->length && !queued->failed && !call->body_ended && !call->broken)
+        wait_for_change(call);
+    if (buf_check(queued, err) < 0)
+        return -1;
+    if (!queued->length)
+        return call->body_ended ? 0 : client_gone(err);
+    take_queued(call, &call->inbox);
+    return 1;
 }
 
 ssize_t http_read(struct http_call *call, char *data, size_t size, struct error *err)
 {
-    SCOPED_LOCK(&call->mutex);
-    call->wants_body = true;
-    pthread_cond_broadcast(&call->changed);
-    while (!call->inbox_length && !call->body_ended && !call->broken)
-        wait_for_change(call);
-    if (!call->inbox_length)
-        return call->body_ended ? 0 : client_gone(err);
-
-    size_t length = MIN(size, call->inbox_length);
-    memcpy(data, call->inbox, length);
-    call->inbox += length;
-    call->inbox_length -= length;
-    pthread_cond_broadcast(&call->changed);
-    return (ssize_t)length;
+    int more = all_read(&call->inbox) ? await_input(call, err) : 1;
+    return more > 0 ? read_taken(&call->inbox, data, size) : more;
 }
 
 static void on_upgrade(void *context, struct MHD_Connection *connection, void *state,
@@ -260,13 +298,13 @@ bool stream_await_wish(struct http_call *call)
 void stream_deliver(struct http_call *call, const char *data, size_t size)
 {
     SCOPED_LOCK(&call->mutex);
-    call->inbox = data;
-    call->inbox_length = size;
-    pthread_cond_broadcast(&call->changed);
-    while (call->inbox_length && !call->handler_done)
+    while (call->inbox.queued.length >= INBOX_FULL_BYTES && !call->handler_done)
         wait_for_change(call);
-    call->received += call->inbox_length; /* dropped */
-    call->inbox_length = 0;
+    if (call->handler_done)
+        call->received += size; /* dropped */
+    else
+        buf_append(&call->inbox.queued, data, size);
+    pthread_cond_broadcast(&call->changed);
 }
 
 void stream_await_response(struct http_call *call)
@@ -280,7 +318,7 @@ void stream_await_response(struct http_call *call)
         patience = NO_DEADLINE;
         if (!call->events_forgone && !call->handler_failed && !call->handler_done) {
             begin_events(call);
-            buf_puts(&call->outbox, keepalive(call));
+            buf_puts(&call->outbox.queued, keepalive(call));
         }
     }
 }
@@ -291,4 +329,12 @@ void stream_await_handler(struct http_call *call)
         return;
     set_flag(call, &call->broken);
     pthread_join(call->thread, NULL);
+}
+
+void stream_free(struct http_call *call)
+{
+    buf_free(&call->inbox.queued);
+    buf_free(&call->inbox.taken);
+    buf_free(&call->outbox.queued);
+    buf_free(&call->outbox.taken);
 }

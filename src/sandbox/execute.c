@@ -53,16 +53,19 @@ static json_t *take_text(struct execution *run, int which)
     return string;
 }
 
+/* Takes `text`, which is NULL for lack of memory. */
+static void send_text(struct execution *run, int which, json_t *text)
+{
+    json_t *event = json_pack("{s:s, s:o}", "type", stream_names[which], "text", text);
+    if (event)
+        run->caller->on_event(run->caller->context, event);
+    run->text[which].failed |= !event;
+}
+
 static void pass_text_on(struct execution *run, int which)
 {
-    const struct caller *caller = run->caller;
-    if (caller->on_event && run->text[which].length) {
-        json_t *event =
-            json_pack("{s:s, s:o}", "type", stream_names[which], "text", take_text(run, which));
-        if (event)
-            caller->on_event(caller->context, event);
-        run->text[which].failed |= !event;
-    }
+    if (run->caller->on_event && run->text[which].length)
+        send_text(run, which, take_text(run, which));
 }
 
 static int on_output(struct execution *run, int which, const struct buf *message, struct error *err)
@@ -70,7 +73,11 @@ static int on_output(struct execution *run, int which, const struct buf *message
     if (message->length > run->output_room[which])
         return broke_a_bound(err);
     run->output_room[which] -= message->length;
-    text_stream_add(&run->streams[which], message->data, message->length, &run->text[which]);
+    struct text_stream *stream = &run->streams[which];
+    if (run->caller->on_event && text_stream_pass(stream, message->data, message->length))
+        send_text(run, which, json_stringn_nocheck(message->data, message->length));
+    else
+        text_stream_add(stream, message->data, message->length, &run->text[which]);
     pass_text_on(run, which);
     return 0;
 }

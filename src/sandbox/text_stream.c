@@ -30,6 +30,14 @@ void text_stream_add(struct text_stream *stream, const char *data, size_t length
         stream->mid_line = data[length - 1] != '\n';
 }
 
+bool text_stream_pass(struct text_stream *stream, const char *data, size_t length)
+{
+    if (!length || stream->held_length || utf8_valid_prefix(data, length) != length)
+        return false;
+    *stream = (struct text_stream){.mid_line = data[length - 1] != '\n'};
+    return true;
+}
+
 void text_stream_cut(struct text_stream *stream, int64_t bytes, struct buf *out)
 {
     buf_printf(out, "%s[... %" PRId64 " bytes cut (SANDBOX_CELL_OUTPUT_BYTES) ...]\n",

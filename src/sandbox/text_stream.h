@@ -14,6 +14,8 @@ struct text_stream {
 };
 
 void text_stream_add(struct text_stream *stream, const char *data, size_t length, struct buf *out);
+/* Returns true if the bytes are their own text, and counts them as added. That saves a copy. */
+bool text_stream_pass(struct text_stream *stream, const char *data, size_t length);
 /* Marks that `bytes` were left out here. */
 void text_stream_cut(struct text_stream *stream, int64_t bytes, struct buf *out);
 void text_stream_end(struct text_stream *stream, struct buf *out);

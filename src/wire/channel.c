@@ -60,6 +60,18 @@ int channel_write(struct wire_channel *channel, const struct frame_header *heade
     return -1;
 }
 
+void frame_free(struct frame **frame)
+{
+    if (*frame)
+        buf_free(&(*frame)->body);
+    free(TAKE(*frame));
+}
+
+static uint32_t number_in(const struct frame *frame)
+{
+    return frame_get_u32((const uint8_t *)frame->body.data);
+}
+
 static int read_frame(int fd, int64_t deadline_ms, struct frame **out, struct error *err)
 {
     uint8_t bytes[FRAME_HEADER_BYTES];
@@ -67,13 +79,14 @@ static int read_frame(int fd, int64_t deadline_ms, struct frame **out, struct er
     if (io_read_exact(fd, bytes, sizeof bytes, deadline_ms, err) < 0 ||
         frame_decode(bytes, &header, err) < 0)
         return -1;
-    cleanup_free struct frame *frame = malloc(sizeof *frame + header.length);
-    if (!frame)
+    cleanup_frame struct frame *frame = calloc(1, sizeof *frame);
+    char *room = frame ? buf_reserve(&frame->body, header.length) : NULL;
+    if (!room)
         return error_no_memory(err);
-    frame->next = NULL;
-    frame->header = header;
-    if (io_read_exact(fd, frame->data, header.length, deadline_ms, err) < 0)
+    if (io_read_exact(fd, room, header.length, deadline_ms, err) < 0)
         return -1;
+    frame->header = header;
+    buf_grow(&frame->body, header.length);
     *out = TAKE(frame);
     return 0;
 }
@@ -111,7 +124,7 @@ static int deliver(struct wire_channel *channel, struct frame **frame, struct er
     if (header.type == FRAME_CLOSE) {
         stream->peer_closed = true;
     } else if (header.type == FRAME_CREDIT) {
-        size_t credit = frame_get_u32((*frame)->data);
+        size_t credit = number_in(*frame);
         if (credit > STREAM_WINDOW - stream->send_room)
             return error_set(err, ERROR_LOST, "the peer gave credit for more than was sent");
         stream->send_room += credit;
@@ -129,7 +142,7 @@ static int deliver(struct wire_channel *channel, struct frame **frame, struct er
 static void read_until_lost(struct wire_channel *channel, struct error *err)
 {
     for (;;) {
-        cleanup_free struct frame *frame = NULL;
+        cleanup_frame struct frame *frame = NULL;
         if (read_frame(channel->fd, NO_DEADLINE, &frame, err) < 0)
             break;
         if ((frame->header.type == FRAME_OPEN ? accept_stream(channel, frame->header.stream, err)
@@ -170,10 +183,10 @@ int wire_connect(int fd, int64_t deadline_ms, void (*on_lost)(void *context), vo
                  struct wire_channel **out, struct error *err)
 {
     cleanup_close int owned = fd;
-    cleanup_free struct frame *hello = NULL;
+    cleanup_frame struct frame *hello = NULL;
     if (read_frame(fd, deadline_ms, &hello, err) < 0)
         return error_wrap(err, "wait for the guest's greeting");
-    if (hello->header.type != FRAME_HELLO || frame_get_u32(hello->data) != WIRE_VERSION)
+    if (hello->header.type != FRAME_HELLO || number_in(hello) != WIRE_VERSION)
         return error_set(err, ERROR_LOST, "the guest does not speak protocol version %d",
                          WIRE_VERSION);
 

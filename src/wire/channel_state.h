@@ -15,8 +15,11 @@
 struct frame {
     struct frame *next;
     struct frame_header header;
-    uint8_t data[];
+    struct buf body; /* which its receiver may take, to save a copy */
 };
+
+void frame_free(struct frame **frame);
+#define cleanup_frame __attribute__((cleanup(frame_free)))
 
 struct wire_stream {
     struct wire_channel *channel;
@@ -34,6 +37,7 @@ struct wire_stream {
     size_t send_room;    /* what we may still send */
     size_t receive_room; /* what the peer may still send */
     size_t consumed;     /* taken from the queue, and not yet credited to the peer */
+    bool signalled;      /* `event_fd` is readable */
     bool peer_closed;
     bool cut;
 };

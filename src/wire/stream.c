@@ -18,8 +18,8 @@ static int refuse_cut(struct error *err)
 
 void stream_wake(struct wire_stream *stream)
 {
-    if (stream->head || ended(stream))
-        eventfd_write(stream->event_fd, 1);
+    if (!stream->signalled && (stream->head || ended(stream)))
+        stream->signalled = eventfd_write(stream->event_fd, 1) == 0;
     pthread_cond_signal(&stream->changed);
 }
 
@@ -95,7 +95,7 @@ void wire_stream_close(struct wire_stream **pointer)
     while (stream->head) {
         struct frame *frame = stream->head;
         stream->head = frame->next;
-        free(frame);
+        frame_free(&frame);
     }
     pthread_cond_destroy(&stream->changed);
     close(stream->event_fd);
@@ -167,8 +167,10 @@ static int pop_frame(struct wire_stream *stream, int64_t deadline_ms, struct fra
     *out = stream->head;
     stream->head = stream->head->next;
     eventfd_t ignored;
-    if (!stream->head && !ended(stream))
+    if (!stream->head && !ended(stream)) {
         eventfd_read(stream->event_fd, &ignored);
+        stream->signalled = false;
+    }
 
     stream->consumed += (*out)->header.length + FRAME_COST;
     if (stream->consumed >= STREAM_WINDOW / 2 && !ended(stream)) {
@@ -179,12 +181,23 @@ static int pop_frame(struct wire_stream *stream, int64_t deadline_ms, struct fra
     return 0;
 }
 
+static void take_body(struct buf *message, struct buf *body)
+{
+    if (message->length || message->failed) {
+        buf_append(message, body->data, body->length);
+        return;
+    }
+    struct buf empty = *message;
+    *message = *body;
+    *body = empty;
+}
+
 static int receive_frames(struct wire_stream *stream, size_t limit, struct buf *out,
                           int64_t deadline_ms, struct error *err)
 {
     buf_truncate(out, 0);
     for (int type = 0;;) {
-        cleanup_free struct frame *frame = NULL;
+        cleanup_frame struct frame *frame = NULL;
         uint32_t credit = 0;
         if (pop_frame(stream, deadline_ms, &frame, &credit, err) < 0)
             return -1;
@@ -194,7 +207,7 @@ static int receive_frames(struct wire_stream *stream, size_t limit, struct buf *
             return -1;
         }
         type = frame->header.type;
-        buf_append(out, frame->data, frame->header.length);
+        take_body(out, &frame->body);
 
         if (credit) {
             /* If this fails the channel is lost, and that shows once the queue is empty. */

@@ -1,15 +1,40 @@
 /* POST /v1/run */
+#include "base/clock.h"
+#include "base/util.h"
 #include "server/api/api.h"
 #include "session/network.h"
 #include "tools/direct/cell.h"
 #include "tools/direct/relay.h"
 
-static void send_event(void *call, json_t *event)
+/* As much as a cell can print by default. Up to here, no client holds its cell up. */
+#define UNPACED_OUTPUT_BYTES (2 * MIB)
+
+struct events {
+    struct http_call *call;
+    const struct run_request *request;
+    int64_t deadline_ms; /* the cell's */
+    size_t output_bytes;
+};
+
+static void send_event(void *context, json_t *event)
 {
-    if (event)
-        http_event(call, event);
-    else
-        http_events_begin(call);
+    struct events *events = context;
+    events->output_bytes += json_string_length(json_object_get(event, "text"));
+    if (event) {
+        http_event(events->call, event);
+        return;
+    }
+    events->deadline_ms = clock_now_ms() + json_get_integer(events->request->message, "timeout_ms");
+    http_events_begin(events->call);
+}
+
+/* A guest that waits to send cannot stop its cell, so the wait ends when the cell's time does. */
+static int64_t keep_pace(void *context)
+{
+    const struct events *events = context;
+    if (events->output_bytes > UNPACED_OUTPUT_BYTES)
+        http_events_await_client(events->call, events->deadline_ms);
+    return NO_DEADLINE;
 }
 
 static int run_in_session(const struct api *api, const struct run_request *request,
@@ -40,14 +65,18 @@ int api_run(void *context, struct http_call *call, struct error *err)
 {
     struct api *api = context;
     struct caller caller = api_caller(call);
-    caller.on_event = http_wants_events(call) ? send_event : NULL;
-    caller.context = call;
+    __attribute__((cleanup(run_request_free))) struct run_request request = {0};
+    struct events events = {.call = call, .request = &request};
+    if (http_wants_events(call)) {
+        caller.on_event = send_event;
+        caller.on_wait = keep_pace;
+        caller.context = &events;
+    }
     /* For the code's own tool calls, which need no session. */
     struct tool_scope scope = {.box = &api->toolbox, .role = http_identity(call), .caller = caller};
 
     cleanup_json json_t *body = NULL;
     cleanup_json json_t *reply = NULL;
-    __attribute__((cleanup(run_request_free))) struct run_request request = {0};
     if (http_body_json(call, &body, err) < 0 ||
         run_request_parse(&request, body, api->settings, err) < 0 ||
         api_field_template(api, body, &scope.caller, err) < 0 ||
