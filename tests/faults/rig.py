@@ -16,6 +16,7 @@ from stores import RemoteStore
 
 INJECTOR = BUILD / "tests/faults/injector"
 SETTINGS = {
+    "SANDBOX_ACQUIRE_WAIT_SECONDS": int(PATIENCE),
     "SANDBOX_WARM_POOL_MIN": 0,
     "SANDBOX_POOL_TARGET_IDLE": 0,
     "SANDBOX_BURST_IDLE_TTL_SECONDS": 0,
@@ -49,13 +50,13 @@ class Rig:
         require(INJECTOR.exists(), "needs x86-64")
         if b"__asan_init" in account.binary.read_bytes():
             pytest.skip("a sanitizer ends the process when a call of its own fails")
-        self.account, self.settings = account, SETTINGS | settings
+        self.account, self.settings, self.service = account, SETTINGS | settings, None
 
     def __enter__(self):
         with ExitStack() as stack:
             self.cgroup = stack.enter_context(Cgroup(self.account))
+            stack.callback(lambda: self.service and self.service.__exit__())
             self.start()
-            stack.callback(lambda: self.service.__exit__())
             self.stack = stack.pop_all()
         return self
 
