@@ -225,7 +225,7 @@ static void check_controller(struct findings *findings, const struct settings *s
         controller_survey(controller, &survey, &why) < 0)
         note(findings, FAILURE,
              "start `berth controller`, and check SANDBOX_CONTROLLER_URL and its token; see "
-             "docs/cli.md",
+             "docs/controller.md",
              "%s", why.message);
     else
         report_survey(findings, settings, &survey);

@@ -1,5 +1,5 @@
-/* What `berth controller` (front.c) and its client (front_client.c, shared.c) agree on. docs/cli.md
- * has the API. */
+/* What `berth controller` (front.c) and its client (front_client.c, shared.c) agree on.
+ * docs/controller.md has the API. */
 #pragma once
 
 #include "base/settings.h"
