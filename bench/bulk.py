@@ -211,7 +211,6 @@ def beside(title: str, work: Callable[[], float], peer: str, script: str, rounds
 
 
 def peak_kib(pid: int) -> int:
-    """The most memory that the service or one of its guests has had."""
     status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(status["VmHWM"].split()[0])
 
@@ -239,8 +238,8 @@ def transfer(berth: Service, wire: Wire, scratch: Path, size: int) -> tuple[int,
     ]:
         beside(title, work, "cat through a pipe", pipe, ROUNDS)
     peaks = peak_kib(berth.pid), max(map(peak_kib, guests(berth.pid)))
-    synced = f"cat {file} | cat > {file}.copy; sync {file}.copy; rm {file}.copy"
-    beside(f"{amount} in, with its commit", ways.durable_upload, "the pipe, synced", synced, 3)
+    synced = f"cat {file} | cat > {file}.$$; sync {file}.$$"
+    beside(f"{amount} in, with its commit", ways.durable_upload, "the pipe, synced", synced, 2)
     return peaks
 
 
@@ -248,8 +247,8 @@ def main(build: Path) -> None:
     with tempfile.TemporaryDirectory(dir=build) as folder:
         scratch = Path(folder)
         with service(build, **SETTINGS) as berth:
-            fork(berth, scratch, 1000, 30)
-            fork(berth, scratch, 10_000, 5)
+            fork(berth, scratch, 1000, 20)
+            fork(berth, scratch, 10_000, 3)
         peaks = []
         for size in SMALL, LARGE:
             with service(build, **SETTINGS) as berth:
