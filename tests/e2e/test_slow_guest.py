@@ -177,7 +177,7 @@ def assert_is_given_up(name, target):
     """Once a reply has begun, all that can be done is to break it off."""
     try:
         response = CALLS[name](target)
-    except http.client.IncompleteRead:
+    except (http.client.IncompleteRead, http.client.RemoteDisconnected):
         assert name in ("read", "download")
         return
     assert re.search(LATE, response.body.decode()), response.body
