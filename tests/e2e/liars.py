@@ -40,6 +40,7 @@ class Stream:
         self.door, self.number = door, number
         self.room = WINDOW
         self.owed = 0  # the credit that it could give
+        self.last = None  # the type of what it received last
         self.inbox = queue.Queue()
 
     def raw(self, data):
@@ -55,6 +56,7 @@ class Stream:
         if kind == CLOSE:
             raise ConnectionResetError
         self.room += int.from_bytes(data, "little") if kind == CREDIT else 0
+        self.last = kind
         self.owed += len(data) + FRAME_COST if kind >= RUN else 0
         return kind, data
 

@@ -12,7 +12,7 @@ import pytest
 import liars as wire
 from doors import Shared
 from harness import PATIENCE, wait_for
-from liars import CREDIT, DATA, DONE, EVENT, FILE, MANIFEST, NOTICE, STDOUT, WANT
+from liars import CREDIT, DATA, DONE, END, EVENT, FILE, MANIFEST, NOTICE, STDOUT, WANT
 from lies import RENTAL_CALLS, SESSION_CALLS, Haste, holding, offer, ref, says
 from rentals import Rental
 from running import quick_service, upload
@@ -44,6 +44,8 @@ def makes_room(size):
         credit = min(stream.owed, size)
         stream.owed -= credit
         stream.frame(CREDIT, credit.to_bytes(4, "little"))
+        if stream.last == END:  # A service that waits for ever gets a success in the end.
+            stream.send(DONE, b"{}")
 
     return step
 
