@@ -1,5 +1,37 @@
-# tests/test_c_programs.py runs one program for each test_*.c here.
+# tests/test_c_programs.py runs one program for each test_*.c here, and fails if it is not listed.
 cmocka = dependency('cmocka')
-foreach source : run_command('sh', '-c', 'cd "$0" && ls test_*.c', meson.current_source_dir(), check: true).stdout().split()
-  executable(source.split('.')[0], source, dependencies: [cli_dep, cmocka])
+foreach name : [
+  'test_blobs',
+  'test_cgroup_find',
+  'test_channel',
+  'test_claim_race',
+  'test_door_crowd',
+  'test_egress',
+  'test_encoders',
+  'test_frame',
+  'test_gate',
+  'test_json_scan',
+  'test_limits',
+  'test_manifest',
+  'test_multipart',
+  'test_path',
+  'test_periodic',
+  'test_pod_state',
+  'test_pool_driver',
+  'test_pool_machine',
+  'test_pool_policy',
+  'test_pool_replicas',
+  'test_pool_report',
+  'test_pool_state',
+  'test_records',
+  'test_records_calls',
+  'test_records_races',
+  'test_results',
+  'test_settings',
+  'test_socket',
+  'test_text_stream',
+  'test_url',
+  'test_utf8',
+]
+  executable(name, name + '.c', dependencies: [cli_dep, cmocka])
 endforeach
