@@ -22,7 +22,7 @@ def starting(command):
 def streamed(rental, *request):
     try:
         return [rental.request(*request)]
-    except IncompleteRead:  # A pause cuts calls off.
+    except (IncompleteRead, ConnectionError):  # A pause cuts calls off, even before their head.
         return []
 
 
