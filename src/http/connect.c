@@ -1,12 +1,9 @@
 /* Connect's frames and error codes. */
 #include "http/connect.h"
 
-#include <string.h>
-
 #define HEAD_BYTES 5
 #define FLAG_END 2
 
-/* Where kinds share a code, it is read as the first of them. */
 static const struct {
     const char *code;
     unsigned status;
@@ -69,14 +66,4 @@ json_t *connect_describe(const struct error *failure)
 unsigned connect_status(const struct error *failure)
 {
     return failures[failure->kind].status;
-}
-
-int connect_read_error(const json_t *description, struct error *err)
-{
-    enum error_kind kind = 0;
-    while (kind < ERROR_KIND_COUNT &&
-           strcmp(failures[kind].code, json_get_text(description, "code")) != 0)
-        kind++;
-    return error_set(err, kind < ERROR_KIND_COUNT ? kind : ERROR_INTERNAL, "%s",
-                     json_get_text(description, "message"));
 }

@@ -24,5 +24,3 @@ int connect_take_frame(struct buf *input, size_t limit, json_t **message, struct
 json_t *connect_describe(const struct error *failure);
 /* The status of a unary call that fails so. */
 unsigned connect_status(const struct error *failure);
-/* The reverse of connect_describe. Returns -1. */
-int connect_read_error(const json_t *description, struct error *err);

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hex.h"
+
 struct chunk_ref chunk_ref_of(const void *data, size_t size)
 {
     struct chunk_ref ref = {.size = (uint32_t)size};
@@ -49,7 +51,6 @@ struct chunk_ref cursor_chunk_ref(struct cursor *cursor)
 struct chunk_name chunk_name(const struct chunk_ref *ref)
 {
     struct chunk_name name;
-    for (size_t i = 0; i < sizeof name.text / 2; i++)
-        snprintf(name.text + 2 * i, 3, "%02x", ref->digest[i]);
+    hex_encode(name.text, sizeof name.text, ref->digest);
     return name;
 }

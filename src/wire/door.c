@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/hex.h"
 #include "base/io.h"
 #include "base/random.h"
 #include "base/util.h"
@@ -50,8 +51,7 @@ struct door_verifier door_verifier_of(const struct door_secret *secret)
 {
     struct chunk_ref hashed = chunk_ref_of(secret->bytes, sizeof secret->bytes);
     struct door_verifier verifier;
-    for (size_t i = 0; i < sizeof hashed.digest; i++)
-        snprintf(verifier.text + 2 * i, 3, "%02x", hashed.digest[i]);
+    hex_encode(verifier.text, sizeof verifier.text, hashed.digest);
     return verifier;
 }
 

@@ -33,8 +33,6 @@ static int take_frames(struct buf *pending, struct buf *log, struct error *err)
         buf_append(log, frame.data, frame.length);
         REQUIRE(connect_take_frame(&frame, SIZE_MAX, &again, err) == kind && !frame.length);
         REQUIRE(json_is_object(message) && json_object_size(message) == json_object_size(again));
-        REQUIRE(connect_read_error(json_object_get(message, "error"), err) < 0);
-        REQUIRE(err->kind < ERROR_KIND_COUNT);
     }
 }
 
