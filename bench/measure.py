@@ -65,20 +65,29 @@ class Service:
         return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
 
 
+def await_listening(process: subprocess.Popen[bytes], log: Path) -> None:
+    while "listening on" not in log.read_text():
+        if process.poll() is not None:
+            raise RuntimeError(log.read_text())
+        time.sleep(0.05)
+    for line in log.read_text().splitlines():
+        if "warning" in line:
+            print(line)
+
+
 @contextmanager
 def service(build: Path, **settings: str) -> Iterator[Service]:
     environment = {name: v for name, v in os.environ.items() if not name.startswith("SANDBOX_")}
     # Not in /tmp, which may be in memory, where a sync would cost nothing.
     with tempfile.TemporaryDirectory(dir=build) as state:
         command = [str(build / "berth"), "serve", "--listen=127.0.0.1:0", f"--state-dir={state}"]
-        with subprocess.Popen(
-            command, env=environment | settings, stderr=subprocess.PIPE, text=True
-        ) as process:
+        # To a file, because the service drops the lines that a full pipe does not take.
+        with (
+            tempfile.NamedTemporaryFile(dir=build) as log,
+            subprocess.Popen(command, env=environment | settings, stderr=log) as process,
+        ):
             try:
-                for line in process.stderr or ():
-                    if "listening on" in line:
-                        break
-                    print(line, end="")
+                await_listening(process, Path(log.name))
                 found = json.loads(Path(state, "service.json").read_text())
                 yield Service(found["url"], found["key"], process.pid)
             finally:

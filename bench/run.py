@@ -8,6 +8,7 @@ import platform
 import subprocess
 from pathlib import Path
 
+import bulk
 import delegation
 import e2b_sdk
 import fresh
@@ -17,7 +18,18 @@ import sessions
 import shared_pool
 from measure import CORES, row
 
-PARTS = ["fresh", "pool", "shared", "sessions", "idle", "many", "receipts", "delegation", "e2b"]
+PARTS = [
+    "fresh",
+    "pool",
+    "shared",
+    "sessions",
+    "idle",
+    "bulk",
+    "many",
+    "receipts",
+    "delegation",
+    "e2b",
+]
 
 
 def pool(build: Path) -> None:
@@ -58,6 +70,8 @@ def main() -> None:
         sessions.main(build)
     if "idle" in parts:
         idle.main(build)
+    if "bulk" in parts:
+        bulk.main(build)
     if "many" in parts:
         sessions.many(build, options.sessions)
     if "receipts" in parts:
