@@ -2,9 +2,12 @@
 #include "base/creds.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/io.h"
 
 int creds_become(uid_t id, struct error *err)
 {
@@ -42,4 +45,16 @@ int creds_bound_caps(uint64_t keep, struct error *err)
         if (!(keep & CAP_BIT(cap)) && prctl(PR_CAPBSET_DROP, cap, 0, 0, 0) < 0)
             return errno == EINVAL ? 0 : error_errno(err, "drop capability %lu", cap);
     return 0;
+}
+
+int creds_map_ids(int proc, const struct id_map *map, struct error *err)
+{
+    char users[48];
+    char groups[48];
+    snprintf(users, sizeof users, "%u %u %u", map->inside, map->user, map->count);
+    snprintf(groups, sizeof groups, "%u %u %u", map->inside, map->group, map->count);
+    if ((map->deny_groups && io_write_control(proc, "setgroups", "deny", err) < 0) ||
+        io_write_control(proc, "uid_map", users, err) < 0)
+        return -1;
+    return io_write_control(proc, "gid_map", groups, err);
 }

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/socket.h"
 #include "base/util.h"
 #include "controller/catalog.h"
 #include "controller/nursery.h"
@@ -139,15 +140,13 @@ static int build(struct local *local, const struct request *request, const struc
                  struct jail **jail, struct error *err)
 {
     const struct door_verifier *verifier = &request->verifier;
-    int channel[2];
     int type = *verifier->text ? SOCK_SEQPACKET : SOCK_STREAM;
-    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, channel) < 0)
-        return error_errno(err, "make the guest's channel");
-    cleanup_close int for_service = channel[0];
-    cleanup_close int for_guest = channel[1];
+    cleanup_close int for_service = -1;
+    cleanup_close int for_guest = -1;
     cleanup_close int setup_ours = -1;
     cleanup_close int setup_theirs = -1;
-    if (packet_pair(&setup_ours, &setup_theirs, err) < 0)
+    if (socket_pair(type, &for_service, &for_guest, err) < 0 ||
+        packet_pair(&setup_ours, &setup_theirs, err) < 0)
         return -1;
 
     const char *const argv[] = {"berth", "guest", NULL};

@@ -75,10 +75,7 @@ static int find_hierarchies(struct cgroup_tree *tree, struct error *err)
 
 static void remove_subtree(int parent, const char *name, int depth) /* NOLINT(misc-no-recursion) */
 {
-    cleanup_close int fd = depth ? openat(parent, name, DIR_FLAGS) : -1;
-    cleanup_dir DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (dir)
-        take_fd(&fd);
+    cleanup_dir DIR *dir = depth ? io_open_listing(parent, name, O_NOFOLLOW) : NULL;
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
         if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
             remove_subtree(dirfd(dir), entry->d_name, depth - 1);
@@ -96,10 +93,7 @@ static bool is_tree_name(const struct cgroup_tree *tree, const char *name)
 /* A tree whose lock can be had belongs to no living service. */
 static void remove_abandoned(const struct cgroup_tree *tree, int start)
 {
-    cleanup_close int fd = openat(start, ".", DIR_FLAGS);
-    cleanup_dir DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (dir)
-        take_fd(&fd);
+    cleanup_dir DIR *dir = io_open_listing(start, ".", 0);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         if (!is_tree_name(tree, entry->d_name) || faccessat(start, entry->d_name, W_OK, 0) < 0)
             continue;

@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 #include <sys/xattr.h>
 
+#include "base/creds.h"
 #include "base/io.h"
 #include "base/util.h"
 #include "jail/jail_state.h"
@@ -16,15 +17,13 @@
 
 static int become_root_of_own_namespace(struct error *err)
 {
-    char uid_map[32];
-    char gid_map[32];
-    snprintf(uid_map, sizeof uid_map, "0 %u 1", geteuid());
-    snprintf(gid_map, sizeof gid_map, "0 %u 1", getegid());
+    const struct id_map map = {0, geteuid(), getegid(), 1, true};
     if (unshare(CLONE_NEWUSER) < 0)
         return error_errno(err, "make a user namespace");
-    if (io_write_control(AT_FDCWD, "/proc/self/setgroups", "deny", err) < 0 ||
-        io_write_control(AT_FDCWD, "/proc/self/uid_map", uid_map, err) < 0 ||
-        io_write_control(AT_FDCWD, "/proc/self/gid_map", gid_map, err) < 0)
+    cleanup_close int proc = open("/proc/self", O_PATH | O_CLOEXEC);
+    if (proc < 0)
+        return error_errno(err, "open /proc/self");
+    if (creds_map_ids(proc, &map, err) < 0)
         return error_wrap(err, "set up a user namespace");
     return 0;
 }
@@ -116,20 +115,13 @@ int jail_host_open(const struct jail_host_config *config, struct jail_host **out
     host->config = *config;
     host->templates = -1;
     if (set_up(host, err) < 0) {
-        jail_host_close(host);
+        id_ranges_close(host->ranges);
+        close_fd(&host->templates);
+        free(host);
         return -1;
     }
     *out = host;
     return 0;
-}
-
-void jail_host_close(struct jail_host *host)
-{
-    if (!host)
-        return;
-    id_ranges_close(host->ranges);
-    close_fd(&host->templates);
-    free(host);
 }
 
 const struct jail_features *jail_host_features(const struct jail_host *host)

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/creds.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "jail/jail_state.h"
@@ -77,14 +77,9 @@ static pid_t clone_first_process(struct jail *jail, struct init_plan *plan, stru
 static int write_id_maps(const struct jail *jail, int proc, struct error *err)
 {
     /* Unprivileged, the controller is id 0 of its own user namespace, and has no other. */
-    char map[48];
-    if (jail->first_id)
-        snprintf(map, sizeof map, "0 %u %d", jail->first_id, ID_RANGE_SIZE);
-    else
-        snprintf(map, sizeof map, "%d 0 1", JAIL_USER_ID);
-    if (io_write_control(proc, "uid_map", map, err) < 0)
-        return -1;
-    return io_write_control(proc, "gid_map", map, err);
+    const struct id_map range = {0, jail->first_id, jail->first_id, ID_RANGE_SIZE, false};
+    const struct id_map one = {JAIL_USER_ID, 0, 0, 1, false};
+    return creds_map_ids(proc, jail->first_id ? &range : &one, err);
 }
 
 static int idmap_usr(int user, struct packet_fds *out, struct error *err)

@@ -41,7 +41,6 @@ int jail_host_prepare(bool privileged, struct error *err);
 /* Step two, in that child: leaves the host's file system for good, and builds one trial jail. */
 int jail_host_open(const struct jail_host_config *config, struct jail_host **out,
                    struct error *err);
-void jail_host_close(struct jail_host *host);
 
 const struct jail_features *jail_host_features(const struct jail_host *host);
 const struct filter *jail_host_filter(const struct jail_host *host);

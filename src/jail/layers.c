@@ -52,14 +52,9 @@ int layers_check(const struct jail_layers *layers, bool *touch_usr, struct error
         return error_set(err, ERROR_TOO_LARGE, "a jail takes at most %d layers", JAIL_MAX_LAYERS);
     for (size_t i = 0; i < layers->count; i++) {
         /* The kernel would follow a link here, on the stage. */
-        int usr =
-            openat(layers->folders[i], "usr", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        cleanup_dir DIR *listing = usr < 0 ? NULL : fdopendir(usr);
-        if (!listing) {
-            error_format_errno(err, "open the folder usr in a layer of the template");
-            close_fd(&usr);
-            return -1;
-        }
+        cleanup_dir DIR *listing = io_open_listing(layers->folders[i], "usr", O_NOFOLLOW);
+        if (!listing)
+            return error_errno(err, "open the folder usr in a layer of the template");
         for (const struct dirent *entry; !*touch_usr && (entry = readdir(listing));)
             *touch_usr = strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
     }

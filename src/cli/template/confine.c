@@ -137,18 +137,13 @@ static void prepare_libraries(void)
 static int write_id_maps(pid_t pid, uid_t first_id, struct error *err)
 {
     char path[32];
-    char uid_map[32];
-    char gid_map[32];
-    int count = first_id ? ID_RANGE_SIZE : 1;
+    const struct id_map range = {0, first_id, first_id, ID_RANGE_SIZE, false};
+    const struct id_map own = {0, geteuid(), getegid(), 1, true};
     snprintf(path, sizeof path, "/proc/%d", pid);
-    snprintf(uid_map, sizeof uid_map, "0 %u %d", first_id ? first_id : geteuid(), count);
-    snprintf(gid_map, sizeof gid_map, "0 %u %d", first_id ? first_id : getegid(), count);
     cleanup_close int proc = open(path, O_PATH | O_CLOEXEC);
     if (proc < 0)
         return error_errno(err, "open %s", path);
-    if ((!first_id && io_write_control(proc, "setgroups", "deny", err) < 0) ||
-        io_write_control(proc, "uid_map", uid_map, err) < 0 ||
-        io_write_control(proc, "gid_map", gid_map, err) < 0)
+    if (creds_map_ids(proc, first_id ? &range : &own, err) < 0)
         return error_wrap(err, "set up a user namespace (see `berth doctor`)");
     return 0;
 }
