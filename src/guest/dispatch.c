@@ -73,15 +73,6 @@ static void *call_main(void *argument)
     return NULL;
 }
 
-/* Returns NULL if the deadline passes first. */
-static struct wire_stream *await_first(struct first_call *first, int64_t deadline_ms)
-{
-    SCOPED_LOCK(&first->mutex);
-    while (!first->stream && clock_cond_wait(&first->arrived, &first->mutex, deadline_ms))
-        continue;
-    return first->stream;
-}
-
 /* Reading a process's output takes this much, and each new page is a fault. */
 __attribute__((noinline)) static void touch_stack(void)
 {
@@ -89,15 +80,30 @@ __attribute__((noinline)) static void touch_stack(void)
     explicit_bzero(room, sizeof room);
 }
 
-/* It serves one call, as every thread does: an operation may change its thread's credentials. */
-static void *first_main(void *argument)
+static bool arrives_by(struct first_call *first, int64_t deadline_ms)
 {
-    struct guest *guest = argument;
-    if (!guest->pod && !await_first(&guest->first_call, clock_now_ms() + IDLE_BEFORE_STANDBY_MS)) {
+    while (!first->stream && clock_cond_wait(&first->arrived, &first->mutex, deadline_ms))
+        continue;
+    return first->stream != NULL;
+}
+
+static struct wire_stream *await_first(struct guest *guest)
+{
+    struct first_call *first = &guest->first_call;
+    /* The lock holds back every stream, so no standby is started beside the user's code. */
+    SCOPED_LOCK(&first->mutex);
+    if (!guest->pod && !arrives_by(first, clock_now_ms() + IDLE_BEFORE_STANDBY_MS)) {
         spawner_start_standby(&guest->spawner);
         touch_stack();
     }
-    serve((struct call){guest, await_first(&guest->first_call, NO_DEADLINE)});
+    arrives_by(first, NO_DEADLINE);
+    return first->stream;
+}
+
+/* It serves one call, as every thread does: an operation may change its thread's credentials. */
+static void *first_main(void *guest)
+{
+    serve((struct call){guest, await_first(guest)});
     return NULL;
 }
 

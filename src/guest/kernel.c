@@ -68,8 +68,11 @@ void kernel_put_request(const struct kernel *kernel, const json_t *request, stru
 int kernel_ensure(struct kernel *kernel, struct spawner *spawner, const char *preload,
                   struct error *err)
 {
-    if (kernel->process.pid && !process_has_exited(&kernel->process))
+    if (kernel->process.pid && !process_has_exited(&kernel->process)) {
+        /* The user's code follows, if only as the loading of saved variables. */
+        spawner_dismiss_standby(spawner);
         return 0;
+    }
     process_release(spawner, &kernel->process);
     kernel->drained = false;
 

@@ -136,8 +136,6 @@ static int execute(struct guest *guest, struct kernel *kernel, struct process *p
         (is_lasting(request) ? checkpoint_resume(guest, kernel, request, stream, lost, err)
                              : kernel_ensure(kernel, &guest->spawner, NULL, err)) < 0)
         return -1;
-    if (kernel)
-        spawner_dismiss_standby(&guest->spawner);
     __attribute__((cleanup(changes_free))) struct changes changes = {0};
     bool in_context = kernel && is_in_context(request);
     if (!in_context)

@@ -95,7 +95,7 @@ void standby_start(struct standby *standby, const struct workload *workload,
     cleanup_close int ours = -1;
     cleanup_close int theirs = -1;
     struct error ignored;
-    pid_t pid = standby->over || packet_pair(&ours, &theirs, &ignored) < 0 ? -1 : fork();
+    pid_t pid = packet_pair(&ours, &theirs, &ignored) < 0 ? -1 : fork();
     if (pid == 0)
         stand_by(&standby->order, workload, cgroup, theirs);
     if (pid > 0) {
@@ -125,8 +125,7 @@ pid_t standby_order(struct standby *standby, const struct packet_fds *fds, char 
 
 void standby_dismiss(struct standby *standby)
 {
-    if (standby->pid && !standby->over)
+    if (standby->pid && standby->socket >= 0)
         kill(standby->pid, SIGKILL);
     close_fd(&standby->socket);
-    standby->over = true;
 }

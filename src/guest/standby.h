@@ -22,13 +22,12 @@ struct standby_order {
 struct standby {
     pid_t pid;  /* 0 if there is none, or it has been reaped */
     int socket; /* -1 if it takes no order */
-    bool over;  /* its time has passed, whether or not there was one */
     struct standby_order order;
 };
 
 #define STANDBY_NONE ((struct standby){.socket = -1})
 
-/* If this fails, programs are forked as usual. */
+/* Once, before any call. If this fails, programs are forked as usual. */
 void standby_start(struct standby *standby, const struct workload *workload,
                    const struct packet_fds *cgroup);
 
