@@ -150,10 +150,11 @@ static int map_original(int file, struct error *err)
     size_t size = (size_t)image.file.st_size;
     char *room = mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
-        return error_errno(err, "make room for the heap's file");
-    image.original = room + -(uintptr_t)room % HUGE_PAGE;
-    if (mmap(image.original, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0) == MAP_FAILED)
-        return error_errno(err, "map the heap's file");
+        return error_errno(err, "make room for the file");
+    char *aligned = room + -(uintptr_t)room % HUGE_PAGE;
+    if (mmap(aligned, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0) == MAP_FAILED)
+        return error_errno(err, "map the file");
+    image.original = aligned;
     /* Huge pages, where they can be had, are mapped in batches, at a third of the cost. */
     madvise(image.original, size, MADV_COLLAPSE);
     /* Or no process would show the memory that the file takes. */
@@ -161,32 +162,47 @@ static int map_original(int file, struct error *err)
     return 0;
 }
 
-int image_seal(struct error *err)
+/* Python does not know of the threads that libraries start. */
+static bool has_one_thread(void)
 {
-    if (!image.first_break)
-        return 0;
+    struct stat threads;
+    return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 2 + 1;
+}
+
+/* Returns the file. What is written to the heap between this and its mapping is lost. */
+static int copy_to_file(struct error *err)
+{
+    if (!has_one_thread())
+        return error_set(err, ERROR_INVALID, "a module in SANDBOX_PYTHON_PRELOAD leaves a thread");
     plug_gaps();
-    image.set_allocator(&image.python);
     list_regions();
 
-    /* From here on, nothing may write to the heap. */
     cleanup_close int file = memfd_create("python-heap", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (file < 0)
-        return error_errno(err, "make a file for the heap");
+        return error_errno(err, "make the file");
     for (size_t i = 0; i < image.count; i++)
         if (io_write_all(file, image.regions[i].start, image.regions[i].size, err) < 0)
             return -1;
     if (fstat(file, &image.file) < 0 || fchmod(file, 0400) < 0 ||
         fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-        return error_errno(err, "seal the heap's file");
-    if (map_original(file, err) < 0)
-        return -1;
+        return error_errno(err, "seal the file");
+    return map_original(file, err) < 0 ? -1 : take_fd(&file);
+}
 
+int image_seal(struct error *err)
+{
+    if (!image.first_break)
+        return 0;
+    cleanup_close int file = copy_to_file(err);
     off_t offset = 0;
-    for (size_t i = 0; i < image.count; offset += (off_t)image.regions[i++].size)
+    for (size_t i = 0; file >= 0 && i < image.count; offset += (off_t)image.regions[i++].size)
         if (mmap(image.regions[i].start, image.regions[i].size, PROT_READ | PROT_WRITE,
                  MAP_PRIVATE | MAP_FIXED, file, offset) == MAP_FAILED)
             return error_errno(err, "map the heap from its file");
+    image.set_allocator(&image.python);
+    if (file < 0)
+        dprintf(STDERR_FILENO, "the zygote's heap is not a file, so kernels cost more: %s\n",
+                err->message);
     return 0;
 }
 
@@ -236,8 +252,7 @@ static void shed_if_of_file(int pagemap, const char *line)
 
 void berth_image_shed(void)
 {
-    struct stat threads;
-    if (!image.original || stat("/proc/self/task", &threads) < 0 || threads.st_nlink != 2 + 1)
+    if (!image.original || !has_one_thread())
         return;
     cleanup_close int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     FILE *maps = pagemap < 0 ? NULL : fopen("/proc/self/maps", "re");

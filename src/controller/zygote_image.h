@@ -13,8 +13,9 @@
 /* Call it before the imports. It notes the memory that Python takes from then on. */
 FOR_PYTHON void berth_image_watch(void);
 
-/* Moves that memory into the file. The process must have one thread. After a failure its heap may
- * be gone, so it can only exit. */
+/* Moves that memory into the file. Beside another thread, or if the host refuses the file, it
+ * leaves the heap as it is and says so on stderr. After a failure the heap may be gone, so the
+ * process can only exit. */
 int image_seal(struct error *err);
 
 /* In a kernel: gives up its copy of each page that is as the file has it. It does nothing beside

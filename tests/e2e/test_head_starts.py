@@ -5,12 +5,20 @@ import json
 import pytest
 
 from harness import Service, wait_for
-from jails import LIGHT, Family, Place, outcome, read, unique
+from jails import LIGHT, MIB, Family, Place, outcome, read, unique
+from planting import layer, plant
 
 
 @pytest.fixture(scope="module")
 def service(account):
     with Service(account, **LIGHT, SANDBOX_POOL_MAX_ALLOCATED=1) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def roomy(user):
+    """It has room to keep sessions parked."""
+    with Service(user, **LIGHT, SANDBOX_TRUSTED_TEMPLATES="threaded,tuned") as running:
         yield running
 
 
@@ -124,13 +132,75 @@ json.mark = [str(n) for n in range(50_000)]
 """
 
 
-def test_parking_gives_back_unchanged_pages_unless_a_thread_could_write_to_them(user):
+def test_parking_gives_back_unchanged_pages_unless_a_thread_could_write_to_them(roomy):
     thread = "import threading, time; threading.Thread(target=time.sleep, args=[600]).start()"
     look = "print(json.dumps([own_pages(), json.mark == [str(n) for n in range(50_000)]]))"
-    with Service(user, **LIGHT) as service:
-        for session, first in {"alone": "", "threaded": thread}.items():
-            code = f"{first}\n{OWN_PAGES}{TOUCH}print(own_pages())"
-            before = int(service.output(code, session=session))
-            after, intact = json.loads(service.output(look, session=session))
-            assert intact
-            assert (after < before) == (session == "alone")
+    for session, first in {"alone": "", "threaded": thread}.items():
+        code = f"{first}\n{OWN_PAGES}{TOUCH}print(own_pages())"
+        before = int(roomy.output(code, session=session))
+        after, intact = json.loads(roomy.output(look, session=session))
+        assert intact
+        assert (after < before) == (session == "alone")
+
+
+# A page that malloc gives back reads as the file has it, and no longer as zeros.
+CHURN = """
+import ctypes, os
+libc = ctypes.CDLL(None)
+libc.calloc.restype = libc.realloc.restype = ctypes.c_void_p
+def churn():
+    blocks = {libc.calloc(size, 1): size for size in range(16, 90_000, 500)}
+    for at, size in blocks.items():
+        assert ctypes.string_at(at, size) == bytes(size)
+        ctypes.memset(at, 7, size)
+    for at, size in blocks.items():
+        at = ctypes.c_void_p(libc.realloc(ctypes.c_void_p(at), 3 * size))
+        libc.malloc_trim(0)
+        assert ctypes.string_at(at, size) == b"\\7" * size
+        libc.free(at)
+"""
+
+
+def test_malloc_keeps_its_promises_on_the_file_s_pages_before_and_after_a_park(roomy):
+    roomy.output(f"{CHURN}churn()", session="churn")
+    in_child = "if not os.fork(): churn(); os._exit(0)\nprint(os.wait()[1]); churn()"
+    assert roomy.output(in_child, session="churn") == "0\n"
+
+
+def test_a_kernel_whose_audit_hook_refuses_ctypes_survives_its_first_park(roomy):
+    hook = "def refuse(event, _):\n    assert not event.startswith('ctypes.')"
+    roomy.output(f"import sys\n{hook}\nsys.addaudithook(refuse); sys.mark = 7", session="audit")
+    assert roomy.output("print(sys.mark)", session="audit") == "7\n"
+
+
+ORIGIN = """
+import sys
+print(sys.orig_argv[4], "python-heap" in open("/proc/self/maps").read())
+"""
+# One that Python does not know of, as libraries written in C leave.
+THREAD = """
+import ctypes
+libc = ctypes.CDLL(None)
+assert libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None) == 0
+"""
+
+
+def test_the_zygote_does_without_the_file_if_a_library_s_thread_could_write_meanwhile(roomy):
+    files = layer(roomy, {"srv/threaded.py": THREAD})
+    plant(roomy, "threaded", [files], preload="threaded", env=["PYTHONPATH=/srv"])
+    assert roomy.output(ORIGIN) == "zygote True\n"
+    assert roomy.output(ORIGIN, template="threaded") == "zygote False\n"
+    assert "SANDBOX_PYTHON_PRELOAD leaves a thread" in roomy.log
+
+
+def test_the_zygote_does_without_the_file_if_the_host_allows_none_so_large(user):
+    with Service(user, wrapper=("prlimit", f"--fsize={12 * MIB}"), **LIGHT) as service:
+        assert service.output(f"kept = 7{ORIGIN}", session="a") == "zygote False\n"
+        assert service.output("print(kept)", session="a") == "7\n"
+        assert "heap is not a file" in service.log
+
+
+def test_a_template_keeps_its_own_value_of_a_variable_that_the_zygote_borrows(roomy):
+    plant(roomy, "tuned", [layer(roomy)], env=["NUMEXPR_NUM_THREADS=3"])
+    code = "import os; print(*map(os.getenv, ['NUMEXPR_NUM_THREADS', 'JE_ARROW_MALLOC_CONF']))"
+    assert roomy.output(ORIGIN + code, template="tuned") == "zygote True\n3 None\n"

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 
 LOOP_LIBRARY = "/opt/berth/zygote_loop.so"
 OWN_DESCRIPTORS = 4
+# The second is for the jemalloc in pyarrow, which pandas imports if it can.
+NO_THREADS = {"NUMEXPR_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 
 
 @functools.cache
@@ -23,10 +25,16 @@ def watch_heap() -> None:
     library().berth_image_watch()
 
 
+def clear_type_cache() -> None:
+    """It counts references to names, all over the heap. Python 3.14 warns of the older call."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+
+
 def shed_pages() -> None:
     """In a forked kernel: gives back the pages that it has copied and no longer differs in."""
-    sys._clear_type_cache()  # It counts references to names, all over the heap.
-    library().berth_image_shed()
+    with suppress(Exception):  # A cell's audit hook may refuse ctypes.
+        clear_type_cache()
+        library().berth_image_shed()
 
 
 @contextmanager
@@ -35,9 +43,12 @@ def without_threads(forking: bool) -> Iterator[None]:
     if not forking:
         yield
         return
-    os.environ["NUMEXPR_NUM_THREADS"] = "1"
+    given = {name: os.environ[name] for name in NO_THREADS if name in os.environ}
+    os.environ.update(NO_THREADS)
     yield
-    del os.environ["NUMEXPR_NUM_THREADS"]
+    for name in NO_THREADS:
+        del os.environ[name]
+    os.environ.update(given)
     # A fork makes OpenBLAS end its threads, and start them again when they are next needed.
     if (child := os.fork()) == 0:
         os._exit(0)
@@ -114,7 +125,7 @@ def fork_on_request() -> None:
     teach_real_paths()
     loop = library().berth_zygote_loop
     ctypes.pythonapi.PyOS_BeforeFork()
-    sys._clear_type_cache()  # See shed_pages.
+    clear_type_cache()
     if loop() != 0:
         os._exit(0)
     ctypes.pythonapi.PyOS_AfterFork_Child()
