@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 from measure import Service, latency, latency_row, milliseconds, row, run_checked, service
 
@@ -92,7 +93,7 @@ class Wire:
         return (time.perf_counter() - start) * 1000
 
     def reply(self) -> http.client.HTTPResponse:
-        response = http.client.HTTPResponse(Replay(self._room[: self._length]))
+        response = http.client.HTTPResponse(cast(socket.socket, Replay(self._room[: self._length])))
         response.begin()
         if response.status >= 300:
             raise RuntimeError(response.read())
@@ -111,14 +112,14 @@ class Replay(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, room: memoryview) -> int:
+    def readinto(self, room: Any) -> int:
         piece, self._data = self._data[: len(room)], self._data[len(room) :]
         room[: len(piece)] = piece
         return len(piece)
 
 
 def lines_output(response: http.client.HTTPResponse) -> Iterator[bytes]:
-    for line in io.BufferedReader(response, MB):
+    for line in io.BufferedReader(cast(io.RawIOBase, response), MB):
         event = json.loads(line)
         if event["type"] == "stdout":
             yield event["text"].encode()
@@ -207,7 +208,7 @@ def beside(title: str, work: Callable[[], float], peer: str, script: str, rounds
         ours.append(work())
         theirs.append(milliseconds(partial(run_checked, ["sh", "-c", script])))
     fast, slow = statistics.median(theirs), statistics.median(ours)
-    row(title, latency(ours), peer, f"{fast:.1f} ms", f"{slow / fast:.1f} of it")
+    row(title, latency(ours), peer, latency(theirs), f"{slow / fast:.1f} of it")
 
 
 def peak_kib(pid: int) -> int:

@@ -4,12 +4,11 @@ import statistics
 from contextlib import ExitStack
 from pathlib import Path
 
-from measure import Service, row, service
-from peers import ipykernel
+from measure import Client, Service, row, service
+from peers import execute, ipykernel
 
 CELL = "import pandas as pd"
-KERNELS = 10
-SANDBOXES = (20, 200)
+COUNT = 20
 
 
 def megabytes(pid: int) -> float:
@@ -39,37 +38,46 @@ def is_parked_guest(pid: int) -> bool:
 
 def of_ipykernel() -> float:
     with ExitStack() as stack:
-        kernels = [stack.enter_context(ipykernel()) for _ in range(KERNELS)]
+        kernels = [stack.enter_context(ipykernel()) for _ in range(COUNT)]
         for _, client in kernels:
-            if client.execute_interactive(CELL)["content"]["status"] != "ok":
-                raise RuntimeError("ipykernel cannot import pandas")
-        return statistics.median(megabytes(pid) for pid, _ in kernels)
+            execute(client, CELL)
+        sizes = [megabytes(pid) for pid, _ in kernels]
+    return statistics.median(sizes)
 
 
-def report(berth: Service, count: int, theirs: float) -> None:
+def of_berth(berth: Service, count: int) -> tuple[float, float]:
+    """One sandbox's own processes, and its share of all."""
     everything = family(berth.pid)
     each = [sum(map(megabytes, family(pid))) for pid in everything if is_parked_guest(pid)]
     if len(each) != count:
         raise RuntimeError(f"{len(each)} of {count} sandboxes are parked")
-    for title, ours in [
-        (f"Memory (PSS) of an idle sandbox with pandas, one of {count}", statistics.median(each)),
-        (
-            "The same, with a share of all Berth's other processes",
-            sum(map(megabytes, everything)) / count,
-        ),
-    ]:
-        row(
-            title, f"{ours:.1f} MB", "ipykernel", f"{theirs:.1f} MB", f"1/{theirs / ours:.1f} of it"
-        )
+    return statistics.median(each), sum(map(megabytes, everything)) / count
+
+
+def run_in_each(client: Client, code: str, numbers: range) -> None:
+    for number in numbers:
+        client.settle()
+        client.run("python", code, session=f"s{number}")
+    client.settle()
 
 
 def main(build: Path) -> None:
     theirs = of_ipykernel()
-    with service(build, SANDBOX_POOL_MAX_ALLOCATED=str(max(SANDBOXES) + 10)) as berth:
+
+    def report(title: str, ours: float) -> None:
+        row(
+            title, f"{ours:.1f} MB", "ipykernel", f"{theirs:.1f} MB", f"1/{theirs / ours:.1f} of it"
+        )
+
+    with service(build, SANDBOX_POOL_MAX_ALLOCATED=str(11 * COUNT)) as berth:
         client = berth.connect()
-        for number in range(1, max(SANDBOXES) + 1):
-            client.settle()
-            client.run("python", CELL, session=f"s{number}")
-            if number in SANDBOXES:
-                client.settle()
-                report(berth, number, theirs)
+        run_in_each(client, CELL, range(COUNT))
+        own, share = of_berth(berth, COUNT)
+        report(f"Memory (PSS) of an idle sandbox with pandas ready, one of {COUNT}", own)
+        report(f"All of Berth's processes, divided by {COUNT}", share)
+        run_in_each(client, CELL, range(COUNT, 10 * COUNT))
+        report(f"The same with {10 * COUNT} sandboxes", of_berth(berth, 10 * COUNT)[1])
+        run_in_each(client, "pd.DataFrame({'a': [1, 2]}).describe()", range(10 * COUNT))
+        report(
+            "One of those after a second cell, which uses pandas", of_berth(berth, 10 * COUNT)[0]
+        )

@@ -112,9 +112,10 @@ def row(work: str, ours: str, peer: str, theirs: str, ratio: str) -> None:
 
 def latency(times: list[float]) -> str:
     p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
-    return f"{statistics.median(times):.1f} ms (p99 {p99:.1f})"
+    digits = 2 if p99 < 2 else 1 if p99 < 100 else 0
+    return f"{statistics.median(times):,.{digits}f} ms (p99 {p99:,.{digits}f})"
 
 
 def latency_row(work: str, ours: list[float], peer: str, theirs: list[float]) -> None:
     fast, slow = statistics.median(ours), statistics.median(theirs)
-    row(work, latency(ours), peer, f"{slow:.1f} ms", f"{slow / fast:.1f} x")
+    row(work, latency(ours), peer, latency(theirs), f"{slow / fast:.1f} x")

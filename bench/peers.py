@@ -15,9 +15,15 @@ from jupyter_client.manager import start_new_kernel
 LINKS = ("bin", "lib", "lib64")
 BWRAP = [
     *("bwrap", "--unshare-all", "--die-with-parent", "--clearenv", "--ro-bind", "/usr", "/usr"),
-    *("--ro-bind", "/etc", "/etc", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+    *("--ro-bind", "/etc", "/etc", "--proc", "/proc", "--dev", "/dev"),
     *(word for name in LINKS for word in ("--symlink", f"usr/{name}", f"/{name}")),
 ]
+
+
+def bwrap(scratch: Path) -> list[str]:
+    """Its /tmp lasts from run to run, or matplotlib would list the fonts anew each time."""
+    (scratch / "tmp").mkdir(exist_ok=True)
+    return [*BWRAP, "--bind", str(scratch / "tmp"), "/tmp", "--setenv", "MPLCONFIGDIR", "/tmp"]
 
 
 def runc(command: list[str], scratch: Path) -> list[str] | None:
@@ -41,6 +47,11 @@ def runc(command: list[str], scratch: Path) -> list[str] | None:
     (bundle / "config.json").write_text(json.dumps(config))
     # With no path for it in the configuration, its cgroup is made beneath ours.
     return ["runc", f"--root={scratch}/runc", "run", f"--bundle={bundle}", f"bench-{os.getpid()}"]
+
+
+def execute(kernel: Any, code: str) -> None:
+    if (reply := kernel.execute_interactive(code)["content"])["status"] != "ok":
+        raise RuntimeError(reply)
 
 
 @contextmanager

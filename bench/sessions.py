@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from measure import CORES, Client, Service, latency_row, milliseconds, row, run_checked, service
-from peers import ipykernel
+from peers import execute, ipykernel
 
 PYTHON = "/usr/bin/python3"
 FILES, FILE_BYTES = 1000, 100_000
@@ -30,7 +30,8 @@ def small_cell(berth: Service, title: str, **fields: str) -> None:
         for start in range(0, 550, 50):
             cells = [f"x = {number}" for number in range(start, start + 50)]
             ours += [milliseconds(partial(run, cell)) for cell in cells]
-            theirs += [milliseconds(partial(kernel.execute_interactive, cell)) for cell in cells]
+            theirs += [milliseconds(partial(execute, kernel, cell)) for cell in cells]
+    run("print([x])", "[549]")
     latency_row(title, ours[50:], "warm ipykernel", theirs[50:])
 
 
