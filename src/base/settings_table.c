@@ -103,7 +103,8 @@ const struct setting settings_table[] = {
     {"Pool", "SANDBOX_ACQUIRE_WAIT_SECONDS", SETTING_COUNT, AT(acquire_wait_seconds), "30", 0, 3600,
      "Time that a call waits for a worker before it gets 429."},
     {"Pool", "SANDBOX_ACQUIRE_QUEUE_MAX", SETTING_COUNT, AT(acquire_queue_max), "256", 0, 65536,
-     "Calls that may wait at one time. A member's own count twice, so it can fill only half."},
+     "Calls that may wait at one time. The last eighth is kept for members with few calls "
+     "waiting."},
     {"Pool", "SANDBOX_MAX_CONCURRENT_PER_MEMBER", SETTING_COUNT, AT(max_concurrent_per_member), "2",
      1, 4000, "Workers that one member may hold at one time."},
     {"Pool", "SANDBOX_LEASE_TTL_SECONDS", SETTING_COUNT, AT(lease_ttl_seconds), "900", 2, DAY,

@@ -62,13 +62,13 @@ void queue_grant(struct pool_machine *m, const struct pool_ticket *ticket,
     machine_emit(m, EFFECT_GRANT, worker);
 }
 
-/* A member's own tickets count twice, so it never has more places than it leaves to others. */
+/* In the last eighth, a member gets a place only while it has fewer tickets than there are places
+ * left. Or one member's backlog would have everybody else refused. */
 static bool is_full_for(const struct pool_machine *m, size_t member)
 {
-    int64_t taken = (int64_t)machine_queued(m);
-    for (size_t i = 0; member != POOL_NO_MEMBER && i < m->ticket_count; i++)
-        taken += m->tickets[i].member == member && !m->tickets[i].unqueued;
-    return taken >= m->policy.acquire_queue_max;
+    int64_t left = m->policy.acquire_queue_max - (int64_t)machine_queued(m);
+    int64_t own = member == POOL_NO_MEMBER ? 0 : (int64_t)m->members[member].tickets;
+    return left <= own && left <= m->policy.acquire_queue_max / 8;
 }
 
 /* A ticket enters even a full queue: those ahead may all be at their caps, and then it is served
@@ -90,12 +90,12 @@ void queue_add(struct pool_machine *m, const struct pool_event *event, size_t te
         queue_refuse(m, &ticket, OBSTACLE_NO_INVENTORY);
         return;
     }
-    if (event->member && event->member[0]) {
+    if (event->member && event->member[0])
         ticket.member = find_or_add_member(m, event->member);
-        m->members[ticket.member].tickets++;
-    }
     bool full = is_full_for(m, ticket.member);
     ticket.unqueued = wait_ms == 0 || full;
+    if (ticket.member != POOL_NO_MEMBER)
+        m->members[ticket.member].tickets++;
     m->tickets[m->ticket_count++] = ticket;
 }
 

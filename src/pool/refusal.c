@@ -33,7 +33,7 @@ int refusal_explain(const struct pool *pool, enum obstacle obstacle, struct erro
     case OBSTACLE_QUEUE_FULL:
         return error_set(err, ERROR_BUSY,
                          "the queue for workers is at its limit of %" PRId64
-                         " (SANDBOX_ACQUIRE_QUEUE_MAX), where a member's own calls count twice; "
+                         " (SANDBOX_ACQUIRE_QUEUE_MAX), or what is left is kept for other members; "
                          "try again, or raise that or SANDBOX_POOL_MAX_ALLOCATED",
                          policy->acquire_queue_max);
     case OBSTACLE_CREATES_FAILING:

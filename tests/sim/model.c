@@ -120,10 +120,12 @@ static void on_acquire(struct sim *sim, const struct pool_event *event)
     int64_t queued = 0, own = 0;
     for (size_t i = 0; i < model->waiter_count; i++) {
         const struct caller *waiter = &model->waiters[i];
-        bool waits = waiter->may_queue && waiter->deadline > sim->now;
-        queued += waits;
-        own += waits && waiter->member && waiter->member == number_of(event->member);
+        if (waiter->deadline <= sim->now)
+            continue;
+        queued += waiter->may_queue;
+        own += waiter->member && waiter->member == number_of(event->member);
     }
+    int64_t reserved = MIN(own, model->policy.acquire_queue_max / 8);
     sim->reached[PATH_QUEUE_OVER_LIMIT] += queued > model->policy.acquire_queue_max;
 
     int64_t wait_ms = model->policy.acquire_wait_seconds * 1000;
@@ -136,7 +138,7 @@ static void on_acquire(struct sim *sim, const struct pool_event *event)
         .replica = event->replica,
         .held = event->held,
         .one_call = event->one_call,
-        .may_queue = wait_ms > 0 && queued + own < model->policy.acquire_queue_max,
+        .may_queue = wait_ms > 0 && queued + reserved < model->policy.acquire_queue_max,
         .step = sim->step,
         .deadline = sim->now + (wait_ms > 0 ? wait_ms : POOL_ANSWER_TIMEOUT_MS),
     };
