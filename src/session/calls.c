@@ -18,8 +18,8 @@ static const char *how_it_ended(enum turn_state state)
         return "was suspended for you: it passed SANDBOX_SESSION_TIMEOUT_SECONDS or its "
                "\"idle_seconds\", or the service stopped";
     case TURN_UNCOMMITTED:
-        return "passed SANDBOX_SESSION_TIMEOUT_SECONDS or the service stopped, and its commit "
-               "failed: the next call says what is left of its work";
+        return "passed SANDBOX_SESSION_TIMEOUT_SECONDS or its \"idle_seconds\", or the service "
+               "stopped, and its commit failed: the next call says what is left of its work";
     default: /* A record that says it is open has outlived the service that held it. */
         return "lost its worker, and with it all work since the last commit";
     }
