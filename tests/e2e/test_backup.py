@@ -93,6 +93,24 @@ def test_another_user_serves_what_was_deleted_during_the_backup(backup, restored
     assert stat.S_IMODE((restored / "key").stat().st_mode) == 0o600
 
 
+def test_forks_that_were_never_opened_come_back_and_outlive_their_source(user):
+    archive, state = user.folder() / "backup.tar", user.folder() / "new"
+    with quick_service(user) as service:
+        source = Session(service)
+        source.put("data.bin", DATA)
+        names = source.name, (child := source.fork()).name, child.fork().name
+        assert service.berth("backup", archive).returncode == 0
+    assert user.berth("restore", archive, env=state_of(state)).returncode == 0
+    with quick_service(user, state=state) as service:
+        store = Store(state)
+        for name in names:
+            session = Session(service, name)
+            assert session.get("data.bin") == DATA
+            session.delete()
+            store.await_collection()
+        store.await_empty()
+
+
 def test_a_layer_comes_back_whole_but_never_set_uid_for_a_user(restored, user):
     assert os.listdir(restored / "templates/layers") == [LAYER]
     share = restored / "templates/layers" / LAYER / "usr/local/share"
