@@ -91,7 +91,8 @@ static void audit_lines_for_a_stalled_reader_are_bounded_too(void **state)
     (void)state;
     int log[2];
     int done[2];
-    assert_true(pipe(log) == 0 && pipe(done) == 0);
+    assert_int_equal(pipe(log), 0);
+    assert_int_equal(pipe(done), 0);
     /* One queue may be on its way out while the next fills, so this is more than two. */
     pid_t child = fork();
     if (child == 0)

@@ -195,9 +195,9 @@ static void through_any_forks_commits_and_deletions_just_the_held_chunks_stay(vo
         }
 
         char held[5] = "";
-        for (letter = 'a'; letter <= 'd'; letter++)
-            if (memchr(letters, letter, sizeof letters))
-                held[strlen(held)] = letter;
+        for (const char *each = "abcd"; *each; each++)
+            if (memchr(letters, *each, sizeof letters))
+                held[strlen(held)] = *each;
         check_survivors(records, held);
         for (size_t i = 0; i < sizeof letters; i++)
             check_held(records, sandboxes[i].id, letters[i]);
