@@ -137,6 +137,11 @@ class Process:
         lines = (line.partition(":") for line in self.read("status").splitlines())
         return {name: value.split() for name, _, value in lines}
 
+    @property
+    def stands_by(self):
+        """It is a standby, and waits for its order."""
+        return self.name == "berth-standby" and self._stat(self.pid)[:1] == ["S"]
+
     def children(self):
         pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
         return [Process.of(pid) for pid in pids if self._stat(pid)[1:2] == [str(self.pid)]]

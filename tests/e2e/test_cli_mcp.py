@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import KEY, PATIENCE, QUICK, Service, wait_for
-from jails import without_namespaces
+from jails import Process, without_namespaces
 from mcp_server import stdio_server, write_config
 from mcp_stdio import STATELESS, Editor, lines, request, text_of, tool_call
 
@@ -222,8 +222,10 @@ def test_an_embedded_service_that_dies_is_replaced_and_no_call_is_repeated(user)
         editor.bash("echo saved >note")
         start_cell_that_waits(editor, 1)
         pid = editor.process.pid
-        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGKILL)
+        service = Process.of(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()))
+        service.kill()
         assert "may or may not have run" in editor.receive()["error"]["message"]
+        wait_for(lambda: not service.alive and service.status.get("Threads", ["1"]) == ["1"])
         listing = editor.bash("ls")
         assert "note" in listing and "mark" not in listing
 

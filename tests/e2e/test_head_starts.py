@@ -28,7 +28,7 @@ def await_standby(service):
     def waiting():
         for guest in Family(service).controller.children():
             for child in guest.children():
-                if child.name == "berth-standby" and "wait_for_more" in child.read("wchan"):
+                if child.stands_by:
                     return child.status.get("NSpid", [""])[-1]
         return None
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, require, wait_for
+from jails import Process
 from running import next_of, quick_service, refusal
 
 ECHO = {"language": "bash", "code": "echo ok"}
@@ -97,9 +98,11 @@ def guests(service):
 
 
 def footprint(service):
-    """What the service has on the host, or None if that changed while it was being counted."""
+    """What the service has on the host, or None until its workers have settled."""
     with suppress(FileNotFoundError, ProcessLookupError):
         pids = [service.process.pid, *descendants(service.process.pid)]
+        if sum(Process.of(pid).stands_by for pid in pids) != len(guests(service)):
+            return None
         cgroups = "".join(Path(f"/proc/{pid}/cgroup").read_text() for pid in pids)
         ours = set(re.findall(r"berth\.[^/\n]+", cgroups))
         return {

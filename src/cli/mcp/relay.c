@@ -270,6 +270,9 @@ static void collect(struct relay *relay)
             relay->running--;
             if (entry->is_call)
                 relay->next_call_ms = 0;
+            /* A service that is dying still takes connections for a moment. */
+            if (entry->result < 0 && entry->err.kind == ERROR_LOST && !entry->job.cancelled)
+                relay->retry_ms = clock_now_ms() + RETRY_MS;
             is_done = entry->job.cancelled || !entry->job.unsent || !wait_for_service(relay, entry);
         }
         if (is_done)
