@@ -58,7 +58,7 @@ static void fill(struct bench *bench, int64_t scale)
         .burst_idle_ttl_seconds = 300,
         .max_concurrent_creates = 3,
         .acquire_wait_seconds = 3600,
-        .acquire_queue_max = QUEUE * scale,
+        .acquire_queue_max = 2 * QUEUE * scale, /* Its last places are kept for newcomers. */
         .max_concurrent_per_member = MEMBER_CAP,
     };
     struct pool_machine *m = &bench->machine;

@@ -36,7 +36,7 @@ def pool(build: Path) -> None:
     figures = json.loads(subprocess.check_output([build / "bench/pool_bench"]))
     for case, title in [
         ("empty_queue", "empty queue"),
-        ("full_queue", "queue full of capped members"),
+        ("full_queue", "a long queue of capped members"),
     ]:
         usual, tenfold = figures[case]["default_us"], figures[case]["tenfold_us"]
         row(
