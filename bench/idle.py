@@ -69,7 +69,9 @@ def main(build: Path) -> None:
             title, f"{ours:.1f} MB", "ipykernel", f"{theirs:.1f} MB", f"1/{theirs / ours:.1f} of it"
         )
 
-    with service(build, SANDBOX_POOL_MAX_ALLOCATED=str(11 * COUNT)) as berth:
+    # The budget for parked workers goes by RSS, which counts a shared page in each.
+    room = {"SANDBOX_POOL_MAX_ALLOCATED": str(11 * COUNT), "SANDBOX_PARKED_MEMORY_BYTES": "20G"}
+    with service(build, **room) as berth:
         client = berth.connect()
         run_in_each(client, CELL, range(COUNT))
         own, share = of_berth(berth, COUNT)
