@@ -27,6 +27,7 @@ struct controller {
     pthread_mutex_t mutex;
     struct buf names;
     atomic_long creates;
+    atomic_bool closing; /* The others delete what a replica was resetting when it left. */
 };
 
 struct caller {
@@ -72,8 +73,9 @@ int controller_create(struct controller *controller, const struct worker_order *
 
 int controller_delete(struct controller *controller, const char *name, struct error *err)
 {
-    insist(error_set(err, ERROR_INTERNAL, "the pool lost a worker"), err);
-    return -1;
+    if (!controller->closing)
+        insist(error_set(err, ERROR_INTERNAL, "the pool lost a worker"), err);
+    return 0;
 }
 
 int controller_list(struct controller *controller, struct buf *names, struct error *err)
@@ -192,7 +194,8 @@ int main(int argc, char **argv)
     settings.warm_pool_min = settings.pool_max_allocated;
     settings.max_concurrent_creates = 64;
 
-    struct controller controller = {settings.redis_url[0], PTHREAD_MUTEX_INITIALIZER, {0}, 0};
+    struct controller controller = {.shared = settings.redis_url[0],
+                                    .mutex = PTHREAD_MUTEX_INITIALIZER};
     void *pools[REPLICAS_MAX];
     for (size_t i = 0; i < replicas; i++) {
         struct pool *pool = NULL;
@@ -210,6 +213,7 @@ int main(int argc, char **argv)
         valkey_close(valkey);
     }
     printf("\"leases_per_second\": %.0f}\n", leases_per_second(pools, replicas));
+    controller.closing = true;
     for (size_t i = 0; i < replicas; i++)
         pool_close(pools[i]);
     buf_free(&controller.names);
