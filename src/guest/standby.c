@@ -11,7 +11,6 @@
 #include "guest/setup.h"
 
 #define ORDER_FD 3
-#define LOCALE_FILES_MAX 16
 
 enum {
     HOME,
@@ -49,20 +48,32 @@ static bool write_order(struct standby_order *order, char *const argv[], char *c
     return add_vector(order, envp);
 }
 
-/* A jail's overlays are new, so the first lookup of each name goes through every layer. */
+#define LOCALE(category) "/usr/lib/locale/C.utf8/LC_" category
+
+/* A jail's overlays are new, so the first lookup of each name goes through every layer. It does not
+ * list the folder: under a sanitizer, the workload's rlimit leaves no room to allocate. */
 static void look_up_usual_names(void)
 {
-    static const char *const names[] = {BASH_PATH, "/etc/ld.so.cache",
-                                        "/usr/share/locale/locale.alias"};
+    static const char *const names[] = {
+        BASH_PATH,
+        "/etc/ld.so.cache",
+        "/usr/share/locale/locale.alias",
+        LOCALE("ADDRESS"),
+        LOCALE("COLLATE"),
+        LOCALE("CTYPE"),
+        LOCALE("IDENTIFICATION"),
+        LOCALE("MEASUREMENT"),
+        LOCALE("MESSAGES"),
+        LOCALE("MONETARY"),
+        LOCALE("NAME"),
+        LOCALE("NUMERIC"),
+        LOCALE("PAPER"),
+        LOCALE("TELEPHONE"),
+        LOCALE("TIME"),
+    };
     struct stat unused;
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         stat(names[i], &unused);
-    cleanup_dir DIR *locale = opendir("/usr/lib/locale/C.utf8");
-    for (size_t i = 0; locale && i < LOCALE_FILES_MAX; i++) {
-        const struct dirent *entry = readdir(locale);
-        if (entry)
-            fstatat(dirfd(locale), entry->d_name, &unused, 0);
-    }
 }
 
 _Noreturn static void stand_by(struct standby_order *order, const struct workload *workload,
