@@ -15,7 +15,9 @@ def soak(request):
     account = Account("root")
     with HttpServer() as upstream, Cgroup(account) as cgroup:
         config = write_config(account, up={"url": upstream.url})
-        with Service(account, wrapper=cgroup.wrapper, SANDBOX_MCP_CONFIG=config, **SETTINGS) as it:
+        # What malloc caches for each thread counts as in use, and takes long to fill.
+        settings = {**SETTINGS, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+        with Service(account, wrapper=cgroup.wrapper, SANDBOX_MCP_CONFIG=config, **settings) as it:
             soak = request.config.stash[SOAK] = Soak(it, cgroup)
             yield soak
     account.remove()
