@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import BUILD, KEY, QUICK, Account, Service, require
+from harness import BUILD, KEY, QUICK, Account, Service, require, wait_for
 from mcp_stdio import lines
 from planting import (
     copy_file,
@@ -300,7 +300,8 @@ def test_only_a_trusted_template_s_python_runs_outside_a_jail(owner):
 
         plant(service, "ours", [layer(service, {"srv/lib/probe.py": "NEW = 1"})], **fields)
         assert service.output("import probe; print(probe.NEW)", template="ours") == "1\n"
-        assert zygotes(service) == 2
+        # The old one ends later, if a worker was being made from it just then.
+        wait_for(lambda: zygotes(service) == 2, "the old revision's zygote to end")
 
 
 def test_an_image_s_own_python_runs_with_a_zygote_and_without(owner):
