@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import BUILD, KEY, QUICK, Account, Service, require, wait_for
+from jails import Family
 from mcp_stdio import lines
 from planting import (
     copy_file,
@@ -273,12 +274,7 @@ def test_a_command_s_own_service_has_the_state_folder_s_templates(service, owner
 
 
 def zygotes(service):
-    def below(pid):
-        for task in Path(f"/proc/{pid}/task").glob("*/children"):
-            yield from task.read_text().split()
-
-    (controller,) = (pid for keeper in below(service.process.pid) for pid in below(keeper))
-    return sum(b"zygote" in Path(f"/proc/{pid}/cmdline").read_bytes() for pid in below(controller))
+    return len(Family(service).zygotes())
 
 
 def test_only_a_trusted_template_s_python_runs_outside_a_jail(owner):
