@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from measure import Service, latency, latency_row, milliseconds, row, run_checked, service
+from processes import figure, guests
 
 MB = 1_000_000
 FILE_BYTES = 100_000
@@ -211,20 +212,6 @@ def beside(title: str, work: Callable[[], float], peer: str, script: str, rounds
     row(title, latency(ours), peer, latency(theirs), f"{slow / fast:.1f} of it")
 
 
-def peak_kib(pid: int) -> int:
-    status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0])
-
-
-def guests(pid: int) -> Iterator[int]:
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in map(int, children.read_text().split()):
-            if "guest" in Path(f"/proc/{child}/cmdline").read_text():
-                yield child
-            else:
-                yield from guests(child)
-
-
 def transfer(berth: Service, wire: Wire, scratch: Path, size: int) -> tuple[int, int]:
     """Returns the peak memory of the service and of its largest guest, in KiB."""
     file = scratch / f"text{size // MB}"
@@ -238,10 +225,10 @@ def transfer(berth: Service, wire: Wire, scratch: Path, size: int) -> tuple[int,
         (f"{amount} of a command's output, in E2B's frames", ways.output_as_frames),
     ]:
         beside(title, work, "cat through a pipe", pipe, ROUNDS)
-    peaks = peak_kib(berth.pid), max(map(peak_kib, guests(berth.pid)))
+    own, *others = (figure(pid, "status", "VmHWM") for pid in [berth.pid, *guests(berth.pid)])
     synced = f"cat {file} | cat > {file}.$$; sync {file}.$$"
     beside(f"{amount} in, with its commit", ways.durable_upload, "the pipe, synced", synced, 2)
-    return peaks
+    return own, max(others)
 
 
 def main(build: Path) -> None:

@@ -6,34 +6,18 @@ from pathlib import Path
 
 from measure import Client, Service, row, service
 from peers import execute, ipykernel
+from processes import family, figure, guests
 
 CELL = "import pandas as pd"
 COUNT = 20
 
 
 def megabytes(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
+    return figure(pid, "smaps_rollup", "Pss") * 1024 / 1e6
 
 
-def family(pid: int) -> list[int]:
-    """It and its descendants."""
-    parents = {}
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            parents[int(path.parent.name)] = int(path.read_text().rpartition(")")[2].split()[1])
-        except OSError:
-            continue
-    found = [pid]
-    for member in found:
-        found += [child for child, parent in parents.items() if parent == member]
-    return found
-
-
-def is_parked_guest(pid: int) -> bool:
-    return Path(f"/proc/{pid}/comm").read_text() == "berth-guest\n" and any(
-        "(stopped)" in Path(f"/proc/{child}/status").read_text() for child in family(pid)
-    )
+def is_parked(sandbox: list[int]) -> bool:
+    return any("(stopped)" in Path(f"/proc/{pid}/status").read_text() for pid in sandbox)
 
 
 def of_ipykernel() -> float:
@@ -47,11 +31,11 @@ def of_ipykernel() -> float:
 
 def of_berth(berth: Service, count: int) -> tuple[float, float]:
     """One sandbox's own processes, and its share of all."""
-    everything = family(berth.pid)
-    each = [sum(map(megabytes, family(pid))) for pid in everything if is_parked_guest(pid)]
+    sandboxes = map(family, guests(berth.pid))
+    each = [sum(map(megabytes, sandbox)) for sandbox in sandboxes if is_parked(sandbox)]
     if len(each) != count:
         raise RuntimeError(f"{len(each)} of {count} sandboxes are parked")
-    return statistics.median(each), sum(map(megabytes, everything)) / count
+    return statistics.median(each), sum(map(megabytes, family(berth.pid))) / count
 
 
 def run_in_each(client: Client, code: str, numbers: range) -> None:

@@ -59,11 +59,6 @@ class Service:
     def connect(self) -> Client:
         return Client(self.url, self.key)
 
-    def figure(self, file: str, name: str) -> int:
-        """A number from one of the service's files in /proc."""
-        lines = Path(f"/proc/{self.pid}/{file}").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
-
 
 def await_listening(process: subprocess.Popen[bytes], log: Path) -> None:
     while "listening on" not in log.read_text():

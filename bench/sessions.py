@@ -10,6 +10,7 @@ from pathlib import Path
 
 from measure import CORES, Client, Service, latency_row, milliseconds, row, run_checked, service
 from peers import execute, ipykernel
+from processes import figure
 
 PYTHON = "/usr/bin/python3"
 FILES, FILE_BYTES = 1000, 100_000
@@ -55,11 +56,11 @@ def commit(berth: Service, scratch: Path) -> None:
         turn = client.call("POST", "/v1/sessions/files/turns")["turn"]
         change = f"head -c {FILE_BYTES} /dev/urandom > f{number}"
         client.run("bash", change, session="files", turn=turn)
-        before = berth.figure("io", "wchar")
+        before = figure(berth.pid, "io", "wchar")
         ours.append(
             milliseconds(partial(client.call, "POST", f"/v1/sessions/files/turns/{turn}/end"))
         )
-        written.append(berth.figure("io", "wchar") - before)
+        written.append(figure(berth.pid, "io", "wchar") - before)
     tar = partial(run_checked, ["tar", "-czf", str(scratch / "all.tgz"), "-C", str(folder), "."])
     title = "Commit after changing one of 1,000 files (100 MB)"
     latency_row(title, ours, "tar+gzip", [milliseconds(tar) for _ in range(3)])
@@ -117,7 +118,7 @@ def many(build: Path, count: int) -> None:
             for number in range(0, total, max(total // SAMPLED_RESUMES, 1)):
                 client.settle()
                 times.append(milliseconds(partial(resume, client, number)))
-            return statistics.median(times), berth.figure("status", "RssAnon")
+            return statistics.median(times), figure(berth.pid, "status", "RssAnon")
 
         few = count // 10
         visit_all(begin, range(few))
