@@ -4,18 +4,18 @@
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "plan_file.h"
 
 /* SQLite writes each page of a transaction with two calls. Of such a run, every so many count. */
 #define THINNING 7
@@ -32,12 +32,7 @@ static pid_t service;
 
 __attribute__((constructor)) static void start(void)
 {
-    const char *path = getenv("FAULTS_FILE");
-    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-    plan = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (plan == MAP_FAILED)
-        abort();
-    close(fd);
+    plan = plan_file_map("FAULTS_FILE", sizeof *plan);
     service = getpid();
     unsetenv("LD_PRELOAD");
 }

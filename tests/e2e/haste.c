@@ -4,18 +4,15 @@
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "plan_file.h"
 #include "wire/frame.h"
 
 /* How soon a waiting thread notices that its clock has moved. */
@@ -37,12 +34,7 @@ static __typeof__(sendmsg) *real_send;
 
 __attribute__((constructor)) static void start(void)
 {
-    const char *path = getenv("HASTE_FILE");
-    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-    plan = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (plan == MAP_FAILED)
-        abort();
-    close(fd);
+    plan = plan_file_map("HASTE_FILE", sizeof *plan);
     real_clock = REAL(real_clock, clock_gettime);
     real_poll = REAL(real_poll, poll);
     real_wait = REAL(real_wait, pthread_cond_timedwait);

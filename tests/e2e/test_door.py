@@ -2,7 +2,7 @@
 
 import json
 import random
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -23,6 +23,7 @@ from doors import (
     secret_of,
 )
 from harness import wait_for
+from jails import Process
 
 MAX_WAITING = 32
 
@@ -40,14 +41,6 @@ def worker(controller):
     controller.create("w")
     yield "w"
     controller.delete("w")
-
-
-def descendants(pid):
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):  # The thread of a connection may end meanwhile.
-            for child in children.read_text().split():
-                yield child
-                yield from descendants(child)
 
 
 def test_a_refused_knock_leaves_the_channel_and_the_fence_alone(controller, worker):
@@ -111,11 +104,8 @@ def test_a_half_done_snapshot_does_not_hold_up_the_next_owner(controller, worker
 
 
 def test_channels_that_have_ended_leave_no_threads_behind(controller, worker):
-    (guest,) = (
-        Path(f"/proc/{pid}")
-        for pid in descendants(controller.process.pid)
-        if Path(f"/proc/{pid}/comm").read_text() == "berth-guest\n"
-    )
+    family = Process.of(controller.process.pid).descendants()
+    (guest,) = (Path(f"/proc/{one.pid}") for one in family if one.name == "berth-guest")
     for fence in range(20):
         with controller.channel(worker, fence) as channel:
             channel.start(PROCESS, action="list")

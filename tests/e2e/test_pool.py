@@ -80,29 +80,20 @@ def busy(service, **options):
     return refusal(response, 429, "busy")
 
 
-def descendants(pid):
-    found = []
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in map(int, path.read_text().split()):
-            found += [child, *descendants(child)]
-    return found
-
-
 def guests(service):
-    def is_first_in_its_namespace(pid):
-        return re.search(r"^NSpid:.*\t1$", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
-
+    family = Process.of(service.process.pid).descendants()
     # The controller is the first of a namespace too, which holds those of the jails.
-    firsts = list(filter(is_first_in_its_namespace, descendants(service.process.pid)))
-    return [pid for pid in firsts if not set(firsts) & set(descendants(pid))]
+    firsts = {one for one in family if one.status.get("NSpid", [])[-1:] == ["1"]}
+    return [one.pid for one in firsts if firsts.isdisjoint(one.descendants())]
 
 
 def footprint(service):
     """What the service has on the host, or None until its workers have settled."""
     with suppress(FileNotFoundError, ProcessLookupError):
-        pids = [service.process.pid, *descendants(service.process.pid)]
-        if sum(Process.of(pid).stands_by for pid in pids) != len(guests(service)):
+        family = Process.of(service.process.pid).descendants()
+        if sum(one.stands_by for one in family) != len(guests(service)):
             return None
+        pids = [service.process.pid, *(one.pid for one in family)]
         cgroups = "".join(Path(f"/proc/{pid}/cgroup").read_text() for pid in pids)
         ours = set(re.findall(r"berth\.[^/\n]+", cgroups))
         return {
