@@ -5,6 +5,7 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
+#include "base/variables.h"
 #include "egress/egress.h"
 #include "sandbox/path.h"
 #include "sandbox/transfer.h"
@@ -81,20 +82,13 @@ static int read_env(struct run_request *request, const json_t *body, const char 
                     struct error *err)
 {
     json_t *env = NULL;
-    if (json_field(body, field, JSON_OBJECT, &env, err) < 0)
+    if (json_field(body, field, JSON_OBJECT, &env, err) < 0 || variables_check(env, field, err) < 0)
         return -1;
     size_t total = 0;
     const char *name;
     json_t *value;
-    json_object_foreach (env, name, value) {
-        if (!*name || strchr(name, '='))
-            return error_set(err, ERROR_INVALID, "\"%.64s\" cannot name an environment variable",
-                             name);
-        if (!json_c_string(value))
-            return error_set(err, ERROR_INVALID, "in \"%s\", %.64s must be a string with no NUL",
-                             field, name);
+    json_object_foreach (env, name, value)
         total += strlen(name) + json_string_length(value) + 2;
-    }
     if (total > ENV_MAX_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "\"%s\" is larger than %zu KiB", field,
                          ENV_MAX_BYTES / KIB);

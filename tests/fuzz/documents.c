@@ -67,8 +67,6 @@ void fuzz_s3_reply(struct span input)
         REQUIRE(strlen(buf_text(&value)) == value.length);
     }
     REQUIRE(!value.length);
-    s3_xml_text(buf_text(&text), "LastModified", &value);
-    REQUIRE(s3_parse_time(buf_text(&value)) % 1000 == 0 || s3_parse_time(buf_text(&value)) == -1);
 }
 
 static void check_rules(const char *list)

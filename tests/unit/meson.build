@@ -30,8 +30,10 @@ foreach name : [
   'test_settings',
   'test_socket',
   'test_text_stream',
+  'test_timestamp',
   'test_url',
   'test_utf8',
+  'test_variables',
 ]
   executable(name, name + '.c', dependencies: [cli_dep, cmocka])
 endforeach

@@ -225,7 +225,7 @@ static void a_sweep_deletes_nothing_without_the_mark_of_its_records(void **state
     assert_true(exists(KEY));
 }
 
-static void xml_and_times_are_read_as_stores_write_them(void **state)
+static void xml_is_read_as_stores_write_it(void **state)
 {
     (void)state;
     cleanup_buf struct buf text = {0};
@@ -233,9 +233,6 @@ static void xml_and_times_are_read_as_stores_write_them(void **state)
         s3_xml_text("<KeyCount>1</KeyCount><Key>a&amp;&#43;&#x3d;&</Key>", "Key", &text));
     assert_string_equal(text.data, "a&+=&");
     assert_null(s3_xml_text("<Ke", "Key", &text));
-    assert_int_equal(s3_parse_time("1970-01-01T00:01:00.123Z"), 60000);
-    assert_int_equal(s3_parse_time("1970-01-01T02:01:00+02:00"), 60000);
-    assert_int_equal(s3_parse_time("1970-01-01"), -1);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -251,7 +248,7 @@ int main(void)
         TEST(pages_list_every_blob_with_its_time_and_none_of_another_deployment),
         TEST(a_sweep_takes_only_old_blobs_that_no_record_names),
         TEST(a_sweep_deletes_nothing_without_the_mark_of_its_records),
-        cmocka_unit_test(xml_and_times_are_read_as_stores_write_them),
+        cmocka_unit_test(xml_is_read_as_stores_write_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,6 @@
 #include "sandbox/e2b/call.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "base/util.h"
@@ -334,16 +333,4 @@ int remote_rpc(struct remote_sandbox *sandbox, const char *path, json_t *request
                                .repeatable = reply != NULL,
                                .reply_limit = RPC_REPLY_MAX_BYTES};
     return remote_call_json(&call, request, reply, err);
-}
-
-int64_t remote_parse_time(const char *text)
-{
-    struct tm time = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
-    if (rest && *rest == '.')
-        rest += 1 + strspn(rest + 1, "0123456789");
-    if (!rest || !(rest = strptime(rest, "%z", &time)) || *rest)
-        return -1;
-    long offset = time.tm_gmtoff;
-    return ((int64_t)timegm(&time) - offset) * 1000;
 }

@@ -49,9 +49,6 @@ int remote_call_json(struct remote_call *call, json_t *request, json_t **reply, 
 int remote_rpc(struct remote_sandbox *sandbox, const char *path, json_t *request, json_t **reply,
                struct error *err);
 
-/* An RFC 3339 time as milliseconds since 1970, or -1. */
-int64_t remote_parse_time(const char *text);
-
 bool remote_caller_left(const struct caller *caller);
 
 /* Starts an ERROR_LOST for a reply that breaks the protocol. Returns -1. */

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/timestamp.h"
 #include "base/util.h"
 #include "sandbox/e2b/call.h"
 
@@ -212,7 +213,7 @@ int remote_read_info(const json_t *object, struct sandbox_info *info, struct err
     const char *state = json_get_text(object, "state");
     *info = (struct sandbox_info){
         .state = strcmp(state, "paused") == 0 ? SANDBOX_PARKED : SANDBOX_RUNNING,
-        .created_at = remote_parse_time(json_get_text(object, "startedAt"))};
+        .created_at = timestamp_parse(json_get_text(object, "startedAt"), NULL)};
     return info->created_at < 0 ? malformed(err, "no usable startedAt")
                                 : read_id(object, info->id, err);
 }

@@ -4,6 +4,7 @@
 
 #include "base/percent.h"
 #include "base/random.h"
+#include "base/timestamp.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "sandbox/e2b/call.h"
@@ -45,7 +46,7 @@ static int64_t number_in(const json_t *object, const char *name)
 static struct manifest_entry read_entry(const json_t *given)
 {
     const char *type = json_get_text(given, "type");
-    int64_t modified_ms = remote_parse_time(json_get_text(given, "modifiedTime"));
+    int64_t modified_ms = timestamp_parse(json_get_text(given, "modifiedTime"), NULL);
     struct manifest_entry entry = {.path = json_get_text(given, "name"),
                                    .type = strcmp(type, "FILE_TYPE_FILE") == 0        ? ENTRY_FILE
                                            : strcmp(type, "FILE_TYPE_DIRECTORY") == 0 ? ENTRY_FOLDER

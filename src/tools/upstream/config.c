@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/util.h"
+#include "base/variables.h"
 #include "tools/upstream/catalog.h"
 #include "tools/upstream/peer.h"
 #include "tools/upstream/secrets.h"
@@ -69,7 +70,7 @@ static int read_map(struct server_config *config, const json_t *entry, const cha
             json_object_del(out, key);
             continue;
         }
-        if (!*key || strchr(key, '='))
+        if (!variable_is_name(key))
             return error_set(err, ERROR_INVALID, "a name in \"%s\" is empty or has a '='", name);
         if (read_value(config, value, &text, err) < 0)
             return error_wrap(err, "%s in \"%s\"", key, name);

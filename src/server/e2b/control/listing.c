@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/percent.h"
+#include "base/timestamp.h"
 #include "base/util.h"
 #include "server/e2b/control/control.h"
 
@@ -80,17 +80,10 @@ static int read_states(const char *text, struct listing *listing, struct error *
 
 static int read_time(const char *text, int64_t *wall_ms, struct error *err)
 {
-    struct tm parts = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    int64_t ms = 0;
-    if (rest && *rest == '.')
-        for (int64_t unit = 100; *++rest >= '0' && *rest <= '9'; unit /= 10)
-            ms += (*rest - '0') * unit;
-    struct tm zone = {0};
-    if (!rest || !(rest = strptime(rest, "%z", &zone)) || *rest)
+    *wall_ms = timestamp_parse(text, NULL);
+    if (*wall_ms == TIMESTAMP_INVALID)
         return error_set(err, ERROR_INVALID,
                          "\"startedAfter\" must be a time such as 2030-01-31T12:00:00Z");
-    *wall_ms = (timegm(&parts) - zone.tm_gmtoff) * 1000 + ms;
     return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "base/util.h"
+#include "base/variables.h"
 #include "egress/egress.h"
 #include "server/e2b/control/control.h"
 #include "template/template.h"
@@ -103,20 +104,13 @@ static int check_size(const json_t *value, const char *name, size_t limit, struc
     return 0;
 }
 
-static int read_strings(const json_t *body, const char *name, size_t limit, json_t **out,
-                        struct error *err)
+static int read_map(const json_t *body, const char *name, size_t limit, json_t **out,
+                    struct error *err)
 {
-    json_t *strings = NULL;
-    if (json_field(body, name, JSON_OBJECT, &strings, err) < 0 ||
-        check_size(strings, name, limit, err) < 0)
+    json_t *map = NULL;
+    if (json_field(body, name, JSON_OBJECT, &map, err) < 0 || check_size(map, name, limit, err) < 0)
         return -1;
-    const char *key;
-    json_t *value;
-    json_object_foreach (strings, key, value)
-        if (!json_c_string(value))
-            return error_set(err, ERROR_INVALID, "%s[\"%.100s\"] must be a string with no NUL",
-                             name, key);
-    *out = strings ? json_incref(strings) : json_object();
+    *out = map ? json_incref(map) : json_object();
     return 0;
 }
 
@@ -124,21 +118,22 @@ static int read_maps(const json_t *body, json_t *terms, struct error *err)
 {
     cleanup_json json_t *metadata = NULL;
     cleanup_json json_t *env = NULL;
-    if (read_strings(body, "metadata", METADATA_MAX_BYTES, &metadata, err) < 0 ||
-        read_strings(body, "envVars", RENTAL_ENV_MAX_BYTES, &env, err) < 0)
+    if (read_map(body, "metadata", METADATA_MAX_BYTES, &metadata, err) < 0 ||
+        read_map(body, "envVars", RENTAL_ENV_MAX_BYTES, &env, err) < 0 ||
+        variables_check(env, "envVars", err) < 0)
         return -1;
     const char *name;
     json_t *value;
-    json_object_foreach (env, name, value) {
-        if (!*name || strchr(name, '='))
+    json_object_foreach (metadata, name, value)
+        if (!json_c_string(value))
             return error_set(err, ERROR_INVALID,
-                             "\"%.100s\" in envVars cannot be a variable's name", name);
+                             "metadata[\"%.100s\"] must be a string with no NUL", name);
+    json_object_foreach (env, name, value)
         if (strlen(name) + json_string_length(value) + 2 > VARIABLE_MAX_BYTES)
             return error_set(err, ERROR_INVALID,
                              "\"%.100s\" in envVars would keep every command from starting: Linux "
                              "takes 128 KiB in one variable; put it in a file",
                              name);
-    }
     json_t *maps = json_pack("{s:O, s:O}", "metadata", metadata, "env", env);
     return json_object_update_new(terms, maps) < 0 ? error_no_memory(err) : 0;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/base64.h"
+#include "base/variables.h"
 #include "server/e2b/e2b.h"
 #include "wire/messages.h"
 #include "wire/processes.h"
@@ -39,16 +40,7 @@ static int check_strings(const json_t *args, json_t *envs, struct error *err)
     for (size_t i = 0; i < json_array_size(args); i++)
         if (!json_c_string(json_array_get(args, i)))
             return error_set(err, ERROR_INVALID, "\"args\" must be strings without a NUL");
-    const char *name;
-    json_t *value;
-    json_object_foreach (envs, name, value) {
-        if (!*name || strchr(name, '='))
-            return error_set(err, ERROR_INVALID, "'%.100s' cannot be the name of a variable", name);
-        if (!json_c_string(value))
-            return error_set(err, ERROR_INVALID,
-                             "the variable %.100s must be a string without a NUL", name);
-    }
-    return 0;
+    return variables_check(envs, "envs", err);
 }
 
 /* The process's config as List shows it, with no field that we do not know. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/percent.h"
+#include "base/timestamp.h"
 #include "base/util.h"
 #include "store/blobs/backend.h"
 #include "store/blobs/s3/client.h"
@@ -89,7 +90,8 @@ static int read_entries(const char *prefix, char *page, struct buf *out, struct 
         *end = '\0';
         s3_xml_text(page, "Key", &name);
         s3_xml_text(page, "LastModified", &time);
-        int64_t written_at = s3_parse_time(buf_text(&time));
+        const char *ignored;
+        int64_t written_at = timestamp_parse(buf_text(&time), &ignored);
         if (written_at < 0)
             return not_a_listing(err);
         if (name.length > skipped && strncmp(name.data, prefix, strlen(prefix)) == 0 &&

@@ -2,7 +2,6 @@
 #include "store/blobs/s3/reply.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "base/util.h"
 
@@ -70,13 +69,4 @@ const char *s3_xml_text(const char *xml, const char *name, struct buf *out)
         xml = xml[plain] == '&' ? put_entity(xml + plain, out) : xml + plain;
     }
     return xml;
-}
-
-int64_t s3_parse_time(const char *text)
-{
-    struct tm time = {0}, zone = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
-    if (!rest || !strptime(rest + strspn(rest, ".0123456789"), "%z", &zone))
-        return -1;
-    return ((int64_t)timegm(&time) - zone.tm_gmtoff) * 1000;
 }

@@ -16,6 +16,3 @@ int s3_exchange(struct http_client *client, struct http_request request, struct 
 /* Replaces `out` with the text of the first element `name` in `xml`, and returns what follows it.
  * If there is none, it empties `out` and returns NULL. */
 const char *s3_xml_text(const char *xml, const char *name, struct buf *out);
-
-/* Milliseconds since 1970, to the second, of a time such as 2030-01-02T03:04:05.678Z; or -1. */
-int64_t s3_parse_time(const char *text);

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/percent.h"
+#include "base/timestamp.h"
 #include "base/util.h"
 #include "store/blobs/s3/credentials.h"
 #include "store/blobs/s3/reply.h"
@@ -66,7 +67,8 @@ static int read_text(const char *path, struct buf *out, struct error *err)
 
 static int set_expiry(struct s3_keys *keys, const char *text, struct error *err)
 {
-    if (*text && (keys->expires_at = s3_parse_time(text)) < 0)
+    const char *ignored;
+    if (*text && (keys->expires_at = timestamp_parse(text, &ignored)) < 0)
         return error_set(err, ERROR_INVALID, "Expiration is not a time like 2030-01-02T03:04:05Z");
     return 0;
 }
