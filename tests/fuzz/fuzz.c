@@ -26,6 +26,12 @@ const struct fuzz_target fuzz_targets[] = {
     {"s3_reply", fuzz_s3_reply, NULL},
     {"addresses", fuzz_addresses, NULL},
     {"env_file", fuzz_env_file, NULL},
+    {"terminal", fuzz_terminal, fuzz_terminal_seed},
+    {"knock", fuzz_knock, fuzz_knock_seed},
+    {"knock_answer", fuzz_knock_answer, fuzz_knock_answer_seed},
+    {"range", fuzz_range, NULL},
+    {"routing", fuzz_routing, NULL},
+    {"timestamp", fuzz_timestamp, NULL},
     {NULL, NULL, NULL},
 };
 

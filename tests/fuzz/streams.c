@@ -1,5 +1,5 @@
-/* Bodies that are read as they arrive: Connect's frames, forms and event streams. However they are
- * split they give the same, and only so much of them is held. */
+/* Bodies that are read as they arrive: Connect's and a terminal's frames, forms and event streams.
+ * However they are split they give the same, and only so much of them is held. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,10 +7,12 @@
 #include "fuzz.h"
 #include "http/connect.h"
 #include "http/sse.h"
+#include "sandbox/terminal.h"
 #include "server/e2b/files/multipart.h"
 
 #define LIMIT 200
 #define CONNECT_HEAD_BYTES 5
+#define TERMINAL_HEAD_BYTES 3
 
 void fuzz_connect_seed(struct buf *seed)
 {
@@ -54,6 +56,60 @@ static void read_connect(struct pieces *pieces, struct buf *log)
 void fuzz_connect(struct span input)
 {
     fuzz_any_split(input, read_connect);
+}
+
+void fuzz_terminal_seed(struct buf *seed)
+{
+    static const char done[] = "{\"exit_code\":0}";
+    terminal_put_frames(seed, TERMINAL_DATA, "ls\r", 3);
+    terminal_put_frames(seed, TERMINAL_RESIZE, (const char[]){24, 0, 80, 0}, 4);
+    buf_put_number(seed, TERMINAL_DATA, TERMINAL_HEAD_BYTES); /* an empty one */
+    terminal_put_frames(seed, TERMINAL_DONE, done, sizeof done - 1);
+}
+
+/* Writes the frames out again, and then what is left. */
+static void read_terminal(struct pieces *pieces, struct buf *log)
+{
+    cleanup_buf struct buf pending = {0}, payload = {0};
+    for (struct span piece; pieces_next(pieces, &piece);) {
+        buf_append(&pending, piece.data, piece.length);
+        for (int type; (type = terminal_take_frame(&pending, &payload)) >= 0;) {
+            buf_put_number(log, (uint64_t)type, 1);
+            buf_put_number(log, payload.length, 2);
+            buf_append(log, payload.data, payload.length);
+        }
+        /* No whole frame is held back. */
+        const unsigned char *head = (const unsigned char *)buf_text(&pending);
+        REQUIRE(pending.length < TERMINAL_HEAD_BYTES ||
+                pending.length - TERMINAL_HEAD_BYTES < head[1] + head[2] * 256U);
+    }
+    buf_append(log, pending.data, pending.length);
+}
+
+/* Repeated to about a frame's limit, on either side of it. */
+static void check_long_output(struct span input)
+{
+    cleanup_buf struct buf output = {0}, frames = {0}, payload = {0}, again = {0};
+    size_t length = TERMINAL_FRAME_MAX - 2 + input.length % 5;
+    buf_append(&output, input.data, input.length);
+    while (output.length < length) {
+        cleanup_buf struct buf copy = fuzz_text(span_of(&output));
+        buf_append(&output, copy.data, copy.length);
+    }
+    terminal_put_frames(&frames, TERMINAL_DATA, output.data, length);
+    while (terminal_take_frame(&frames, &payload) == TERMINAL_DATA)
+        buf_append(&again, payload.data, payload.length);
+    REQUIRE(!frames.length && span_equal(span_of(&again), (struct span){output.data, length}));
+}
+
+void fuzz_terminal(struct span input)
+{
+    cleanup_buf struct buf again = {0};
+    read_terminal(&(struct pieces){.rest = input}, &again);
+    REQUIRE(span_equal(input, span_of(&again)));
+    fuzz_any_split(input, read_terminal);
+    if (input.length % 8 == 1) /* It is slow. */
+        check_long_output(input);
 }
 
 struct form {

@@ -4,9 +4,7 @@
 
 #include "rental/stay.h"
 #include "server/api/api.h"
-
-#define E2B_DAEMON_PORT 49983
-#define E2B_INTERPRETER_PORT 49999
+#include "server/e2b/routing.h"
 
 /* The context of every face. Read-only while the server runs. */
 struct e2b {
@@ -23,14 +21,6 @@ extern const struct http_face e2b_daemon_face;      /* the rest of the daemon's 
 extern const struct http_face e2b_interpreter_face; /* the interpreter's port */
 extern const struct http_face e2b_ports_face;       /* any other request that names a sandbox */
 extern const struct http_face e2b_control_face;
-
-/* The sandbox and port that a request names, by its headers or as PORT-ID.DOMAIN. */
-struct e2b_target {
-    bool named;
-    bool by_host;
-    char id[SANDBOX_ID_SIZE]; /* "" if it cannot be one of ours */
-    int port;                 /* 0 if it is not a port */
-};
 
 struct e2b_target e2b_target_of(const struct http_call *call);
 

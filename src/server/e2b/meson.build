@@ -1,5 +1,5 @@
 e2b_sources = files('control/copies.c', 'control/face.c', 'control/listing.c', 'control/order.c',
-  'control/sandboxes.c', 'control/views.c', 'daemon.c', 'rpc.c', 'target.c',
+  'control/sandboxes.c', 'control/views.c', 'daemon.c', 'routing.c', 'rpc.c', 'target.c',
 )
 e2b_deps = []
 subdir('files')

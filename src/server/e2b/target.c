@@ -1,5 +1,4 @@
 /* What the faces of a sandbox share: which one a request names, its tokens, and its errors. */
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -7,44 +6,10 @@
 #include "base/util.h"
 #include "server/e2b/e2b.h"
 
-#define DIGITS "0123456789"
-#define HEX DIGITS "abcdefABCDEF"
-#define ID_LENGTH (SANDBOX_ID_SIZE - 1)
-
-static int read_port(const char *text, size_t length)
-{
-    long port = length <= 5 && strspn(text, DIGITS) == length ? strtol(text, NULL, 10) : 0;
-    return port <= UINT16_MAX ? (int)port : 0;
-}
-
-static void read_id(struct e2b_target *target, const char *text, size_t length)
-{
-    for (size_t i = 0; length == ID_LENGTH && strspn(text, HEX) == length && i < length; i++)
-        target->id[i] = (char)tolower((unsigned char)text[i]);
-}
-
-/* The host comes first. A page served from a sandbox's host can set the headers, and must not get
- * to choose another sandbox by them. */
 struct e2b_target e2b_target_of(const struct http_call *call)
 {
-    struct e2b_target target = {.named = true, .by_host = true};
-    const char *host = http_header(call, "Host");
-    size_t digits = host ? strspn(host, DIGITS) : 0;
-    if (digits && host[digits] == '-') {
-        target.port = read_port(host, digits);
-        read_id(&target, host + digits + 1, strcspn(host + digits + 1, ".:"));
-        if (*target.id)
-            return target;
-    }
-
-    const char *id = http_header(call, "E2b-Sandbox-Id");
-    const char *port = http_header(call, "E2b-Sandbox-Port");
-    target = (struct e2b_target){.named = id != NULL};
-    if (id) {
-        read_id(&target, id, strlen(id));
-        target.port = port ? read_port(port, strlen(port)) : E2B_DAEMON_PORT;
-    }
-    return target;
+    return e2b_target_parse(http_header(call, "Host"), http_header(call, "E2b-Sandbox-Id"),
+                            http_header(call, "E2b-Sandbox-Port"));
 }
 
 bool e2b_is_for(const struct http_call *call, int port, const char *prefix)

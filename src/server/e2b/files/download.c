@@ -6,39 +6,12 @@
 #include "base/percent.h"
 #include "base/util.h"
 #include "server/e2b/files/files.h"
+#include "server/e2b/files/range.h"
 
-struct range {
-    bool given;
-    int64_t first, last; /* as in wire/filesystem.h */
-};
-
-/* Returns -1 if there are no digits. */
-static int64_t take_number(const char **text)
+/* With If-Range it is the whole file, since we give out nothing that it could match. */
+static struct byte_range read_range(const struct http_call *call)
 {
-    size_t length = strspn(*text, "0123456789");
-    int64_t number = length ? strtoll(*text, NULL, 10) : -1;
-    *text += length;
-    return number;
-}
-
-/* HTTP lets a server answer any Range with the whole file. We do for all but a single span, and for
- * If-Range, since we give out nothing that it could match. */
-static struct range read_range(const struct http_call *call)
-{
-    const struct range whole = {false, 0, INT64_MAX};
-    const char *text = http_header(call, "Range");
-    if (!text || strncasecmp(text, "bytes=", 6) != 0 || http_header(call, "If-Range"))
-        return whole;
-    text += 6;
-    int64_t first = take_number(&text);
-    if (*text++ != '-')
-        return whole;
-    int64_t last = take_number(&text);
-    if (*text || (first < 0 && last < 0) || (last >= 0 && last < first))
-        return whole;
-    if (first < 0)
-        return (struct range){true, last ? -last : INT64_MAX, INT64_MAX};
-    return (struct range){true, first, last < 0 ? INT64_MAX : last};
+    return byte_range_parse(http_header(call, "If-Range") ? NULL : http_header(call, "Range"));
 }
 
 struct extent {
@@ -121,7 +94,7 @@ int files_download(const struct transfer *transfer, struct error *err)
     cleanup_json json_t *path = NULL;
     if (files_resolve(transfer->path, transfer->root, &path, err) < 0)
         return -1;
-    struct range range = read_range(transfer->call);
+    struct byte_range range = read_range(transfer->call);
     json_t *request =
         json_pack("{s:s, s:b, s:O, s:I, s:I}", "action", "download", "root", transfer->root, "path",
                   path, "first", (json_int_t)range.first, "last", (json_int_t)range.last);
