@@ -40,7 +40,8 @@ const sourceOf = Function.prototype.call.bind(Function.prototype.toString);
  * @property {string} [obstacle] why it cannot be rebuilt
  * @property {boolean} [extends]
  * @property {boolean} [hasPrivateMembers] its instances do
- * @property {Set<string>} [methods] the sources of those that a class brings with it
+ * @property {Set<string>} [methods] the sources of those that a class's prototype is made with
+ * @property {Set<string>} [staticMethods] and the class itself
  */
 
 /** @typedef {any} Node Acorn's union of node types would need a cast at every other step. */
@@ -153,7 +154,7 @@ function findCaptures(program, start) {
 }
 
 /**
- * The text that toString() gives for the function or class at the end of `ancestors`.
+ * The text that toString() gives for the function, method or class `node`.
  * @param {string} text
  * @param {Node} node
  */
@@ -178,12 +179,15 @@ function defineClass(text, node, recipe) {
   const members = node.body.body;
   const hidden = members.filter((member) => member.key?.type === "PrivateIdentifier");
   const unreadable = hidden.find((member) => member.static && !isMethod(member));
+  const methodsAmong = (/** @type {Node[]} */ some) =>
+    new Set(some.filter(isMethod).map((member) => textOf(text, member)));
   return {
     recipe: { ...recipe, source: edits.apply() },
     obstacle: unreadable && `the private field #${unreadable.key.name} cannot be read`,
     extends: Boolean(node.superClass),
     hasPrivateMembers: hidden.some((member) => !member.static),
-    methods: new Set(members.filter(isMethod).map((member) => textOf(text, member))),
+    methods: methodsAmong(members.filter((member) => !member.static)),
+    staticMethods: methodsAmong(members.filter((member) => member.static)),
   };
 }
 

@@ -183,8 +183,13 @@ class Decoder {
     const recipe = this.#table.recipes[index];
     const { path, source } = recipe;
     const { make } = (this.#factories[index] ??= this.#compile(recipe));
-    const meta = { url: pathToFileURL(path).href, filename: path, dirname: dirname(path) };
-    const step = () => make({ meta }, parent);
+    const url = pathToFileURL(path).href;
+    const hooks = {
+      meta: { url, filename: path, dirname: dirname(path), main: true },
+      // The fields of a class are outside any function, so their imports were rewritten.
+      noteImport: (/** @type {string} */ _, /** @type {unknown} */ loading) => loading,
+    };
+    const step = () => make(hooks, parent);
     // Only a class runs anything here: its computed keys.
     const made = source.startsWith("class") ? this.#watchdog.call(step) : step();
     if (!recipe.isMethod) return made;

@@ -44,6 +44,18 @@ function constructorOwning(thing) {
 }
 
 /**
+ * Whether a class gave the method this key, by the name that it got from it.
+ * @param {Function} method
+ * @param {PropertyKey} key
+ * @param {string} prefix "get ", "set " or ""
+ */
+function isNamedAfter(method, key, prefix) {
+  let name = key;
+  if (typeof key === "symbol") name = key.description === undefined ? "" : `[${key.description}]`;
+  return getOwnPropertyDescriptor(method, "name")?.value === prefix + String(name);
+}
+
+/**
  * Whether it has no holes and no other properties.
  * @param {unknown[]} array
  */
@@ -183,13 +195,17 @@ class Encoder {
    * @param {import("./definitions.js").Definition} definition
    * @returns {Entry}
    */
-  #describeDefined(thing, maker, { recipe, obstacle, methods, extends: hasParent }) {
+  #describeDefined(thing, maker, { recipe, obstacle, methods, staticMethods, extends: hasParent }) {
     if (obstacle) throw new NotKept(obstacle);
-    const isOwnMethod = (/** @type {unknown} */ value) =>
-      typeof value === "function" && methods?.has(sourceOf(value));
+    const sources = thing === maker ? staticMethods : methods;
     /** @type {(key: PropertyKey, property: PropertyDescriptor) => boolean} */
     const wanted = (key, { value, get, set }) => {
-      if (get || set) return ![get, set].every((each) => !each || isOwnMethod(each));
+      const isOwnMethod = (/** @type {unknown} */ each, prefix = "") =>
+        typeof each === "function" &&
+        Boolean(sources?.has(sourceOf(each))) &&
+        isNamedAfter(each, key, prefix);
+      if (get && !isOwnMethod(get, "get ")) return true;
+      if (get || set) return Boolean(set) && !isOwnMethod(set, "set ");
       if (thing !== maker) return !isOwnMethod(value);
       if (key === "prototype") return !types.isGeneratorFunction(thing);
       return !isOwnMethod(value) && !COME_WITH_A_FUNCTION.includes(/** @type {string} */ (key));

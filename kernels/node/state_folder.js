@@ -11,6 +11,8 @@ const { Buffer } = require("node:buffer");
 const fs = require("node:fs");
 
 const { parse, stringify } = JSON;
+const { defineProperty, getOwnPropertyDescriptor } = Object;
+const PROTOTYPES = [Object.prototype, Array.prototype];
 
 const VERSION = 1;
 const SIGNATURE = "berth-node-state";
@@ -28,6 +30,22 @@ class StateError extends Error {
 
 /** @param {unknown} error */
 const codeOf = (error) => /** @type {NodeJS.ErrnoException} */ (error).code;
+
+/**
+ * Sets aside a toJSON that a cell has given to all objects or arrays, which would garble the state.
+ * @param {object} value
+ */
+function serialize(value) {
+  const setAside = PROTOTYPES.flatMap((/** @type {any} */ prototype) => {
+    const property = getOwnPropertyDescriptor(prototype, "toJSON");
+    return property && delete prototype.toJSON ? [{ prototype, property }] : [];
+  });
+  try {
+    return stringify(value);
+  } finally {
+    for (const { prototype, property } of setAside) defineProperty(prototype, "toJSON", property);
+  }
+}
 
 /**
  * @template T
@@ -94,7 +112,7 @@ class StateFolder {
    * @param {Uint8Array[]} buffers
    */
   write(contents, buffers) {
-    const body = Buffer.from(stringify(contents));
+    const body = Buffer.from(serialize(contents));
     const apart = body.length >= LARGE_BYTES;
     const present = new Set(fs.readdirSync(this.path));
     /** @type {Set<string>} */
@@ -115,7 +133,7 @@ class StateFolder {
         if (same) unclaimed.delete(same);
         return same ?? create(prefix, bytes);
       });
-      const head = Buffer.from(`${SIGNATURE} ${VERSION}\n${stringify({ files, apart })}\n`);
+      const head = Buffer.from(`${SIGNATURE} ${VERSION}\n${serialize({ files, apart })}\n`);
       const state = apart ? head : Buffer.concat([head, body]);
       if (!holds(`${this.path}/${STATE}`, state)) {
         fs.renameSync(`${this.path}/${create("draft-", state)}`, `${this.path}/${STATE}`);

@@ -36,6 +36,12 @@ class Shape {
 const mixin = (Base) => class extends Base { name() { return "mixed"; } };
 class Square extends mixin(Shape) { name() { return super.name() + "!"; } }
 Shape.prototype.added = function () { return this.side; };
+class Bag { static of() { return 0; } *values() { yield 1; } size() { return 1; } }
+Bag.prototype[Symbol.iterator] = Bag.prototype.values;
+Bag.size = Bag.prototype.size;
+Bag.prototype.size = Bag.of;
+class Lazy { loading = import("node:os"); }
+const isMain = () => import.meta.main;
 class Failure extends RangeError { code = 7; }
 class Bus extends EventEmitter {}
 function Old(x) { this.x = x; }
@@ -83,6 +89,10 @@ FACTS = {
     "methods in objects work": "api.add(1) === 2 && [...api][0] === 1 && api.max === Math.max",
     "instances keep their class": "square instanceof Shape && square.area === 9",
     "inheritance works": "square.name() === 'mixed!' && square.added() === 3",
+    "a method keeps its second name": "[...new Bag()][0] === 1",
+    "a method stays where it was moved": "Bag.size() === 1 && new Bag().size() === 0",
+    "a field can import": "(await new Lazy().loading) === osAll",
+    "import.meta is as it was": "isMain()",
     "symbols are the same everywhere": "square[KEY]() === 'keyed'",
     "static members keep their values": "Shape.count === 1 && Square.make() instanceof Square",
     "static blocks do not run again": "fs.readdirSync('.').length === 0",
@@ -178,6 +188,12 @@ process.env.HANG = "1";
     assert kernel.lost == ["spins", "a", "b", "c"]
     assert all(notice.endswith("took too long") for notice in kernel.notices)
     assert kernel.run("await import('node:os'); last") == "[ 1 ]"
+
+
+def test_a_to_json_that_everything_inherits_has_no_say_in_a_checkpoint(session):
+    kernel = session.save("const a = [{}]; Object.prototype.toJSON = Array.prototype.toJSON = Date")
+    assert kernel.run("[].toJSON === Date && ({}).toJSON === Date") == "true"
+    assert session.resume().run("a") == "[ {} ]"
 
 
 def test_typescript_definitions_are_kept(session):
