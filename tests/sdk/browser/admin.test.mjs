@@ -224,6 +224,16 @@ test("large files are cut, not shown, or not offered", async () => {
   }
 });
 
+test("every line of a file shows, whatever ends it", async () => {
+  const code = String.raw`printf 'a\rb\r\nc\n' >rows.csv`;
+  await ok("POST", "/v1/run", { language: "bash", code, session: HOSTILE });
+  await link("Sessions").click();
+  await link(HOSTILE).click();
+  await link("rows.csv").click();
+  await see("#files pre", "c");
+  assert.equal(await page.locator("#files pre").textContent(), "a\nb\nc\n");
+});
+
 test("a cell's HTML and SVG run no script and reach no network", async () => {
   const attack = `<script>parent.document.title = "taken"; alert(1)</script>
     <img src="${trap.url}/img" onerror="alert(2)"><link rel="preconnect" href="${trap.url}">

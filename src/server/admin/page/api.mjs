@@ -5,7 +5,7 @@ import { capital } from "./format.mjs";
 const STORED_AS = "berth-admin-key";
 const PATIENCE_MS = 15_000;
 
-export class Refusal extends Error {
+class Refusal extends Error {
   /**
    * @param {number} status
    * @param {string} message

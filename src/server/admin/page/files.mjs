@@ -87,7 +87,8 @@ async function previewOf(response, name, length) {
   if (!bytes.length) return [empty("This file is empty.")];
   if (bytes.includes(0)) return [empty("This file is not text.")];
   const rest = length > bytes.length && empty(`This is the first ${size(bytes.length)}.`);
-  return [textBlock(new TextDecoder().decode(bytes)), rest];
+  // In a cell's output a lone CR redraws the line. In a file it may be how every line ends.
+  return [textBlock(new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n")), rest];
 }
 
 /**
