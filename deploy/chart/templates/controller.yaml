@@ -77,7 +77,7 @@ spec:
             - {name: SANDBOX_WORKER_POD_FILE, value: /etc/berth/pod.json}
             {{- include "berth.secretEnv" (list . "SANDBOX_CONTROLLER_TOKEN") | indent 12 }}
             {{- range $setting, $value := .Values.settings }}
-            {{- if regexMatch "^SANDBOX_(WORKER_.*|KUBERNETES_.*|PYTHON_PRELOAD|DEPLOYMENT_ID)$" $setting }}
+            {{- if regexMatch "^SANDBOX_(WORKER_.*|KUBERNETES_.*|LOG_.*|PYTHON_PRELOAD|DEPLOYMENT_ID)$" $setting }}
             {{- include "berth.env" (dict $setting $value) | indent 12 }}
             {{- end }}
             {{- end }}
