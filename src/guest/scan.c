@@ -238,6 +238,17 @@ static void put_extent(struct buf *extents, off_t offset, const char *data, size
                                                            chunk_ref_of(data + start, size)});
 }
 
+int scanned_read(const struct scanned *item, int fd, char *data, size_t size, off_t offset,
+                 struct error *err)
+{
+    ssize_t got = pread(fd, data, size, offset);
+    if (got < 0)
+        return error_errno(err, "read /%.300s", item->path);
+    if (!got || (size_t)got != size)
+        return error_set(err, ERROR_INVALID, "/%.300s changed while it was read", item->path);
+    return 0;
+}
+
 /* One extent for each aligned MiB that has data: from its first data to its last. */
 static int read_extents(struct scanned *item, int fd, char *room, struct error *err)
 {
@@ -248,10 +259,13 @@ static int read_extents(struct scanned *item, int fd, char *room, struct error *
         for (off_t data = start; data >= 0 && data < window_end; data = lseek(fd, end, SEEK_DATA))
             if ((end = lseek(fd, data, SEEK_HOLE)) <= data)
                 break;
+        if (end < 0 && errno != ENXIO)
+            return error_errno(err, "read /%.300s", item->path);
         end = MIN(end, window_end);
-        if (end <= start || pread(fd, room, (size_t)(end - start), start) != end - start)
-            return error_set(err, ERROR_INVALID, "/%.300s changed while it was read", item->path);
-        put_extent(&item->extents, start, room, (size_t)(end - start));
+        size_t size = end > start ? (size_t)(end - start) : 0;
+        if (scanned_read(item, fd, room, size, start, err) < 0)
+            return -1;
+        put_extent(&item->extents, start, room, size);
         start = window_end;
     }
     return errno == ENXIO ? buf_check(&item->extents, err)

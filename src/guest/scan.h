@@ -56,6 +56,9 @@ struct manifest_entry scanned_entry(const struct scanned *item);
 
 /* Opens it for reading, without setting its access time. */
 int scanned_open(const struct scanned *item, struct layers layers, struct error *err);
+/* Reads a part that the scan has found to be there, and so is not empty. */
+int scanned_read(const struct scanned *item, int fd, char *data, size_t size, off_t offset,
+                 struct error *err);
 
 /* The entry for a file of that status, with nothing but its attributes. */
 struct manifest_entry entry_of_status(const char *path, const struct stat *status);

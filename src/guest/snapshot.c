@@ -116,11 +116,8 @@ static int send_chunk(struct wire_stream *stream, const struct draft *draft,
                          NO_DEADLINE, err);
     char *data = buf_reserve(room, size);
     cleanup_close int fd = data ? scanned_open(source->item, layers, err) : error_no_memory(err);
-    if (fd < 0)
+    if (fd < 0 || scanned_read(source->item, fd, data, size, (off_t)source->offset, err) < 0)
         return -1;
-    if (pread(fd, data, size, (off_t)source->offset) != (ssize_t)size)
-        return error_set(err, ERROR_INVALID, "/%.300s changed while it was read",
-                         source->item->path);
     return wire_send(stream, MESSAGE_DATA, data, size, NO_DEADLINE, err);
 }
 
