@@ -99,7 +99,11 @@ int rental_start(struct rentals *rentals, const struct rental_order *order, cons
         return 0;
 
     struct error ignored;
-    if ((sandbox || sandbox_id) && !(result < 0 && records_in_doubt(err)))
+    bool in_doubt = result < 0 && records_in_doubt(err);
+    /* Were the record there after all, a repeat of the request would get a sandbox that is gone. */
+    if (in_doubt && sandbox)
+        in_doubt = records_rental_delete(rentals->records, backend_id(sandbox), &ignored) <= 0;
+    if ((sandbox || sandbox_id) && !in_doubt)
         backend_kill(rentals->sandboxes, sandbox ? backend_id(sandbox) : sandbox_id, &ignored);
     backend_close(&sandbox);
     if (result == 0 && (result = find_twin(rentals, order, caller->owner, out, err)) == 0)
