@@ -84,11 +84,12 @@ test-vm: ## isolation, limits and the package on Debian's kernel, in qemu; ARGS 
 	@packaging/deb.sh $(BUILD) >/dev/null
 	$(PYTHON) tests/vm/run.py $(BUILD) $(ARGS)
 
-test-faults: ## fail each call and message of five operations in turn; ARGS goes to pytest
+test-faults: ## fail each call and message of each operation in turn, and go past the largest limits; ARGS goes to pytest
 	@scripts/install-deps.sh build sandbox test
 	@$(MAKE) --no-print-directory all
 	@meson configure $(BUILD) -Dtests=enabled >/dev/null && ninja -C $(BUILD)
-	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -o testpaths=tests/faults/test_sweep.py $(ARGS)
+	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest \
+		-o 'testpaths=tests/faults/test_sweep.py tests/faults/test_limits_large.py' $(ARGS)
 
 test-soak: ## MINUTES of mixed traffic beside slow, vanishing and hungry clients
 	@scripts/install-deps.sh build sandbox test

@@ -9,7 +9,8 @@ pytest_plugins = ["accounts", "services"]
 if os.environ.get("BERTH_THREADS"):
     pytest_plugins.append("threads.race_reports")
 # Unless one is asked for, as by `make test-cluster`.
-collect_ignore = ["cluster", "faults/test_sweep.py", "install", "soak", "vm"]
+collect_ignore = ["cluster", "install", "soak", "vm"]
+collect_ignore += ["faults/test_sweep.py", "faults/test_limits_large.py"]
 
 
 def pytest_unconfigure(config):

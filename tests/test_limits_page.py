@@ -81,15 +81,14 @@ def test_each_figure_is_the_programs():
         assert figures_in(limit) == expected, what
 
 
-def test_each_row_has_tests_that_exist_or_says_why_it_has_none():
+def test_each_row_has_tests_that_exist():
     existing = names_of_tests("tests/*/test_*.py", "tests/unit/test_*.c")
     for what, ties in TIES.items():
-        assert bool(ties.get("tests")) != bool(ties.get("untested")), what
-        assert set(ties.get("tests", [])) - existing == set(), what
+        assert ties["tests"] and set(ties["tests"]) - existing == set(), what
 
 
 def test_each_test_of_a_limit_has_a_row():
-    named = {name for ties in TIES.values() for name in ties.get("tests", [])}
+    named = {name for ties in TIES.values() for name in ties["tests"]}
     written = names_of_tests("tests/*/test_limits_*.py", "tests/unit/test_limits*.c")
     assert written and written - named == set()
 

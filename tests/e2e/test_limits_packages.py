@@ -1,12 +1,15 @@
 """Past the limits on plugins and templates."""
 
 import json
+import resource
+import subprocess
 import tarfile
 import zlib
 
 import pytest
 
 from conversations import sql
+from harness import PATIENCE, wait_for
 from images import (
     PACKERS,
     Layout,
@@ -18,6 +21,7 @@ from images import (
     tar,
     write_wheel,
 )
+from jails import Process
 from planting import layer, plant
 from running import quick_service, refusal
 
@@ -125,6 +129,21 @@ def test_an_import_past_a_limit_leaves_nothing(user, words):
     arguments, archive = IMPORTS[words]
     assert words in store.refusal("import", *arguments, stdin=archive())
     store.imported(oci_archive(ONE))
+
+
+def test_an_unpacker_that_runs_out_of_cpu_time_leaves_nothing(root):
+    """Its hour is cut short from outside, while it waits for the archive."""
+    store = Store(root)
+    options = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    env = {"SANDBOX_STATE_DIR": store.state}
+    with root.spawn("template", "import", "t", env=env, **options) as command:
+        unpacker = wait_for(Process.of(command.pid).children, "the unpacker")[0].pid
+        wait_for(lambda: resource.prlimit(unpacker, resource.RLIMIT_CPU) == (3600, 3600))
+        resource.prlimit(unpacker, resource.RLIMIT_CPU, (0, 0))
+        work = oci_archive(*[tar(entry("zeros", bytes(MIB)))] * 256)
+        message = command.communicate(work, PATIENCE)[1].decode()
+    assert command.returncode == 1 and "3600 seconds of CPU" in message
+    assert store.contents() == []
 
 
 def test_a_ninth_layer_is_refused(user, service):

@@ -1,4 +1,4 @@
-"""The five operations. Each prepares, acts under a fault, judges what it sees, and tidies up."""
+"""Operations on sessions. Each prepares, acts under a fault, judges what it sees, and tidies up."""
 
 import http.client
 from contextlib import suppress
@@ -47,7 +47,8 @@ def succeeded(response, fault):
         assert fault.target == "service", "the connection was dropped"
     else:
         assert response.status >= 500 or response.status in (409, 413, 429), response
-        assert response.json["error"]["code"] and response.json["error"]["message"], response
+        error = response.json.get("error", response.json)  # E2B's errors are bare
+        assert error["code"] and error["message"], response
     return False
 
 

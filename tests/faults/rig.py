@@ -126,6 +126,7 @@ class Rig:
         self.store.sql("UPDATE sandboxes SET created_at = 0")
         assert self.request("POST", "/v1/reap", {}).json["errors"] == []
         self.store.await_empty()
+        assert not self.store.sql("SELECT id FROM rentals")
 
     def traced(self, target):
         """The injector's PARENT and PIDs."""

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from e2b_operations import E2bCreate, E2bKill, E2bPause, E2bResume, E2bUnpark
 from operations import Commit, Create, CreatePython, Destroy, Restore, Run, RunPython
 from sweep import sweep
 
@@ -25,7 +26,7 @@ def check(rig, kind, target, tally):
     assert struck or "BERTH_FAULTS" in os.environ
 
 
-ALL = Create, Run, Commit, Restore, Destroy
+ALL = Create, Run, Commit, Restore, Destroy, E2bCreate, E2bPause, E2bResume, E2bUnpark, E2bKill
 PROCESSES = "service", "controller", "zygote", "guest", "messages"
 
 
