@@ -14,7 +14,7 @@ sandbox_lib = static_library(
   'apply.c', 'attachments.c', 'backend.c', 'chunk_store.c', 'commit.c', 'execute.c', 'export.c',
   'files.c', 'held.c', 'lifecycle.c', 'listing.c', 'manager.c', 'network.c', 'path.c', 'reader.c',
   'request.c', 'restore.c', 'run.c', 'stored.c', 'takeover.c', 'template.c', 'terminal.c',
-  'text_stream.c', 'transfer.c', remote_sources,
+  'terminal_bridge.c', 'text_stream.c', 'transfer.c', remote_sources,
   dependencies: sandbox_deps,
 )
 sandbox_dep = declare_dependency(link_with: sandbox_lib, dependencies: sandbox_deps)

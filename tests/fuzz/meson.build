@@ -3,14 +3,11 @@ fuzz_sources = files(
   'manifest.c', 'patch.c', 'pool_state.c', 'results.c', 'streams.c',
 )
 fuzz_deps = [cli_dep]
-fuzz_link_args = []
 
 # `make fuzz` takes only the parsers from the higher folders. Those hold the guest, which is static
 # and so cannot be linked with libFuzzer's counters.
 if '-fsanitize=fuzzer-no-link' in get_option('c_args')
   fuzz_deps = [egress_dep, store_dep, dependency('libxxhash'), dependency('yaml-0.1'), dependency('zlib')]
-  # Drops the rest of a file that has more than a parser, which its counters would otherwise keep.
-  fuzz_link_args = ['-Wl,--gc-sections,-z,start-stop-gc']
   foreach name : [
     'cli/mcp/ignore',
     'pool/balance', 'pool/inventory', 'pool/machine', 'pool/parked', 'pool/policy', 'pool/presence',
@@ -28,8 +25,7 @@ if '-fsanitize=fuzzer-no-link' in get_option('c_args')
 endif
 
 fuzz_dep = declare_dependency(
-  link_with: static_library('fuzz', fuzz_sources, dependencies: fuzz_deps, c_args: '-ffunction-sections'),
-  link_args: fuzz_link_args,
+  link_with: static_library('fuzz', fuzz_sources, dependencies: fuzz_deps),
   dependencies: fuzz_deps,
 )
 executable('quick', 'quick.c', dependencies: fuzz_dep)
