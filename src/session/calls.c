@@ -76,8 +76,11 @@ static int finish_own_turn(struct visit *visit, bool ok, bool keep_memory, json_
     return turn_finish(visit, (struct turn_ending){ok, keep_memory, false, TURN_ENDED}, reply, err);
 }
 
-static int refuse_interrupted(struct error *err)
+/* With the mutex held. */
+static int refuse_interrupted(const struct visit *visit, struct error *err)
 {
+    if (visit->sessions->closing)
+        return sessions_refuse_closing(err);
     return error_set(err, ERROR_CONFLICT,
                      "the call was cut short by an interrupt, or by the end of its turn");
 }
@@ -105,7 +108,7 @@ static int abandon_own_turn(struct visit *visit, struct error *err)
     SCOPED_LOCK(&visit->sessions->mutex);
     if (visit->live->deleted)
         return live_refuse_deleted(visit->live, err);
-    return visit->interrupted && err->kind == ERROR_CANCELLED ? refuse_interrupted(err) : -1;
+    return visit->interrupted && err->kind == ERROR_CANCELLED ? refuse_interrupted(visit, err) : -1;
 }
 
 /* A download does not watch for an interrupt, so it must not start after one. */
@@ -113,7 +116,7 @@ static int start_sending(struct visit *visit, struct error *err)
 {
     SCOPED_LOCK(&visit->sessions->mutex);
     visit->sending = !visit->interrupted;
-    return visit->sending ? 0 : refuse_interrupted(err);
+    return visit->sending ? 0 : refuse_interrupted(visit, err);
 }
 
 int session_enter(struct sessions *sessions, const char *name, const char *turn,

@@ -245,6 +245,17 @@ def test_sigterm_commits_open_turns_and_hands_e2b_sandboxes_on_alive(cluster, he
         assert rental.output("cat /tmp/f") == "late\n"
 
 
+def test_a_call_that_still_waits_for_a_worker_at_sigterm_is_told_to_try_again(cluster, heir):
+    home = cluster.add_replica(SANDBOX_DRAIN_SECONDS=0, SANDBOX_MAX_CONCURRENT_PER_MEMBER=1)
+    with Session(heir, member="ann").busy(), ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(Session(home, member="ann").attempt, "true")
+        wait_for(lambda: heir.pool()["queued"], "the call to wait")
+        assert home.stop() == 0, home.log
+        assert "shutting down" in refusal(waiting.result(), 503, "unavailable")
+        assert waiting.result().headers["Retry-After"]
+    await_no_leases(heir)
+
+
 def test_an_outage_of_postgresql_moves_no_home(cluster, home, heir):
     work = Work(cluster, home)
     wait_for(lambda: len(holders(cluster)) == 2, "the idle homes to be released")
