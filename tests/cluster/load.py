@@ -32,14 +32,20 @@ def one_offs(member):
 
 
 def writes(conversations):
+    """A step that fails is repeated in its own session, though another client may have moved on:
+    a failed commit keeps its worker, which only the next call there frees."""
+    session = None
+
     def step(dice):
-        session = conversations.current
+        nonlocal session
+        session = session or conversations.current
         if dice.random() < 0.2:
             session.upload(BLOB)
         session.write(dice.choice((SMALL, SMALL, BLOB)), SECONDS)
         conversations.calls += 1
         if dice.random() < 0.2:
             session.store()
+        session = None
 
     return step
 
