@@ -72,3 +72,9 @@ def test_with_an_existing_secret_the_chart_makes_none():
     assert done.returncode == 0, done.stderr
     assert "kind: Secret" not in done.stdout
     assert set(re.findall(r'secret(?:Key)?Ref: {name: "(\w+)"', done.stdout)) == {"mine"}
+
+
+def test_the_controller_logs_as_the_replicas_do():
+    done = render(VALUES | {"settings": {"SANDBOX_LOG_FORMAT": "json"}})
+    deployments = [one for one in done.stdout.split("\n---\n") if "kind: Deployment" in one]
+    assert ["SANDBOX_LOG_FORMAT" in one for one in deployments] == [True, True]
