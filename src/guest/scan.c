@@ -256,10 +256,10 @@ static int read_extents(struct scanned *item, int fd, char *room, struct error *
     for (off_t start = 0; (start = lseek(fd, start, SEEK_DATA)) >= 0;) {
         off_t window_end = start + MIN(step - start % step, item->status.st_size - start);
         off_t end = start;
-        for (off_t data = start; data >= 0 && data < window_end; data = lseek(fd, end, SEEK_DATA))
-            if ((end = lseek(fd, data, SEEK_HOLE)) <= data)
-                break;
-        if (end < 0 && errno != ENXIO)
+        off_t data = start;
+        while (data >= 0 && data < window_end && (end = lseek(fd, data, SEEK_HOLE)) > data)
+            data = lseek(fd, end, SEEK_DATA);
+        if ((data < 0 || end < 0) && errno != ENXIO)
             return error_errno(err, "read /%.300s", item->path);
         end = MIN(end, window_end);
         size_t size = end > start ? (size_t)(end - start) : 0;

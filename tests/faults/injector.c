@@ -119,7 +119,10 @@ static bool on_call(struct plan *plan, pid_t thread)
     snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, (int)info.entry.args[0]);
     if (readlink(link, file, sizeof file - 1) < 0)
         file[0] = '\0';
-    int errnum = error_of(call, file);
+    /* Unlike other seeks, one for data or a hole asks the file system. */
+    bool searches = strcmp(call, "lseek") == 0 &&
+                    (info.entry.args[2] == SEEK_DATA || info.entry.args[2] == SEEK_HOLE);
+    int errnum = searches ? EIO : error_of(call, file);
     bool strikes = (plan->kills ? lists(" sendmsg sendto ", call) : errnum) && --plan->left == 0;
     if (strikes && plan->kills)
         kill(thread, SIGKILL);

@@ -21,14 +21,16 @@ print([line.split()[4:6] for line in read("mountinfo").splitlines()])
 links = [f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")]
 print(sorted({os.readlink(one).partition(":[")[0] for one in links if os.path.exists(one)}))
 """
-STATE = "stat -c '%n %a %u %Y %F' * d/*; cat small link d/*; cksum large"
+STATE = "stat -c '%n %a %u %Y %F' * d/*; cat small link d/*; cksum large holes"
 
 
 def write(version):
-    """Changes a chunk that is a row and one that is a blob, a link and a mode; deletes a file."""
+    """Changes a chunk that is a row and one that is a blob, a link, a mode and a sparse file;
+    deletes a file."""
     return (
         f"rm -rf d; mkdir d; echo {version} | tee small >d/{version}; ln -sf d/{version} link;"
-        f"chmod 640 small; seq {version} 20000 >large; touch -hd @{version} * d/*"
+        f"chmod 640 small; seq {version} 20000 >large; cp small holes; truncate -s 64K holes;"
+        f"cat small >>holes; touch -hd @{version} * d/*"
     )
 
 
