@@ -11,8 +11,6 @@ const { Buffer } = require("node:buffer");
 const fs = require("node:fs");
 
 const { parse, stringify } = JSON;
-const { defineProperty, getOwnPropertyDescriptor } = Object;
-const PROTOTYPES = [Object.prototype, Array.prototype];
 
 const VERSION = 1;
 const SIGNATURE = "berth-node-state";
@@ -32,20 +30,18 @@ class StateError extends Error {
 const codeOf = (error) => /** @type {NodeJS.ErrnoException} */ (error).code;
 
 /**
- * Sets aside a toJSON that a cell has given to all objects or arrays, which would garble the state.
+ * @this {Record<string, unknown>}
+ * @param {string} key
+ */
+function asItIs(key) {
+  return this[key];
+}
+
+/**
+ * Overrules a toJSON that a cell has given to all objects or arrays, which would garble the state.
  * @param {object} value
  */
-function serialize(value) {
-  const setAside = PROTOTYPES.flatMap((/** @type {any} */ prototype) => {
-    const property = getOwnPropertyDescriptor(prototype, "toJSON");
-    return property && delete prototype.toJSON ? [{ prototype, property }] : [];
-  });
-  try {
-    return stringify(value);
-  } finally {
-    for (const { prototype, property } of setAside) defineProperty(prototype, "toJSON", property);
-  }
-}
+const serialize = (value) => stringify(value, "toJSON" in [] ? asItIs : undefined);
 
 /**
  * @template T

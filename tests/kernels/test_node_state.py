@@ -190,9 +190,17 @@ process.env.HANG = "1";
     assert kernel.run("await import('node:os'); last") == "[ 1 ]"
 
 
-def test_a_to_json_that_everything_inherits_has_no_say_in_a_checkpoint(session):
-    kernel = session.save("const a = [{}]; Object.prototype.toJSON = Array.prototype.toJSON = Date")
-    assert kernel.run("[].toJSON === Date && ({}).toJSON === Date") == "true"
+@pytest.mark.parametrize(
+    "code",
+    [
+        "Object.prototype.toJSON = Date",
+        "Array.prototype.toJSON = Date",
+        "Object.defineProperty(Object.prototype, 'toJSON', {value: Date})",
+    ],
+)
+def test_a_to_json_that_everything_inherits_has_no_say_in_a_checkpoint(session, code):
+    kernel = session.save(f"const a = [{{}}]; {code}")
+    assert kernel.run("[].toJSON === Date") == "true"
     assert session.resume().run("a") == "[ {} ]"
 
 
