@@ -141,7 +141,10 @@ class Session:
 
     def store(self, force=False):
         """Gives up the worker, so that only the snapshot is left. `force` ends an open turn."""
-        self.member.request("POST", f"{self.path}/suspend", {"keep_memory": False, "force": force})
+        body = {"keep_memory": False, "force": force}
+        reply = self.member.request("POST", f"{self.path}/suspend", body).json
+        if not reply["committed"]:
+            raise Failed(200, str(reply))
 
 
 class Turn:

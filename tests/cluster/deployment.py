@@ -218,12 +218,13 @@ class Deployment:
         self.history.orphans = orphans
 
     def _empty(self, member):
-        for one in member.request("GET", "/v2/sandboxes?state=running,paused").json:
-            if sandbox := self.load.sandboxes.get(one["sandboxID"]):
-                sandbox.member = member
-                insist(sandbox.connect)
-                sandbox.run(Cell())
-            member.request("DELETE", f"/sandboxes/{one['sandboxID']}")
+        while page := member.request("GET", "/v2/sandboxes?state=running,paused").json:
+            for one in page:
+                if sandbox := self.load.sandboxes.get(one["sandboxID"]):
+                    sandbox.member = member
+                    insist(sandbox.connect)
+                    sandbox.run(Cell())
+                member.request("DELETE", f"/sandboxes/{one['sandboxID']}")
         while sessions := member.request("GET", "/v1/sessions").json["sessions"]:
             for session in (Session(member, one["name"]) for one in sessions):
                 insist(lambda session=session: session.store(force=True))

@@ -25,16 +25,16 @@ def cluster(deployment):
         print(deployment.news())
 
 
-def refused(action):
-    """Tries until it is refused with 503. The checker sees to Retry-After."""
+def refused(action, statuses=(503,)):
+    """Tries until it is refused. The checker sees to Retry-After."""
 
     def attempt():
         try:
             action()
         except Failed as failure:
-            return failure.status == 503 and failure
+            return failure.status in statuses and failure
 
-    return str(wait_for(attempt, "a 503"))
+    return str(wait_for(attempt, "a refusal"))
 
 
 def assert_closed(cluster):
@@ -158,7 +158,8 @@ def test_without_the_object_store_large_files_are_neither_acknowledged_nor_lost(
     stored.store()
     with cluster.holding(writing.run, BLOB) as running:
         cluster.object_store.kill()
-        refused(lambda: stored.run(Cell()))
+        # Now and then the load's failed commits have kept every worker first.
+        refused(lambda: stored.run(Cell()), (503, 429))
         assert not running.finish().committed
     cluster.object_store.start()
     assert running.cell.file in insist(writing.write).digests
