@@ -246,7 +246,7 @@ def test_sigterm_commits_open_turns_and_hands_e2b_sandboxes_on_alive(cluster, he
 
 
 def test_a_call_that_still_waits_for_a_worker_at_sigterm_is_told_to_try_again(cluster, heir):
-    home = cluster.add_replica(SANDBOX_DRAIN_SECONDS=0, SANDBOX_MAX_CONCURRENT_PER_MEMBER=1)
+    home = cluster.add_replica(SANDBOX_DRAIN_SECONDS=2, SANDBOX_MAX_CONCURRENT_PER_MEMBER=1)
     with Session(heir, member="ann").busy(), ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(Session(home, member="ann").attempt, "true")
         wait_for(lambda: heir.pool()["queued"], "the call to wait")
