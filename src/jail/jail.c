@@ -6,6 +6,7 @@
  *       write id maps, idmap /usr
  *       "go on" -------------------------> mounts, network, seccomp, capabilities
  *       waits <--------------------------- an error, or the end of file that exec brings */
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 /* Mount calls that report errors. None allocates, so they are safe between clone and exec. */
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mount.h>
 
 #include "base/error.h"

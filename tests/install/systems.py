@@ -28,7 +28,7 @@ class System:
         if not self.root.exists():
             self.root.parent.mkdir(exist_ok=True)
             options = ["--variant=apt", "--dpkgopt=force-unsafe-io"]
-            options += ["--include=systemd,dbus,sudo,make,mount"]
+            options += ["--include=systemd,dbus,sudo,make,mount,passwd"]
             draft = self.root.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)
             output_of(["unshare", "--mount", "mmdebstrap", *options, release, draft])
