@@ -154,6 +154,7 @@ static int execute(struct guest *guest, struct kernel *kernel, struct process *p
         .limits = limit_watch_start(&guest->limits),
         .evictions = in_context ? &kernel->evictions : NULL,
         .tool_calls_max = json_get_integer(request, "tool_calls"),
+        .is_shell_kernel = kernel && kernel->kind == KERNEL_BASH,
     };
     /* A context's notices go to stderr, and code that was only slowed has nothing to say there. */
     if (in_context)

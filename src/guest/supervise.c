@@ -11,6 +11,7 @@
 #include "wire/tool_calls.h"
 
 #define LIMIT_CHECK_MS 100
+#define COMMANDS_INTERRUPT_MS (INTERRUPT_GRACE_MS / 4)
 #define KILL_PATIENCE_MS 5000
 #define DONE_LINE_MAX MIB
 
@@ -36,7 +37,24 @@ static void interrupt(struct supervision *run, enum stop_reason reason)
         return;
     run->stopped = reason;
     run->deadline_ms = clock_now_ms() + INTERRUPT_GRACE_MS;
+    if (run->is_shell_kernel)
+        run->commands_interrupt_ms = clock_now_ms() + COMMANDS_INTERRUPT_MS;
     signal_group(run, SIGINT);
+}
+
+/* A command that bash was just starting misses the signal. Bash would wait for it before it heeds
+ * its own, and be killed with its variables. It gets no second one, as it may be starting over. */
+static void interrupt_commands(struct supervision *run)
+{
+    if (!run->commands_interrupt_ms || clock_now_ms() < run->commands_interrupt_ms)
+        return;
+    run->commands_interrupt_ms = 0;
+    cleanup_dir DIR *proc = run->reminders ? NULL : opendir("/proc");
+    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 1 && pid != run->process->pid && getpgid(pid) == run->process->pid)
+            kill(pid, SIGINT);
+    }
 }
 
 /* Besides the answers to tool calls, the service's only word here is INTERRUPT. A closed stream
@@ -246,6 +264,7 @@ int supervise(struct supervision *run, struct error *err)
         if (now >= next_check) {
             check_limits(run);
             check_evictions(run);
+            interrupt_commands(run);
             next_check = now + LIMIT_CHECK_MS;
         }
         if (now >= run->deadline_ms && run->killed)

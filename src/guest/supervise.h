@@ -28,6 +28,7 @@ struct supervision {
      * to heed an interrupt. */
     const atomic_int *evictions;
     int64_t tool_calls_max; /* see wire/tool_calls.h */
+    bool is_shell_kernel;
 
     /* Found. With no `answer` and not `exited`, the process has outlived even SIGKILL. */
     enum stop_reason stopped;
@@ -37,7 +38,8 @@ struct supervision {
     size_t results_dropped;
 
     /* Private. */
-    int reminders; /* intervals that are left before it is killed */
+    int reminders;                 /* intervals that are left before it is killed */
+    int64_t commands_interrupt_ms; /* when a shell kernel's commands get SIGINT again, or 0 */
     size_t results_sent;
     size_t request_sent;
     int64_t tool_calls;

@@ -352,8 +352,19 @@ def test_a_fork_is_refused_while_a_cell_runs_and_the_cell_goes_on(rental):
         assert await_output(lines) == "ended\n"
 
 
-def test_a_pause_interrupts_a_running_cell_and_keeps_its_state(rental):
-    with streaming(rental, "x=41; echo go; sleep 600", language="bash") as lines:
+# As any command does that bash is just starting.
+MISSES_THE_FIRST_SIGNAL = """python3 -c '
+import signal, time
+signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.SIG_DFL))
+print("go", flush=True)
+time.sleep(600)'"""
+
+
+@pytest.mark.parametrize(
+    "code", ["echo go; sleep 600", MISSES_THE_FIRST_SIGNAL], ids=["plain", "missed"]
+)
+def test_a_pause_interrupts_a_running_cell_and_keeps_its_state(rental, code):
+    with streaming(rental, f"x=41; {code}", language="bash") as lines:
         await_output(lines)
         assert rental.control("POST", "pause", {}).status == 204
     assert rental.control("POST", "connect", {}).status == 201
