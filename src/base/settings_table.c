@@ -28,8 +28,8 @@ const struct setting settings_table[] = {
      "Largest request body. The bodies held at one time may total eight times this; past that, "
      "only bodies of up to 64K are taken."},
     {"Service", "SANDBOX_MAX_CONNECTIONS", SETTING_COUNT, AT(max_connections), "2048", 1, 65536,
-     "Most open HTTP connections. At that, the oldest one that has shown no key makes way for a "
-     "new one. If there is none, the new one is closed."},
+     "Most open HTTP connections. At that, one that has shown no key or is idle between requests "
+     "makes way for a new one. If there is none, the new one is closed."},
     {"Service", "SANDBOX_TLS_CERT_FILE", SETTING_TEXT, AT(tls_cert_file), "", 0, 0,
      "A certificate chain in PEM. With it and its key, the service speaks HTTPS."},
     {"Service", "SANDBOX_TLS_KEY_FILE", SETTING_TEXT, AT(tls_key_file), "", 0, 0,

@@ -252,10 +252,12 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     forward_free(call->forward);
     if (call->hold)
         call->config->dispatcher->release(call->hold);
-    if (call->identity && !call->anonymous && how == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+    if (call->identity && !call->anonymous && how == MHD_REQUEST_TERMINATED_COMPLETED_OK) {
         call_set_patience(call, KEEP_ALIVE_SECONDS);
-    else
+        lobby_rest(&server->lobby, call->seat);
+    } else {
         lobby_doubt(&server->lobby, call->seat);
+    }
 
     pthread_mutex_lock(&server->mutex);
     server->body_bytes -= call->counted;

@@ -1,5 +1,6 @@
 """Clients who hold on to what they have must leave room for others."""
 
+import json
 import resource
 import select
 import socket
@@ -10,7 +11,7 @@ import pytest
 import streams
 from certificates import SecureService
 from conversations import ONE_WORKER, Session
-from harness import require, wait_for
+from harness import KEY, require, wait_for
 from jails import MIB, Process
 from ports import connect, read_until, start_server
 from rentals import Rental
@@ -155,3 +156,30 @@ def test_connections_without_a_key_make_way_when_there_are_too_many(user, stack,
 
     kept.request("GET", "/healthz")
     assert kept.getresponse().status == 200
+
+
+@pytest.mark.parametrize("kind", [quick_service, SecureService])
+def test_idle_connections_with_a_key_make_way_but_not_for_a_flood(user, stack, kind):
+    seats = 32
+    service = stack.enter_context(kind(user, SANDBOX_MAX_CONNECTIONS=seats))
+    running = stack.enter_context(service.events(WAIT, "bash"))
+    next_of(running, "stdout")
+
+    def is_open(connection):
+        try:
+            connection.request("GET", "/v1/pool", headers={"Authorization": f"Bearer {KEY}"})
+            return json.loads(connection.getresponse().read())["leased"] == 1
+        except OSError:
+            return False
+
+    kept = []
+    for _ in range(3 * seats):
+        kept.append(stack.enter_context(closing(service.send("GET", "/v1/pool"))))
+        assert json.loads(kept[-1].getresponse().read())["leased"] == 1
+    for _ in range(seats):
+        stack.enter_context(drips_a_head(service))
+    assert service.pool()["leased"] == 1
+
+    assert not any(map(is_open, kept[:seats]))
+    # The others are the stream's, the strangers' share, and at most one for the last request.
+    assert sum(map(is_open, kept[seats:])) >= seats - 1 - seats // 8 - 1

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
+import streams
 from conversations import Session, answer, sql, told
 from harness import PATIENCE, Response, require, wait_for
 from running import QUICK, quick_service, refusal, value_of
@@ -147,8 +148,8 @@ def test_one_connection_too_many_is_closed_unread(user):
     with quick_service(user, SANDBOX_MAX_CONNECTIONS=4) as service:
         with ExitStack() as stack:
             for _ in range(4):
-                held = stack.enter_context(closing(service.send("GET", "/v1/pool")))
-                assert held.getresponse().read()
+                held = streams.native(Session(service), "POST /v1/run", streams.promise(9))
+                assert stack.enter_context(held).recv(99).startswith(b"HTTP/1.1 100")
             with socket.create_connection(("127.0.0.1", service.port), PATIENCE) as client:
                 assert client.recv(1) == b""
         wait_for(is_served)
