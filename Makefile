@@ -46,7 +46,7 @@ test: ## install what is missing and run the tests; ARGS goes to pytest
 	BERTH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 test-sanitized: ## the same under AddressSanitizer and UndefinedBehaviorSanitizer
-	@$(MAKE) --no-print-directory test BUILD=build-sanitized \
+	@BERTH_SANITIZED=1 $(MAKE) --no-print-directory test BUILD=build-sanitized \
 		MESON_FLAGS='-Db_sanitize=address,undefined -Doptimization=0'
 
 THREAD_TESTS = tests/test_c_programs.py $(patsubst %,tests/e2e/test_%.py, \
@@ -57,7 +57,7 @@ NO_THREAD_TESTS = each_broken_rule or million_steps or \
 	megabytes or half_read or pip_installs or listener_that_stops or [user] or [user- or -user]
 
 test-threads: ## the tests in which calls overlap, under ThreadSanitizer; ARGS goes to pytest
-	@BERTH_THREADS=1 PYTEST_ADDOPTS="-o 'testpaths=$(THREAD_TESTS)' -k 'not ($(NO_THREAD_TESTS))'" \
+	@BERTH_SANITIZED=1 PYTEST_ADDOPTS="-o 'testpaths=$(THREAD_TESTS)' -k 'not ($(NO_THREAD_TESTS))'" \
 		$(MAKE) --no-print-directory test BUILD=build-threads MESON_FLAGS='-Db_sanitize=thread -Doptimization=0'
 
 test-cluster: ## replicas under load and faults; ARGS goes to pytest
@@ -128,6 +128,7 @@ lint: ## formatters, linters, type checkers and the folder order
 		xargs -P "$$(nproc)" -n 1 clang-tidy -p build-lint --quiet 2>build-lint/clang-tidy.log
 
 format: ## rewrite the sources in the project's style
+	@scripts/install-deps.sh lint
 	@clang-format -i $(C_FILES)
 	$(RUFF) format .
 

@@ -37,7 +37,7 @@ zstd = dependency('libzstd')
 
 embed = find_program('scripts/embed.py')
 include_root = include_directories('src')
-subdir('tests/threads')
+subdir('tests/sanitizers')
 
 # A folder includes only from those before it here. scripts/check_layers.py reads this order.
 subdir('kernels')

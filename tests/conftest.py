@@ -6,8 +6,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "replicas", "sdk_node")
 pytest_plugins = ["accounts", "services"]
-if os.environ.get("BERTH_THREADS"):
-    pytest_plugins.append("threads.race_reports")
+if os.environ.get("BERTH_SANITIZED"):
+    pytest_plugins.append("sanitizers.reports")
 # Unless one is asked for, as by `make test-cluster`.
 collect_ignore = ["cluster", "install", "soak", "vm"]
 collect_ignore += ["faults/test_sweep.py", "faults/test_limits_large.py"]

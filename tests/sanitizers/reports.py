@@ -11,7 +11,9 @@ import pytest
 from harness import Account
 
 REPORT = re.compile(
-    r"^WARNING: ThreadSanitizer.*?(?:^SUMMARY: .*?$|\Z)|^[^\n]*Sanitizer[^\n]*", re.M | re.S
+    r"^[^\n]*(?:WARNING|ERROR): \w+Sanitizer.*?(?:^SUMMARY: .*?$|\Z)"
+    r"|^[^\n]*(?:Sanitizer|: runtime error: )[^\n]*",
+    re.M | re.S,
 )
 read_so_far = Counter()
 
@@ -19,9 +21,10 @@ read_so_far = Counter()
 def unread_logs():
     for home in Account.homes:
         for log in [*home.glob("*/log"), *home.glob("*/embedded.log")]:
-            data = log.read_bytes()
-            yield data[read_so_far[log] :].decode(errors="replace")
-            read_so_far[log] = len(data)
+            with log.open("rb") as file:
+                file.seek(read_so_far[log])
+                yield file.read().decode(errors="replace")
+                read_so_far[log] = file.tell()
 
 
 @pytest.hookimpl(hookwrapper=True)

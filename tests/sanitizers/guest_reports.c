@@ -1,5 +1,5 @@
-/* A guest's standard error is /dev/null, where no test would hear of its races. Under
- * ThreadSanitizer it gets the controller's. */
+/* A guest's standard error is /dev/null, where no test would hear a sanitizer's report. In a
+ * sanitized build it gets the controller's. */
 #include <string.h>
 #include <unistd.h>
 
