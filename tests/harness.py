@@ -32,6 +32,10 @@ def require(condition, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def has_address_sanitizer():
+    return b"__asan_init" in (BUILD / "berth").read_bytes()
+
+
 def wait_for(condition, what="the condition"):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):

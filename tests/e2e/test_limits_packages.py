@@ -9,7 +9,7 @@ import zlib
 import pytest
 
 from conversations import sql
-from harness import PATIENCE, wait_for
+from harness import PATIENCE, has_address_sanitizer, wait_for
 from images import (
     PACKERS,
     Layout,
@@ -125,6 +125,8 @@ IMPORTS = {
 
 @pytest.mark.parametrize("words", IMPORTS)
 def test_an_import_past_a_limit_leaves_nothing(user, words):
+    if words == "allocate memory" and has_address_sanitizer():
+        pytest.skip("AddressSanitizer cannot run under the unpacker's limit on memory")
     store = Store(user)
     arguments, archive = IMPORTS[words]
     assert words in store.refusal("import", *arguments, stdin=archive())

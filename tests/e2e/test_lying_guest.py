@@ -10,7 +10,7 @@ import pytest
 
 import liars as wire
 from doors import OPEN, Shared
-from harness import BUILD, PATIENCE, wait_for
+from harness import PATIENCE, has_address_sanitizer, wait_for
 from liars import CHUNKS, DATA, DONE, END, EVENT, FAILED, FILE, MANIFEST, NOTICE, RESULT, WANT
 from lies import RENTAL_CALLS, SESSION_CALLS, entry, holding, offer, ref, repeats, says
 from rentals import Rental
@@ -19,8 +19,6 @@ from services import Valkey
 
 MIB = 1 << 20
 FULL = b"x" * wire.FRAME_MAX
-# Under a sanitizer, memory that has been freed still counts.
-SANITIZED = b"__asan_init" in (BUILD / "berth").read_bytes()
 SECRET = b"what another owner stored"
 
 
@@ -164,7 +162,8 @@ def lying(service, liars, neighbour):
     yield arm
     wait_for(lambda: service.pool()["leased"] == 1, "every lease but the neighbour's to end")
     assert neighbour()
-    assert SANITIZED or peak() - before < 400 * MIB
+    # Under a sanitizer, memory that has been freed still counts.
+    assert has_address_sanitizer() or peak() - before < 400 * MIB
 
 
 @pytest.mark.parametrize(("operation", "script", "words"), lies_in(SESSION_CALLS))

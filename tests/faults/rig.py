@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import BUILD, PATIENCE, require, wait_for
+from harness import BUILD, PATIENCE, has_address_sanitizer, require, wait_for
 from jails import Cgroup, Family, in_own_mounts
 from running import quick_service
 from storage import Store
@@ -48,7 +48,7 @@ class Rig:
 
     def __init__(self, account, **settings):
         require(INJECTOR.exists(), "needs x86-64")
-        if b"__asan_init" in account.binary.read_bytes():
+        if has_address_sanitizer():
             pytest.skip("a sanitizer ends the process when a call of its own fails")
         self.account, self.settings, self.service = account, SETTINGS | settings, None
 
