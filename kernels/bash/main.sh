@@ -122,13 +122,11 @@ __berth_start_over() {
     [[ $__berth_running ]] || return 0
     __berth_end_cell
     local __berth_state
-    # The guest may interrupt our commands again, and would cut the state short.
-    builtin trap '' INT
+    # The guest kills our commands if this takes too long. Half a state would hide the loss.
     __berth_state=$(
         builtin declare -p __berth_given __berth_is_set_up
         __berth_describe all
-    )
-    builtin trap : INT # The new bash could not trap a signal that it found ignored.
+    ) || builtin kill -KILL $$
     # Not `builtin exec`, whose redirections would not last.
     exec -c "$__berth_bash" "$__berth_script" "$1" 63<<<"$__berth_state" </dev/null >&248 2>&249
 }

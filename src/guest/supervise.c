@@ -11,7 +11,6 @@
 #include "wire/tool_calls.h"
 
 #define LIMIT_CHECK_MS 100
-#define COMMANDS_INTERRUPT_MS (INTERRUPT_GRACE_MS / 4)
 #define KILL_PATIENCE_MS 5000
 #define DONE_LINE_MAX MIB
 
@@ -37,24 +36,7 @@ static void interrupt(struct supervision *run, enum stop_reason reason)
         return;
     run->stopped = reason;
     run->deadline_ms = clock_now_ms() + INTERRUPT_GRACE_MS;
-    if (run->is_shell_kernel)
-        run->commands_interrupt_ms = clock_now_ms() + COMMANDS_INTERRUPT_MS;
     signal_group(run, SIGINT);
-}
-
-/* A command that bash was just starting misses the signal. Bash would wait for it before it heeds
- * its own, and be killed with its variables. It gets no second one, as it may be starting over. */
-static void interrupt_commands(struct supervision *run)
-{
-    if (!run->commands_interrupt_ms || clock_now_ms() < run->commands_interrupt_ms)
-        return;
-    run->commands_interrupt_ms = 0;
-    cleanup_dir DIR *proc = run->reminders ? NULL : opendir("/proc");
-    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 1 && pid != run->process->pid && getpgid(pid) == run->process->pid)
-            kill(pid, SIGINT);
-    }
 }
 
 /* Besides the answers to tool calls, the service's only word here is INTERRUPT. A closed stream
@@ -85,6 +67,20 @@ static void kill_group(struct supervision *run)
     signal_group(run, SIGKILL);
 }
 
+/* Bash heeds SIGINT only when its command has ended, and a command that it was just starting misses
+ * the signal. So the shell, which holds the variables, gets one more grace without its commands. */
+static void kill_commands(struct supervision *run)
+{
+    run->commands_killed = true;
+    run->deadline_ms = clock_now_ms() + INTERRUPT_GRACE_MS;
+    cleanup_dir DIR *proc = opendir("/proc");
+    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 1 && pid != run->process->pid && getpgid(pid) == run->process->pid)
+            kill(pid, SIGKILL);
+    }
+}
+
 static void check_limits(struct supervision *run)
 {
     limit_watch_check(&run->limits);
@@ -111,6 +107,8 @@ static void pass_deadline(struct supervision *run)
     } else if (run->reminders && --run->reminders) {
         run->deadline_ms = clock_now_ms() + CONTEXT_INTERRUPT_INTERVAL_MS;
         signal_group(run, SIGINT);
+    } else if (run->is_shell_kernel && !run->commands_killed) {
+        kill_commands(run);
     } else {
         kill_group(run);
     }
@@ -264,7 +262,6 @@ int supervise(struct supervision *run, struct error *err)
         if (now >= next_check) {
             check_limits(run);
             check_evictions(run);
-            interrupt_commands(run);
             next_check = now + LIMIT_CHECK_MS;
         }
         if (now >= run->deadline_ms && run->killed)

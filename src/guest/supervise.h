@@ -38,8 +38,8 @@ struct supervision {
     size_t results_dropped;
 
     /* Private. */
-    int reminders;                 /* intervals that are left before it is killed */
-    int64_t commands_interrupt_ms; /* when a shell kernel's commands get SIGINT again, or 0 */
+    int reminders; /* intervals that are left before it is killed */
+    bool commands_killed;
     size_t results_sent;
     size_t request_sent;
     int64_t tool_calls;

@@ -87,7 +87,8 @@ class Session:
     @contextmanager
     def busy(self, first="true", **fields):
         """The events of a cell that has run `first` and now waits to be interrupted."""
-        code = f"{first}; echo ready; sleep 600"
+        # From inside the command, which would miss a signal while bash is starting it.
+        code = f"{first}; sh -c 'echo ready; exec sleep 600'"
         with self.service.events(code, "bash", self.headers, session=self.name, **fields) as events:
             next_of(events, "stdout")
             yield events
