@@ -176,10 +176,15 @@ def test_idle_connections_with_a_key_make_way_but_not_for_a_flood(user, stack, k
     for _ in range(3 * seats):
         kept.append(stack.enter_context(closing(service.send("GET", "/v1/pool"))))
         assert json.loads(kept[-1].getresponse().read())["leased"] == 1
+    together = [stack.enter_context(drips_a_head(service)) for _ in range(seats // 8)]
+    for client in together:
+        client.sendall(f"alhost\r\nAuthorization: Bearer {KEY}\r\n\r\n".encode())
+    assert [status_of(client) for client in together] == [400] * len(together)  # for no body
     for _ in range(seats):
         stack.enter_context(drips_a_head(service))
     assert service.pool()["leased"] == 1
 
     assert not any(map(is_open, kept[:seats]))
-    # The others are the stream's, the strangers' share, and at most one for the last request.
-    assert sum(map(is_open, kept[seats:])) >= seats - 1 - seats // 8 - 1
+    # The others are the stream's, those that came together, the strangers' share, and at most one
+    # for the last request.
+    assert sum(map(is_open, kept[seats:])) >= seats - 1 - 2 * (seats // 8) - 1
