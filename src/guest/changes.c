@@ -74,6 +74,8 @@ static int visit(void *context, const struct walk_entry *entry, struct error *er
         scan->complete &= !entry->closed;
         return WALK_ON;
     }
+    if (strncmp(entry->name, UPLOAD_PREFIX, strlen(UPLOAD_PREFIX)) == 0)
+        return WALK_ON;
     uint64_t print = fingerprint(entry);
     if (scan->before)
         return note_if_changed(scan, entry->path, print);

@@ -11,8 +11,6 @@
 #include "guest/guest.h"
 #include "guest/home.h"
 
-#define DRAFT_PREFIX ".upload-"
-
 typedef int path_operation(int home, const char *path, struct wire_stream *stream,
                            const json_t *request, struct error *err);
 
@@ -32,8 +30,8 @@ static int perform(path_operation *operation, struct wire_stream *stream, const 
 static int replace_file(int parent, const char *name, mode_t mode, struct wire_stream *stream,
                         struct error *err)
 {
-    char draft[] = DRAFT_PREFIX "0123456789ab";
-    if (random_hex(draft + strlen(DRAFT_PREFIX), sizeof draft - strlen(DRAFT_PREFIX), err) < 0)
+    char draft[] = UPLOAD_PREFIX "0123456789ab";
+    if (random_hex(draft + strlen(UPLOAD_PREFIX), sizeof draft - strlen(UPLOAD_PREFIX), err) < 0)
         return -1;
     cleanup_close int file = openat(parent, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)

@@ -90,6 +90,8 @@ enum message_type {
 };
 
 #define SANDBOX_HOME "/home/user"
+/* Begins the name of a file that is on its way in, which no cell's list of files has. */
+#define UPLOAD_PREFIX ".upload-"
 
 #define MESSAGE_CODE_MAX_BYTES ((size_t)4 << 20)
 /* JSON spells a control character in six bytes. */

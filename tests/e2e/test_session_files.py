@@ -7,10 +7,11 @@ from contextlib import closing
 
 import pytest
 
+import streams
 from conversations import ONE_WORKER, Session, await_no_leases
 from harness import KEY, wait_for
 from jails import Process
-from running import quick_service, refusal
+from running import next_of, quick_service, refusal
 
 MIB = 1 << 20
 
@@ -177,3 +178,15 @@ def test_a_large_file_passes_in_constant_memory(user):
         before = peak()
         round_trip(100)
         assert peak() - before < 40 * MIB
+
+
+def test_a_cell_is_not_said_to_have_made_an_upload_in_progress(session):
+    turn = session.begin(open=True)["turn"]
+    code = "touch own; echo ready; until compgen -G '.upload-*'; do sleep 0.05; done"
+    fields = {"session": session.name, "turn": turn}
+    with session.service.events(code, "bash", session.headers, **fields) as events:
+        next_of(events, "stdout")
+        with streams.upload(session, "up", MIB, turn) as client:
+            client.sendall(bytes(MIB // 2))
+            assert next_of(events, "done")["files"] == ["own"]
+    session.end(turn)

@@ -13,7 +13,6 @@
 #include "wire/messages.h"
 
 #define FILESYSTEM "/filesystem.Filesystem/"
-#define DRAFT_PREFIX ".upload-"
 #define TRANSFER_PATIENCE_MS INT64_C(900000)
 #define TRANSFER_SILENCE_MS 120000
 
@@ -262,7 +261,7 @@ static int replace_file(struct remote_sandbox *sandbox, const char *path, int mo
     cleanup_buf struct buf draft = {0};
     if (random_hex(suffix, sizeof suffix, err) < 0)
         return -1;
-    buf_printf(&draft, "%.*s/" DRAFT_PREFIX "%s", (int)(strrchr(path, '/') - path), path, suffix);
+    buf_printf(&draft, "%.*s/" UPLOAD_PREFIX "%s", (int)(strrchr(path, '/') - path), path, suffix);
     if (buf_check(&draft, err) < 0)
         return -1;
     if (remote_upload(sandbox, draft.data, source, err) == 0 &&

@@ -14,7 +14,7 @@
 /* An exit status of stage.py. */
 #define NEEDS_BUNDLE 10
 
-#define BUNDLE_NAME "plugins/.bundle-"
+#define BUNDLE_NAME "plugins/" UPLOAD_PREFIX
 
 extern const struct embedded_file skill_stage[];
 
