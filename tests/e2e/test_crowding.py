@@ -96,7 +96,7 @@ def test_a_thousand_idle_streams_and_silent_connections_do_not_starve_a_new_requ
         assert int(process.status["Threads"][0]) > 1300
 
     wait_for(lambda: int(process.status["Threads"][0]) < 50, "their threads to end")
-    assert service.pool()["queued"] == 0
+    wait_for(lambda: service.pool()["queued"] == 0, "the last of them to leave the queue")
 
 
 def status_of(client):
