@@ -182,6 +182,8 @@ def test_a_turn_whose_worker_went_too_gets_409(cluster, home, heir):
     cluster.controller.start()
     response = Session(heir, session.name).attempt("true", turn=turn)
     assert "lost its worker" in refusal(response, 409, "conflict")
+    # After creates have failed, the pool refuses calls until its next try.
+    wait_for(lambda: Session(heir).attempt("true").status == 200, "workers to be made again")
 
 
 def test_deadlines_of_a_dead_replica_are_kept_though_nobody_calls(cluster, heir):
