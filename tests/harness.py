@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -32,6 +33,7 @@ def require(condition, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+@cache
 def has_address_sanitizer():
     return b"__asan_init" in (BUILD / "berth").read_bytes()
 

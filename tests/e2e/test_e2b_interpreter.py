@@ -352,16 +352,20 @@ def test_a_fork_is_refused_while_a_cell_runs_and_the_cell_goes_on(rental):
         assert await_output(lines) == "ended\n"
 
 
+def pause_and_resume_during(rental, code):
+    with streaming(rental, code, language="bash") as lines:
+        await_output(lines)
+        assert rental.control("POST", "pause", {}).status == 204
+    assert rental.control("POST", "connect", {}).status == 201
+
+
 # As does any command that bash is just starting.
 MISSES_THE_SIGNAL = "(trap '' INT; echo go; sleep 600)"
 
 
 @pytest.mark.parametrize("code", ["echo go; sleep 600", MISSES_THE_SIGNAL], ids=["plain", "missed"])
 def test_a_pause_interrupts_a_running_cell_and_keeps_its_state(rental, code):
-    with streaming(rental, f"x=41; {code}", language="bash") as lines:
-        await_output(lines)
-        assert rental.control("POST", "pause", {}).status == 204
-    assert rental.control("POST", "connect", {}).status == 201
+    pause_and_resume_during(rental, f"x=41; {code}")
     assert output(rental, "echo $x", language="bash") == "41\n"
 
 
@@ -377,10 +381,7 @@ def test_a_pause_after_a_disconnect_keeps_the_state_of_a_shell_whose_command_goe
 
 def test_a_shell_that_could_not_write_its_state_down_in_time_says_that_it_lost_it(rental):
     slow = "__berth_describe() { [ $1 = all ] && sleep 600; :; }"
-    with streaming(rental, f"x=41; {slow}; echo go; while :; do :; done", language="bash") as lines:
-        await_output(lines)
-        assert rental.control("POST", "pause", {}).status == 204
-    assert rental.control("POST", "connect", {}).status == 201
+    pause_and_resume_during(rental, f"x=41; {slow}; echo go; while :; do :; done")
     assert "did not survive" in text_of(rental.execute("", language="bash"), "stderr")
 
 
